@@ -1,0 +1,24 @@
+/* Hansa moves tensors between types, layouts and storage.
+ *
+ * These rules hold for every function unless its comment says otherwise:
+ *  - Sizes are in bytes. Shapes, strides and tensor offsets are in elements.
+ *  - It may be called from any thread, and from a forked child.
+ *  - It does not change its inputs, keeps no pointer to them, and touches no byte outside the buffers given.
+ *  - Inputs and outputs must not overlap. No buffer needs padding or alignment.
+ *  - It never prints or exits. On failure it returns a status, and hansa_last_error() gives the cause.
+ *  - A struct that starts with struct_size may grow. Start from its _INIT macro; zero always means "default".
+ */
+#ifndef HANSA_H
+#define HANSA_H
+
+#include <hansa/archive.h>
+#include <hansa/base.h>
+#include <hansa/compress.h>
+#include <hansa/context.h>
+#include <hansa/dtype.h>
+#include <hansa/io.h>
+#include <hansa/model.h>
+#include <hansa/status.h>
+#include <hansa/tensor.h>
+
+#endif

@@ -1,0 +1,42 @@
+file(GLOB portable_sources CONFIGURE_DEPENDS */*.c)
+file(GLOB simd_sources CONFIGURE_DEPENDS */*_simd.c)
+list(REMOVE_ITEM portable_sources ${simd_sources})
+
+# What any code that includes the private headers needs.
+add_library(hansa_private INTERFACE)
+target_include_directories(hansa_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(hansa_private INTERFACE hansa_xxhash hansa_zstd hansa_jansson)
+
+add_library(hansa_portable OBJECT ${portable_sources})
+target_link_libraries(hansa_portable PRIVATE hansa_private)
+set(objects $<TARGET_OBJECTS:hansa_portable>)
+
+# Compiles the kernels again for one ISA. Only these objects get its flags, so the library runs on any CPU.
+macro(hansa_add_isa isa)
+  add_library(hansa_${isa} OBJECT ${simd_sources} hash/hash.c)
+  target_link_libraries(hansa_${isa} PRIVATE hansa_private)
+  target_compile_options(hansa_${isa} PRIVATE ${ARGN})
+  target_compile_definitions(hansa_${isa} PRIVATE HANSA_TARGET HANSA_TARGET_${isa})
+  target_compile_definitions(hansa_private INTERFACE HANSA_HAVE_${isa})
+  list(APPEND objects $<TARGET_OBJECTS:hansa_${isa}>)
+endmacro()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  hansa_add_isa(AVX2 -mavx2 -mbmi2 -mpopcnt)
+endif()
+
+add_library(hansa_static STATIC ${objects})
+add_library(hansa_shared SHARED ${objects})
+foreach(library hansa_static hansa_shared)
+  target_include_directories(${library} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${library} PRIVATE hansa_zstd hansa_jansson Threads::Threads)
+  set_target_properties(${library} PROPERTIES
+    OUTPUT_NAME hansa
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
+set_target_properties(hansa_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # The default context's threads sleep in this code, so dlclose() must not unmap it.
+  target_link_options(hansa_shared PRIVATE LINKER:-z,nodelete)
+endif()

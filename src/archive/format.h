@@ -1,0 +1,102 @@
+/* The container's fixed parts, to and from bytes. docs/format.md is the definition. */
+#ifndef HANSA_ARCHIVE_FORMAT_H
+#define HANSA_ARCHIVE_FORMAT_H
+
+#include "codec/chunk.h"
+#include "core/view.h"
+
+enum {
+    MAGIC_SIZE = 8,
+    ARCHIVE_HEADER_SIZE = 16,
+    RECORD_HEADER_SIZE = 24,
+    /* An index entry is the start of a record's header. */
+    INDEX_ENTRY_SIZE = 8,
+    FOOTER_SIZE = 24,
+    /* A chunk and its coded form fit in a core's second-level cache, and its overhead is under 0.05%. */
+    CHUNK_SIZE_LOG = 18,
+    CHUNK_SIZE = 1 << CHUNK_SIZE_LOG,
+    MAX_TENSOR_RECORD_PAYLOAD = 4 + 8 * HANSA_MAX_RANK
+};
+
+/* Kinds below RECORD_TENSOR are chunks, and give the codec. */
+enum { RECORD_TENSOR = 0x80, RECORD_END = 0xFF };
+
+typedef struct record {
+    uint8_t kind;
+    uint8_t flags;
+    uint32_t content_size;
+    uint32_t payload_size;
+    uint32_t tail_size;
+    uint64_t hash;
+} record;
+
+static inline bool record_is_chunk(const record *header) {
+    return header->kind < RECORD_TENSOR;
+}
+
+bool hansa_is_archive(const uint8_t *start, size_t size);
+
+void hansa_write_archive_header(uint8_t out[ARCHIVE_HEADER_SIZE]);
+
+/* `size` may be short, which is an error. */
+hansa_status hansa_read_archive_header(const uint8_t *bytes, size_t size, size_t *chunk_size);
+
+/* `content_offset` is the number of original bytes in all earlier records. */
+void hansa_write_record_header(const record *header, const uint8_t *payload, uint64_t content_offset,
+                               uint8_t out[RECORD_HEADER_SIZE]);
+
+/* Reads the fields that an index entry has. */
+record hansa_read_index_entry(const uint8_t entry[INDEX_ENTRY_SIZE]);
+
+/* The errors of the next three go on from a subject, such as "the record at byte 40 ". */
+
+/* Whether the sizes are safe to act on before the record can be checked. */
+hansa_status hansa_check_record_sizes(const record *header, size_t chunk_size);
+
+/* Whether this version knows the kind and flags. */
+hansa_status hansa_check_record_kind(const record *header);
+
+/* Checks a record whose sizes have passed, and reads all its fields. */
+hansa_status hansa_read_record(const uint8_t bytes[RECORD_HEADER_SIZE], const uint8_t *payload,
+                               uint64_t content_offset, record *header);
+
+/* Restores a chunk that hansa_read_record() has passed. */
+hansa_status hansa_decode_record(codec_workspace *space, const record *header, const uint8_t *payload,
+                                 uint8_t *out, bool past_cache);
+
+/* Puts the subject before the present message, and returns `status`. */
+hansa_status hansa_blame_record(hansa_status status, uint64_t stored_offset);
+
+/* Running hashes over the records, which tie them to the end record and to the footer. */
+typedef struct record_tally {
+    uint64_t count;
+    uint64_t content_size;
+    uint64_t headers_hash;
+    uint64_t index_hash;
+} record_tally;
+
+void hansa_tally_entry(record_tally *tally, const uint8_t entry[INDEX_ENTRY_SIZE]);
+void hansa_tally_record(record_tally *tally, const uint8_t header[RECORD_HEADER_SIZE]);
+
+void hansa_write_end_record(const record_tally *tally, uint8_t out[RECORD_HEADER_SIZE]);
+void hansa_write_footer(const record_tally *tally, uint8_t out[FOOTER_SIZE]);
+
+/* False if these bytes are no footer. */
+bool hansa_read_footer(const uint8_t footer[FOOTER_SIZE], uint64_t *record_count);
+
+/* The type and shape of an archive of one tensor. `tensor.shape` points into the struct itself. */
+typedef struct tensor_description {
+    hansa_tensor tensor;
+    int64_t shape[HANSA_MAX_RANK];
+    size_t nbytes;
+} tensor_description;
+
+/* Returns the payload's size. */
+size_t hansa_write_tensor_payload(const tensor_view *view, uint8_t out[MAX_TENSOR_RECORD_PAYLOAD]);
+
+hansa_status hansa_read_tensor_payload(const uint8_t *payload, size_t size, tensor_description *description);
+
+/* `description` may be zeroed, for an archive that has none. */
+hansa_status hansa_check_content_size(const tensor_description *description, uint64_t content_size);
+
+#endif

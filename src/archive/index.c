@@ -1,0 +1,174 @@
+#include "archive/index.h"
+
+#include "core/error.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { SMALLEST_ARCHIVE = ARCHIVE_HEADER_SIZE + RECORD_HEADER_SIZE + FOOTER_SIZE };
+
+static hansa_status damaged_index(void) {
+    return FAIL(HANSA_ERROR_CORRUPT, "the archive's index is damaged");
+}
+
+static hansa_status read_footer(hansa_archive *archive, buffer *room, uint8_t footer[FOOTER_SIZE]) {
+    uint64_t size = archive->source->size;
+    const uint8_t *bytes = NULL;
+    uint64_t count = 0;
+    if (size >= SMALLEST_ARCHIVE)
+        TRY(hansa_source_view(archive->source, size - FOOTER_SIZE, FOOTER_SIZE, room, &bytes));
+    if (!bytes || !hansa_read_footer(bytes, &count))
+        return FAIL(HANSA_ERROR_TRUNCATED,
+                    "the archive is cut short or its end is damaged: its %" PRIu64 " bytes end in no footer",
+                    size);
+    if (count > (size - SMALLEST_ARCHIVE) / (RECORD_HEADER_SIZE + INDEX_ENTRY_SIZE))
+        return damaged_index();
+    archive->record_count = count;
+    memcpy(footer, bytes, FOOTER_SIZE);
+    return HANSA_OK;
+}
+
+static hansa_status read_index(hansa_archive *archive, buffer *room) {
+    uint8_t footer[FOOTER_SIZE];
+    TRY(read_footer(archive, room, footer));
+    size_t index_size = archive->record_count * INDEX_ENTRY_SIZE;
+    uint64_t index_offset = archive->source->size - FOOTER_SIZE - index_size;
+    const uint8_t *index = NULL;
+    TRY(hansa_source_view(archive->source, index_offset, index_size, room, &index));
+    archive->places = malloc((archive->record_count + 1) * sizeof *archive->places);
+    if (!archive->places)
+        return FAIL_MEMORY("the archive's index");
+
+    record_tally tally = {0};
+    uint64_t stored_offset = ARCHIVE_HEADER_SIZE;
+    for (size_t i = 0; i < archive->record_count; i++) {
+        archive->places[i] = (record_place){stored_offset, tally.content_size};
+        hansa_tally_entry(&tally, index + i * INDEX_ENTRY_SIZE);
+        stored_offset +=
+            RECORD_HEADER_SIZE + hansa_read_index_entry(index + i * INDEX_ENTRY_SIZE).payload_size;
+    }
+    archive->places[archive->record_count] = (record_place){stored_offset, tally.content_size};
+    uint8_t expected[FOOTER_SIZE];
+    hansa_write_footer(&tally, expected);
+    if (memcmp(expected, footer, FOOTER_SIZE) != 0 || stored_offset + RECORD_HEADER_SIZE != index_offset)
+        return damaged_index();
+
+    for (size_t i = 0; i < archive->record_count; i++) {
+        record entry = hansa_read_index_entry(index + i * INDEX_ENTRY_SIZE);
+        TRY(hansa_blame_record(hansa_check_record_sizes(&entry, archive->chunk_size),
+                               archive->places[i].stored_offset));
+        TRY(hansa_blame_record(hansa_check_record_kind(&entry), archive->places[i].stored_offset));
+        if (!record_is_chunk(&entry) && (i > 0 || entry.kind != RECORD_TENSOR))
+            return damaged_index();
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t index, buffer *room,
+                                       record *header, const uint8_t **payload) {
+    record_place start = archive->places[index];
+    record_place end = archive->places[index + 1];
+    const uint8_t *bytes = NULL;
+    TRY(hansa_source_view(archive->source, start.stored_offset, end.stored_offset - start.stored_offset, room,
+                          &bytes));
+    *payload = bytes + RECORD_HEADER_SIZE;
+    record entry = hansa_read_index_entry(bytes);
+    bool as_indexed = entry.content_size == end.content_offset - start.content_offset &&
+                      RECORD_HEADER_SIZE + entry.payload_size == end.stored_offset - start.stored_offset &&
+                      (entry.content_size ? record_is_chunk(&entry) : entry.kind == RECORD_TENSOR);
+    return hansa_blame_record(as_indexed
+                                  ? hansa_read_record(bytes, *payload, start.content_offset, header)
+                                  : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
+                              start.stored_offset);
+}
+
+static hansa_status read_description(hansa_archive *archive, buffer *room) {
+    if (!archive->record_count || archive->places[1].content_offset)
+        return HANSA_OK;
+    record header;
+    const uint8_t *payload = NULL;
+    TRY(hansa_archive_load_record(archive, 0, room, &header, &payload));
+    TRY(hansa_blame_record(hansa_read_tensor_payload(payload, header.payload_size, &archive->description),
+                           ARCHIVE_HEADER_SIZE));
+    return hansa_check_content_size(&archive->description, hansa_archive_size(archive));
+}
+
+static hansa_status load(hansa_archive *archive, buffer *room) {
+    size_t size = min_u64(archive->source->size, ARCHIVE_HEADER_SIZE);
+    const uint8_t *header = NULL;
+    TRY(hansa_source_view(archive->source, 0, size, room, &header));
+    TRY(hansa_read_archive_header(header, size, &archive->chunk_size));
+    TRY(read_index(archive, room));
+    return read_description(archive, room);
+}
+
+hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
+    REQUIRE_POINTER(archive);
+    *archive = NULL;
+    REQUIRE_POINTER(source);
+    if (!source_can_seek(source))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "random access needs a source that can seek, not a pipe");
+    hansa_archive *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return FAIL_MEMORY("an archive");
+    opened->source = source;
+    buffer room = {0};
+    hansa_status status = load(opened, &room);
+    hansa_buffer_free(&room);
+    if (status == HANSA_OK)
+        *archive = opened;
+    else
+        hansa_archive_close(opened);
+    return status;
+}
+
+void hansa_archive_close(hansa_archive *archive) {
+    if (archive)
+        free(archive->places);
+    free(archive);
+}
+
+uint64_t hansa_archive_size(const hansa_archive *archive) {
+    return archive ? archive->places[archive->record_count].content_offset : 0;
+}
+
+const hansa_tensor *hansa_archive_tensor(const hansa_archive *archive) {
+    return archive && archive->description.tensor.struct_size ? &archive->description.tensor : NULL;
+}
+
+size_t hansa_archive_find(const hansa_archive *archive, uint64_t content_offset) {
+    size_t low = 0;
+    size_t high = archive->record_count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        *(archive->places[middle].content_offset <= content_offset ? &low : &high) = middle;
+    }
+    return low;
+}
+
+hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t offset, uint64_t size) {
+    REQUIRE_POINTER(archive);
+    uint64_t whole = hansa_archive_size(archive);
+    if (offset > whole || size > whole - offset)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "%" PRIu64 " bytes from byte %" PRIu64
+                    " pass the end of the original, which has %" PRIu64,
+                    size, offset, whole);
+    return HANSA_OK;
+}
+
+/* The stored offset that corresponds to a byte of the original, or to its end. */
+static uint64_t stored_position(const hansa_archive *archive, uint64_t offset) {
+    const record_place *place = &archive->places[hansa_archive_find(archive, offset)];
+    uint64_t stored = place[1].stored_offset - place->stored_offset;
+    uint64_t content = place[1].content_offset - place->content_offset;
+    return place->stored_offset + stored * (offset - place->content_offset) / content;
+}
+
+hansa_status hansa_archive_stored_size(const hansa_archive *archive, uint64_t offset, uint64_t size,
+                                       uint64_t *stored_size) {
+    REQUIRE_POINTER(stored_size);
+    TRY(hansa_archive_check_range(archive, offset, size));
+    *stored_size = size ? stored_position(archive, offset + size) - stored_position(archive, offset) : 0;
+    return HANSA_OK;
+}

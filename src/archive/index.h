@@ -1,0 +1,32 @@
+/* An open archive: where each record lies. */
+#ifndef HANSA_ARCHIVE_INDEX_H
+#define HANSA_ARCHIVE_INDEX_H
+
+#include "archive/format.h"
+#include "io/source.h"
+
+#include <hansa/archive.h>
+
+typedef struct record_place {
+    uint64_t stored_offset;
+    uint64_t content_offset;
+} record_place;
+
+struct hansa_archive {
+    const hansa_source *source;
+    size_t chunk_size;
+    size_t record_count;
+    record_place *places; /* one more than the records, for the end record */
+    tensor_description description;
+};
+
+/* The chunk that holds a byte of the original. */
+size_t hansa_archive_find(const hansa_archive *archive, uint64_t content_offset);
+
+hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t offset, uint64_t size);
+
+/* Fetches a record and checks all but its body. */
+hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t index, buffer *room,
+                                       record *header, const uint8_t **payload);
+
+#endif

@@ -1,0 +1,169 @@
+#include "archive/stream.h"
+
+#include "archive/effort.h"
+#include "archive/format.h"
+#include "core/error.h"
+#include "runtime/pipeline.h"
+
+#include <inttypes.h>
+
+typedef struct restore_job {
+    source_reader *reader;
+    size_t chunk_size;
+    record_tally tally;
+    tensor_description description;
+    uint64_t end_offset;
+    uint8_t end_record[RECORD_HEADER_SIZE];
+
+    hansa_sink *sink;
+    uint64_t sink_start;
+    const hansa_decompress_options *options;
+    restore_watcher *watcher;
+} restore_job;
+
+typedef struct restore_worker {
+    codec_workspace space;
+    buffer input;
+    buffer output;
+    uint8_t header[RECORD_HEADER_SIZE];
+    source_span payload;
+    uint64_t content_offset;
+    uint8_t *content;
+    size_t content_size;
+} restore_worker;
+
+static hansa_status cut_short(const restore_job *job, const char *where) {
+    return FAIL(HANSA_ERROR_TRUNCATED, "the archive is cut short: it ends at byte %" PRIu64 ", %s",
+                job->reader->position, where);
+}
+
+static hansa_status claim_record(void *shared, void *own, bool *finished) {
+    restore_job *job = shared;
+    restore_worker *worker = own;
+    source_span span;
+    TRY(hansa_reader_read(job->reader, RECORD_HEADER_SIZE, &worker->input, &span));
+    if (span.size < RECORD_HEADER_SIZE)
+        return cut_short(job, "before its last record");
+    record header = hansa_read_index_entry(span.data);
+    TRY(hansa_blame_record(hansa_check_record_sizes(&header, job->chunk_size), span.offset));
+    if (header.kind == RECORD_END) {
+        memcpy(job->end_record, span.data, RECORD_HEADER_SIZE);
+        job->end_offset = span.offset;
+        *finished = true;
+        return HANSA_OK;
+    }
+    memcpy(worker->header, span.data, RECORD_HEADER_SIZE);
+    worker->content_offset = job->tally.content_size;
+    hansa_tally_record(&job->tally, worker->header);
+    TRY(hansa_reader_take(job->reader, header.payload_size, &worker->input, &worker->payload));
+    return worker->payload.size < header.payload_size ? cut_short(job, "inside a record") : HANSA_OK;
+}
+
+static bool fills_memory(const restore_job *job) {
+    return job->sink && !job->sink->write;
+}
+
+static hansa_status decode_record(void *shared, void *own) {
+    restore_job *job = shared;
+    restore_worker *worker = own;
+    TRY(hansa_reader_fetch(job->reader, &worker->input, &worker->payload));
+    const uint8_t *payload = worker->payload.data;
+    uint64_t at = worker->payload.offset - RECORD_HEADER_SIZE;
+    record header;
+    TRY(hansa_blame_record(hansa_read_record(worker->header, payload, worker->content_offset, &header), at));
+    worker->content_size = header.content_size;
+    if (header.kind == RECORD_TENSOR)
+        return hansa_blame_record(
+            at == ARCHIVE_HEADER_SIZE
+                ? hansa_read_tensor_payload(payload, header.payload_size, &job->description)
+                : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it describes a tensor too late"),
+            at);
+    if (fills_memory(job)) {
+        TRY(hansa_sink_place(job->sink, job->sink_start + worker->content_offset, header.content_size,
+                             &worker->content));
+    } else {
+        TRY(hansa_buffer_reserve(&worker->output, header.content_size));
+        worker->content = worker->output.data;
+    }
+    bool past_cache = fills_memory(job) && outgrows_cache(job->sink->capacity);
+    return hansa_blame_record(
+        hansa_decode_record(&worker->space, &header, payload, worker->content, past_cache), at);
+}
+
+static hansa_status commit_record(void *shared, void *own) {
+    const restore_job *job = shared;
+    const restore_worker *worker = own;
+    if (fills_memory(job))
+        job->sink->size += worker->content_size;
+    else if (job->sink)
+        TRY(hansa_sink_write(job->sink, worker->content, worker->content_size));
+    if (job->watcher && worker->content_size)
+        job->watcher->see(job->watcher, worker->content, worker->content_size);
+    return hansa_report_progress(job->options->progress, job->options->user,
+                                 worker->payload.offset + worker->payload.size,
+                                 worker->content_offset + worker->content_size);
+}
+
+static void release_worker(void *own) {
+    restore_worker *worker = own;
+    hansa_workspace_free(&worker->space);
+    hansa_buffer_free(&worker->input);
+    hansa_buffer_free(&worker->output);
+}
+
+/* The end record, index and footer follow from the records, so they are worked out again and compared. */
+static hansa_status check_closing(restore_job *job, buffer *room) {
+    uint8_t expected[RECORD_HEADER_SIZE];
+    hansa_write_end_record(&job->tally, expected);
+    if (memcmp(expected, job->end_record, RECORD_HEADER_SIZE) != 0)
+        return hansa_blame_record(
+            FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the records before it"),
+            job->end_offset);
+    TRY(hansa_check_content_size(&job->description, job->tally.content_size));
+
+    source_span span;
+    record_tally index = {0};
+    while (index.count < job->tally.count) {
+        size_t size = min_u64((job->tally.count - index.count) * INDEX_ENTRY_SIZE, CHUNK_SIZE);
+        TRY(hansa_reader_read(job->reader, size, room, &span));
+        if (span.size < size)
+            return cut_short(job, "in its index");
+        for (size_t at = 0; at < size; at += INDEX_ENTRY_SIZE)
+            hansa_tally_entry(&index, span.data + at);
+    }
+    TRY(hansa_reader_read(job->reader, FOOTER_SIZE + 1, room, &span));
+    if (span.size < FOOTER_SIZE)
+        return cut_short(job, "in its footer");
+    uint8_t footer[FOOTER_SIZE];
+    hansa_write_footer(&job->tally, footer);
+    if (index.index_hash != job->tally.index_hash || memcmp(footer, span.data, FOOTER_SIZE) != 0)
+        return FAIL(HANSA_ERROR_CORRUPT, "the archive's index, from byte %" PRIu64 " on, is damaged",
+                    job->end_offset + RECORD_HEADER_SIZE);
+    if (span.size > FOOTER_SIZE)
+        return FAIL(HANSA_ERROR_CORRUPT, "other data follows the archive's end at byte %" PRIu64,
+                    span.offset + FOOTER_SIZE);
+    return HANSA_OK;
+}
+
+static hansa_status restore_all(hansa_context *context, restore_job *job, buffer *room) {
+    static const pipeline_stages stages = {sizeof(restore_worker), claim_record, decode_record,
+                                           commit_record,          NULL,         release_worker};
+    source_span span;
+    TRY(hansa_reader_read(job->reader, ARCHIVE_HEADER_SIZE, room, &span));
+    TRY(hansa_read_archive_header(span.data, span.size, &job->chunk_size));
+    TRY(hansa_pipeline_run(context, threads_for(job->reader->source), &stages, job));
+    return check_closing(job, room);
+}
+
+hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader, hansa_sink *sink,
+                                   const hansa_decompress_options *options, restore_watcher *watcher) {
+    restore_job job = {.reader = reader,
+                       .sink = sink,
+                       .sink_start = hansa_sink_size(sink),
+                       .options = options,
+                       .watcher = watcher};
+    buffer room = {0};
+    hansa_status status = restore_all(context, &job, &room);
+    hansa_buffer_free(&room);
+    return status;
+}

@@ -1,0 +1,90 @@
+#include "codec/cascade.h"
+
+enum { TIER_COUNT_BYTES = 3 };
+
+size_t hansa_cascade_size(const cascade *code) {
+    size_t size = 0;
+    for (unsigned i = 0; i < code->tier_count; i++)
+        size += tier_size(code->counts[i], code->tiers[i].bits);
+    return size;
+}
+
+/* Unlisted symbols follow in falling order, because that is how the tail of exponents thins out. */
+bool hansa_cascade_complete_ranking(uint8_t symbols[256], unsigned listed) {
+    bool used[256] = {false};
+    for (unsigned rank = 0; rank < listed; rank++) {
+        if (used[symbols[rank]])
+            return false;
+        used[symbols[rank]] = true;
+    }
+    uint8_t symbol = symbols[listed - 1];
+    for (unsigned rank = listed; rank < 256;)
+        if (!used[--symbol])
+            symbols[rank++] = symbol;
+    return true;
+}
+
+/* The implied part steps down by less than one full turn in all, and skips only symbols that are listed. */
+static unsigned shortest_list(const uint8_t symbols[256]) {
+    unsigned listed = 256;
+    for (unsigned fallen = 0; listed > 1; listed--) {
+        fallen += (uint8_t)(symbols[listed - 2] - symbols[listed - 1]);
+        if (fallen >= 256)
+            break;
+    }
+    return listed;
+}
+
+uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out) {
+    for (unsigned context = 0; context < code->contexts; context++) {
+        unsigned listed = shortest_list(code->symbols[context]);
+        *out++ = (uint8_t)(listed - 1);
+        memcpy(out, code->symbols[context], listed);
+        out += listed;
+    }
+    *out++ = (uint8_t)code->tier_count;
+    for (unsigned i = 0; i < code->tier_count; i++) {
+        tier step = code->tiers[i];
+        *out++ = (uint8_t)(step.bits | (step.last ? 0 : step.escape_bits << 4));
+        if (!step.last)
+            out = store_le(out, code->counts[i + 1], TIER_COUNT_BYTES);
+    }
+    return out;
+}
+
+static bool read_tiers(cursor *from, size_t count, cascade *code) {
+    code->tier_count = (unsigned)cursor_number(from, 1);
+    if (code->tier_count > MAX_TIERS)
+        return false;
+    uint8_t scale = 0;
+    for (unsigned i = 0; i < code->tier_count; i++) {
+        uint8_t shape = (uint8_t)cursor_number(from, 1);
+        tier step = {shape & 15, scale, shape >> 4, i + 1 == code->tier_count};
+        if (step.escape_bits >= step.bits || step.bits + scale > 8 ||
+            (step.last ? step.escape_bits : step.bits == 8))
+            return false;
+        code->tiers[i] = step;
+        code->counts[i] = (uint32_t)count;
+        scale += step.escape_bits;
+        if (!step.last) {
+            count = cursor_number(from, TIER_COUNT_BYTES);
+            if (!count || count > code->counts[i])
+                return false;
+        }
+    }
+    return !from->overrun;
+}
+
+bool hansa_cascade_read_description(cursor *from, unsigned contexts, size_t count, cascade *code) {
+    code->contexts = contexts;
+    for (unsigned context = 0; context < contexts; context++) {
+        unsigned listed = (unsigned)cursor_number(from, 1) + 1;
+        const uint8_t *list = cursor_take(from, listed);
+        if (from->overrun)
+            return false;
+        memcpy(code->symbols[context], list, listed);
+        if (!hansa_cascade_complete_ranking(code->symbols[context], listed))
+            return false;
+    }
+    return read_tiers(from, count, code);
+}

@@ -1,0 +1,78 @@
+#include "codec/chunk.h"
+
+#include "codec/planes.h"
+#include "core/dtype.h"
+#include "core/error.h"
+
+/* The layout that puts a float's exponent, or as much of its low end as fits, in the top plane. */
+static plane_layout layout_of(const dtype_info *type, size_t size) {
+    unsigned width = type->bits / (type->kind == KIND_COMPLEX ? 16U : 8U);
+    if (width < 2 || type->kind == KIND_OPAQUE || size % width)
+        return (plane_layout){1, 0};
+    unsigned exponent_bits = type->exponent_bits;
+    return (plane_layout){width, exponent_bits > 8 ? exponent_bits - 7 : exponent_bits ? 1 : 0};
+}
+
+/* Takes zstd's frame if it is smaller than the chunk's present payload. */
+static hansa_status try_zstd(codec_workspace *space, const uint8_t *data, coded_chunk *chunk) {
+    size_t size = 0;
+    TRY(hansa_buffer_reserve(&space->zstd_frame, chunk->size));
+    TRY(hansa_zstd_encode(space, data, chunk->size, space->zstd_frame.data, chunk->payload_size - 1, &size));
+    if (size)
+        *chunk = (coded_chunk){CODEC_ZSTD, chunk->size, chunk->hash, space->zstd_frame.data, size, size};
+    return HANSA_OK;
+}
+
+hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
+                                uint8_t *room, coded_chunk *chunk) {
+    hansa_workspace_choose_kernels(space);
+    const dtype_info *type = hansa_dtype_info(dtype);
+    plane_layout layout = layout_of(type, size);
+    bool constant = memcmp(data, data + layout.width, size - layout.width) == 0;
+    if (constant || type->kind == KIND_OPAQUE) {
+        uint64_t hash = space->hash->hash(data, size, 0);
+        *chunk = constant ? (coded_chunk){CODEC_CONSTANT, size, hash, data, layout.width, 0}
+                          : (coded_chunk){CODEC_STORED, size, hash, data, size, 0};
+        return constant ? HANSA_OK : try_zstd(space, data, chunk);
+    }
+
+    bool repeats = false;
+    TRY(hansa_planes_encode(space, data, size, layout, !type->exponent_bits, room, chunk, &repeats));
+    if (chunk->payload_size >= size)
+        *chunk = (coded_chunk){CODEC_STORED, size, chunk->hash, data, size, 0};
+    return repeats ? try_zstd(space, data, chunk) : HANSA_OK;
+}
+
+static hansa_status decode_constant(const coded_chunk *chunk, uint8_t *out) {
+    size_t filled = chunk->payload_size;
+    if (!filled || chunk->size % filled || chunk->tail_size)
+        return FAIL(HANSA_ERROR_CORRUPT, "its pattern of %zu bytes does not fill it", filled);
+    memcpy(out, chunk->payload, filled);
+    for (; filled < chunk->size; filled *= 2)
+        memcpy(out + filled, out, min_u64(filled, chunk->size - filled));
+    return HANSA_OK;
+}
+
+static hansa_status decode_bytes(codec_workspace *space, const coded_chunk *chunk, uint8_t *out) {
+    if (chunk->codec == CODEC_CONSTANT)
+        return decode_constant(chunk, out);
+    if (chunk->codec == CODEC_ZSTD && chunk->tail_size == chunk->payload_size)
+        return hansa_zstd_decode(space, chunk->payload, chunk->payload_size, out, chunk->size);
+    if (chunk->codec != CODEC_STORED || chunk->payload_size != chunk->size || chunk->tail_size)
+        return FAIL(HANSA_ERROR_CORRUPT, "its sizes do not suit its codec");
+    memcpy(out, chunk->payload, chunk->size);
+    return HANSA_OK;
+}
+
+hansa_status hansa_chunk_decode(codec_workspace *space, const coded_chunk *chunk, uint8_t *out,
+                                bool past_cache) {
+    hansa_workspace_choose_kernels(space);
+    uint64_t hash = 0;
+    if (chunk->codec == CODEC_PLANES) {
+        TRY(hansa_planes_decode(space, chunk, out, past_cache, &hash));
+    } else {
+        TRY(decode_bytes(space, chunk, out));
+        hash = space->hash->hash(out, chunk->size, 0);
+    }
+    return hash == chunk->hash ? HANSA_OK : FAIL(HANSA_ERROR_CORRUPT, "its data does not match its checksum");
+}

@@ -1,0 +1,37 @@
+/* One chunk to and from bytes. */
+#ifndef HANSA_CODEC_CHUNK_H
+#define HANSA_CODEC_CHUNK_H
+
+#include "codec/workspace.h"
+
+#include <hansa/dtype.h>
+
+/* These numbers are stored. */
+typedef enum chunk_codec { CODEC_STORED, CODEC_CONSTANT, CODEC_ZSTD, CODEC_PLANES, CODEC_COUNT } chunk_codec;
+
+/* Any change to a payload's body changes what it decodes to, so the hash of the original covers the body.
+ * That is not so for tables and zstd frames. They form the payload's tail, which the archive layer checks
+ * itself. */
+typedef struct coded_chunk {
+    uint8_t codec;
+    size_t size;   /* of the original; not 0 */
+    uint64_t hash; /* of the original */
+    const uint8_t *payload;
+    size_t payload_size;
+    size_t tail_size;
+} coded_chunk;
+
+/* The encoder may write this much more than a chunk's size on its way. */
+enum { PAYLOAD_SLACK = 2 + MAX_PLANES };
+
+/* Picks the codec. HANSA_UNDEFINED means bytes of unknown type. `room` holds size + PAYLOAD_SLACK bytes.
+ * The payload is no larger than the data, and lies at `room`, in the workspace or in the data itself. */
+hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
+                                uint8_t *room, coded_chunk *chunk);
+
+/* Decodes and checks the hash. `past_cache` says that `out` will not be read soon. An error's message goes on
+ * from "the chunk is damaged: ". */
+hansa_status hansa_chunk_decode(codec_workspace *space, const coded_chunk *chunk, uint8_t *out,
+                                bool past_cache);
+
+#endif

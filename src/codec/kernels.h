@@ -1,0 +1,113 @@
+/* The inner loops of the planes codec. docs/format.md defines planes, ranks, tiers and groups. */
+#ifndef HANSA_CODEC_KERNELS_H
+#define HANSA_CODEC_KERNELS_H
+
+#include "core/bytes.h"
+#include "runtime/isa.h"
+
+enum {
+    MAX_PLANES = 8,
+    GROUP_LANES = 32,
+    GROUP_DIGITS = 8 * GROUP_LANES,
+    /* A tier kernel may touch this many bytes past the ranks that it passes on or takes back. */
+    REST_SLACK = 32,
+    SECTION_SIZE = 16,
+    MAX_SECTIONS = 256 / SECTION_SIZE,
+    /* A byte outside a map's sections costs as much time as one more section does for this many bytes. */
+    STRAY_COST = 512
+};
+
+/* How elements turn into byte planes. */
+typedef struct plane_layout {
+    unsigned width;    /* bytes per element: 1, 2, 4 or 8 */
+    unsigned rotation; /* the top two bytes are first rotated left by this many bits, 0 to 7 */
+} plane_layout;
+
+/* One step of a cascade. The kernels keep digits in place, shifted left by `scale`, so that a rank is simply
+ * the sum of its digits over all tiers. */
+typedef struct tier {
+    uint8_t bits;        /* per digit; bits + scale <= 8, and bits <= 7 unless it is last */
+    uint8_t scale;       /* the escape bits of all earlier tiers */
+    uint8_t escape_bits; /* the top 2^escape_bits digits escape; less than `bits` */
+    bool last;           /* nothing escapes */
+} tier;
+
+/* The lowest scaled digit that escapes. */
+static inline unsigned tier_stop(tier step) {
+    return ((1U << step.bits) - (1U << step.escape_bits)) << step.scale;
+}
+
+/* The bits of a rank that an escaping digit holds. */
+static inline unsigned tier_carried_mask(tier step) {
+    return ((1U << step.escape_bits) - 1) << step.scale;
+}
+
+/* A mapping of bytes, for each of two contexts. Only the table affects results; the rest is for speed. */
+typedef struct byte_map {
+    uint8_t table[2][256];
+    bool uses_context; /* if not, the tables are equal */
+    /* Nearly all inputs lie in `sections` runs of 16 values from `first` up, modulo 256. */
+    uint8_t first;
+    unsigned sections;
+    /* Each section of the table, XOR the next one; see hansa_byte_map_focus(). */
+    uint8_t differences[2][MAX_SECTIONS][SECTION_SIZE];
+} byte_map;
+
+/* Readies a map whose table is filled in. */
+void hansa_byte_map_focus(byte_map *map, uint8_t first, unsigned sections);
+
+/* Memory that a busy kernel fetches on the side, so many lines for each group that it codes. */
+typedef struct side_fetch {
+    const uint8_t *from;
+    size_t lines_per_group;
+} side_fetch;
+
+/* A copy past the cache that a busy kernel makes on the side, of as many bytes as it writes itself. */
+typedef struct side_copy {
+    const uint8_t *from;
+    uint8_t *to; /* aligned to a line */
+} side_copy;
+
+#define NO_FETCH ((side_fetch){NULL, 0})
+#define NO_COPY ((side_copy){NULL, NULL})
+
+/* Any count and alignment. With a map, the top plane is translated on the way, in the context of the one
+ * below. With a copy, the count must be whole groups. */
+typedef void split_kernel(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
+                          uint8_t *const *planes);
+typedef void join_kernel(const uint8_t *const *planes, size_t count, plane_layout layout, const byte_map *map,
+                         uint8_t *elements, side_copy copy);
+
+/* out[i] = table[top bit of context[i]][in[i]], or table[0] if `context` is NULL. `out` may be `in`. */
+typedef void translate_kernel(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,
+                              uint8_t *out);
+
+/* Packs one digit of each rank of whole groups. Appends what remains of each rank that escapes to `rest`, and
+ * returns their number. */
+typedef size_t encode_tier_kernel(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
+                                  uint8_t *rest, side_fetch fetch);
+
+/* The inverse. Returns how many bytes it took from `rest`, which is at most one per rank. */
+typedef size_t decode_tier_kernel(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
+                                  uint8_t *ranks);
+
+typedef void copy_kernel(uint8_t *to, const uint8_t *from, size_t size);
+
+typedef struct codec_kernels {
+    split_kernel *split;
+    join_kernel *join;
+    translate_kernel *translate;
+    encode_tier_kernel *encode_tier;
+    decode_tier_kernel *decode_tier;
+    /* memcpy, for output that will not be read soon. */
+    copy_kernel *copy_past_cache;
+    /* Lets other threads see what went past the cache. */
+    void (*fence)(void);
+} codec_kernels;
+
+extern const codec_kernels hansa_codec_kernels_scalar;
+extern const codec_kernels hansa_codec_kernels_avx2;
+
+const codec_kernels *hansa_codec_kernels(isa_level level);
+
+#endif

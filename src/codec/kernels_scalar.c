@@ -1,0 +1,114 @@
+/* The plain twins: they define what the SIMD kernels must do, and serve CPUs that have none. */
+#include "codec/kernels.h"
+
+#include "core/bytes.h"
+
+static unsigned rotate_left_16(unsigned value, unsigned bits) {
+    return (value << bits | value >> (16 - bits)) & 0xFFFF;
+}
+
+static void translate(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,
+                      uint8_t *out) {
+    for (size_t i = 0; i < count; i++)
+        out[i] = map->table[context ? context[i] >> 7 : 0][in[i]];
+}
+
+static void split(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
+                  uint8_t *const *planes) {
+    size_t width = layout.width;
+    for (size_t plane = 0; plane + 2 < width; plane++) {
+        uint8_t *out = planes[plane];
+        for (size_t i = 0; i < count; i++)
+            out[i] = elements[i * width + plane];
+    }
+    uint8_t *high = planes[width - 1];
+    uint8_t *low = width > 1 ? planes[width - 2] : NULL;
+    if (!low)
+        memcpy(high, elements, count);
+    for (size_t i = 0; low && i < count; i++) {
+        unsigned top =
+            rotate_left_16((unsigned)load_le(elements + i * width + width - 2, 2), layout.rotation);
+        low[i] = (uint8_t)top;
+        high[i] = (uint8_t)(top >> 8);
+    }
+    if (map)
+        translate(map, high, low, count, high);
+}
+
+static void join(const uint8_t *const *planes, size_t count, plane_layout layout, const byte_map *map,
+                 uint8_t *elements, side_copy copy) {
+    size_t width = layout.width;
+    if (copy.to)
+        memcpy(copy.to, copy.from, count * width);
+    for (size_t plane = 0; plane + 2 < width; plane++) {
+        const uint8_t *in = planes[plane];
+        for (size_t i = 0; i < count; i++)
+            elements[i * width + plane] = in[i];
+    }
+    const uint8_t *high = planes[width - 1];
+    const uint8_t *low = width > 1 ? planes[width - 2] : NULL;
+    for (size_t i = 0; !low && i < count; i++)
+        elements[i] = map ? map->table[0][high[i]] : high[i];
+    for (size_t i = 0; low && i < count; i++) {
+        unsigned symbol = map ? map->table[low[i] >> 7][high[i]] : high[i];
+        store_le(elements + i * width + width - 2, rotate_left_16(symbol << 8 | low[i], 16 - layout.rotation),
+                 2);
+    }
+}
+
+/* Both tier loops avoid a branch on whether a digit escapes, which no predictor can guess. */
+static size_t encode_tier(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed, uint8_t *rest,
+                          side_fetch fetch) {
+    (void)fetch;
+    unsigned stop = step.last ? 256 : tier_stop(step);
+    unsigned carried = tier_carried_mask(step);
+    size_t escapes = 0;
+    for (size_t group = 0; group < groups; group++) {
+        uint64_t lanes[GROUP_LANES] = {0};
+        for (unsigned slot = 0; slot < 8; slot++) {
+            for (size_t lane = 0; lane < GROUP_LANES; lane++) {
+                unsigned rank = *ranks++;
+                uint64_t digit = min_u64(rank, stop | (rank & carried));
+                lanes[lane] |= digit >> step.scale << (slot * step.bits);
+                rest[escapes] = (uint8_t)(rank - digit);
+                escapes += rank >= stop;
+            }
+        }
+        for (unsigned row = 0; row < step.bits; row++)
+            for (size_t lane = 0; lane < GROUP_LANES; lane++)
+                *packed++ = (uint8_t)(lanes[lane] >> (8 * row));
+    }
+    return escapes;
+}
+
+static size_t decode_tier(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
+                          uint8_t *ranks) {
+    unsigned stop = step.last ? 256 : tier_stop(step);
+    size_t escapes = 0;
+    for (size_t group = 0; group < groups; group++) {
+        uint64_t lanes[GROUP_LANES] = {0};
+        for (unsigned row = 0; row < step.bits; row++)
+            for (size_t lane = 0; lane < GROUP_LANES; lane++)
+                lanes[lane] |= (uint64_t)*packed++ << (8 * row);
+        for (unsigned slot = 0; slot < 8; slot++) {
+            for (size_t lane = 0; lane < GROUP_LANES; lane++) {
+                unsigned digit = ((unsigned)(lanes[lane] >> (slot * step.bits)) & ((1U << step.bits) - 1))
+                                 << step.scale;
+                unsigned escaped = digit >= stop;
+                *ranks++ = (uint8_t)(digit + (rest[escapes] & -escaped));
+                escapes += escaped;
+            }
+        }
+    }
+    return escapes;
+}
+
+static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t size) {
+    memcpy(to, from, size);
+}
+
+static void fence(void) {
+}
+
+const codec_kernels hansa_codec_kernels_scalar = {split,           join, translate, encode_tier, decode_tier,
+                                                  copy_past_cache, fence};

@@ -1,0 +1,24 @@
+/* What the files of one ISA's kernels share. codec/kernels.h has the contracts. */
+#ifndef HANSA_CODEC_KERNELS_SIMD_H
+#define HANSA_CODEC_KERNELS_SIMD_H
+
+#include "codec/kernels.h"
+#include "simd/vector.h"
+
+/* How far ahead of themselves the loops fetch. The hardware's own fetching stops at each page. */
+enum { FETCH_DISTANCE = 4096 };
+
+split_kernel ISA_NAME(hansa_split);
+join_kernel ISA_NAME(hansa_join);
+translate_kernel ISA_NAME(hansa_translate);
+encode_tier_kernel ISA_NAME(hansa_encode_tier);
+decode_tier_kernel ISA_NAME(hansa_decode_tier);
+copy_kernel ISA_NAME(hansa_copy_past_cache);
+
+ALWAYS_INLINE void stream_lines(uint8_t *to, const uint8_t *from, size_t size) {
+    UNROLLED
+    for (size_t i = 0; i < size; i += VEC_BYTES)
+        vec_stream(to + i, vec_load(from + i));
+}
+
+#endif

@@ -1,0 +1,83 @@
+#include "codec/sample.h"
+
+/* Many short runs, because rows of weights differ in scale. */
+enum { RUN_SIZE = 64, RUN_COUNT = SAMPLE_SIZE / RUN_SIZE };
+
+const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, uint8_t *room) {
+    if (size <= SAMPLE_SIZE)
+        return data;
+    /* Each run lies at a random place in its share of the chunk. Even spacing would see the same few columns
+     * of every row. */
+    size_t places = size / RUN_SIZE;
+    const uint8_t *runs[RUN_COUNT];
+    uint32_t random = 1;
+    for (size_t run = 0; run < RUN_COUNT; run++) {
+        size_t first = run * places / RUN_COUNT;
+        size_t share = (run + 1) * places / RUN_COUNT - first;
+        random = random * 1664525U + 1013904223U;
+        runs[run] = data + (first + (random * (uint64_t)share >> 32)) * RUN_SIZE;
+        __builtin_prefetch(runs[run], 0, 2);
+        __builtin_prefetch(runs[run] + RUN_SIZE - 1, 0, 2);
+    }
+    for (size_t run = 0; run < RUN_COUNT; run++)
+        memcpy(room + run * RUN_SIZE, runs[run], RUN_SIZE);
+    return room;
+}
+
+bool hansa_sample_repeats(const uint8_t *sample, size_t size, size_t whole_size, size_t stride,
+                          unsigned odds) {
+    enum { SLOT_BITS = 11, SEEN_TWICE = 1, IN_USE = 2 };
+    uint32_t slots[1 << SLOT_BITS] = {0};
+    /* A word that occurs just twice is noticed only if both are in the sample, so it stands for many. */
+    size_t first_repeat_weight = whole_size / size;
+    size_t repeats = 0;
+    for (size_t at = 0; at + 8 <= size; at += stride) {
+        uint64_t word = load_le(sample + at, 8);
+        uint64_t mixed = (word ^ word >> 29) * 0x9E3779B97F4A7C15U;
+        uint32_t *slot = &slots[mixed >> (64 - SLOT_BITS)];
+        uint32_t tag = ((uint32_t)(mixed >> 20) | IN_USE) & ~(uint32_t)SEEN_TWICE;
+        if ((*slot & ~(uint32_t)SEEN_TWICE) == tag) {
+            repeats += *slot & SEEN_TWICE ? 1 : first_repeat_weight;
+            tag |= SEEN_TWICE;
+        }
+        *slot = tag;
+    }
+    return repeats * odds > size / stride;
+}
+
+/* Counts equal pairs among 512 bytes. Random bytes give 511, give or take 23, and real mantissas 530. A
+ * quarter more than random is where coding begins to save 0.2 bit. */
+bool hansa_sample_is_noise(const uint8_t *plane, size_t count) {
+    enum { PROBES = 512, MOST_PAIRS = 640 };
+    if (count < PROBES)
+        return false;
+    uint32_t seen[256] = {0};
+    size_t stride = count / PROBES;
+    size_t pairs = 0;
+    for (size_t i = 0; i < PROBES; i++)
+        pairs += seen[plane[i * stride + (i & (stride - 1))]]++;
+    return pairs <= MOST_PAIRS;
+}
+
+void hansa_sample_count(const uint8_t *plane, const uint8_t *context, size_t count,
+                        plane_histogram *histogram) {
+    /* Several tables, so that runs of one symbol do not queue on one counter. */
+    enum { TABLES = 4 };
+    uint32_t counts[TABLES][512] = {{0}};
+    /* A loop of its own, which the compiler turns into vectors. */
+    uint16_t keys[SAMPLE_SIZE];
+    const uint8_t *bits = context ? context : plane;
+    unsigned bit = context ? 0x80 : 0;
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (uint16_t)(plane[i] | (bits[i] & bit) << 1);
+    size_t i = 0;
+    for (; i + TABLES <= count; i += TABLES)
+        for (size_t table = 0; table < TABLES; table++)
+            counts[table][keys[i + table]]++;
+    for (; i < count; i++)
+        counts[0][keys[i]]++;
+    for (size_t key = 0; key < 512; key++)
+        counts[0][key] += counts[1][key] + counts[2][key] + counts[3][key];
+    memcpy(histogram->counts, counts[0], sizeof histogram->counts);
+    histogram->total = (uint32_t)count;
+}

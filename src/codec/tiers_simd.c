@@ -1,0 +1,135 @@
+/* The tiers of a cascade. */
+#include "codec/kernels_simd.h"
+
+_Static_assert((int)VEC_BYTES == (int)GROUP_LANES, "a row of a group is one vector");
+
+/* A lane's eight digits lie back to back in its `bits` bytes, one byte in each row. Shifts move 16 bits at a
+ * time, so a mask drops what would cross from the neighbouring byte. `row` carries the row being filled. */
+ALWAYS_INLINE void pack_digit(vec digit, unsigned bits, unsigned slot, vec *row, uint8_t *packed) {
+    unsigned shift = slot * bits % 8;
+    vec low = shift + bits > 8 ? vec_and(digit, vec_splat_u8(0xFFU >> shift)) : digit;
+    *row = shift ? vec_or(*row, vec_shift_left_u16(low, shift)) : low;
+    if (shift + bits >= 8)
+        vec_store(packed + (size_t)(slot * bits / 8) * VEC_BYTES, *row);
+    if (shift + bits > 8)
+        *row = vec_shift_right_u16(vec_xor(digit, low), 8 - shift);
+}
+
+ALWAYS_INLINE vec unpack_digit(const uint8_t *packed, unsigned bits, unsigned slot) {
+    const uint8_t *row = packed + (size_t)(slot * bits / 8) * VEC_BYTES;
+    unsigned shift = slot * bits % 8;
+    unsigned mask = (1U << bits) - 1;
+    vec digit = vec_and(vec_shift_right_u16(vec_load(row), shift), vec_splat_u8(mask & 0xFFU >> shift));
+    if (shift + bits <= 8)
+        return digit;
+    vec high = vec_shift_left_u16(vec_load(row + VEC_BYTES), 8 - shift);
+    return vec_or(digit, vec_and(high, vec_splat_u8(mask & 0xFFU << (8 - shift))));
+}
+
+/* Runs a statement with `bits`, which is 1 to 8, as the constant BITS. */
+#define CASE_BITS(value, statement)                                                                          \
+    case value: {                                                                                            \
+        enum { BITS = (value) };                                                                             \
+        statement;                                                                                           \
+        break;                                                                                               \
+    }
+#define WITH_CONSTANT_BITS(bits, statement)                                                                  \
+    switch (bits) {                                                                                          \
+        CASE_BITS(1, statement)                                                                              \
+        CASE_BITS(2, statement)                                                                              \
+        CASE_BITS(3, statement)                                                                              \
+        CASE_BITS(4, statement)                                                                              \
+        CASE_BITS(5, statement)                                                                              \
+        CASE_BITS(6, statement)                                                                              \
+        CASE_BITS(7, statement)                                                                              \
+    default:                                                                                                 \
+        CASE_BITS(8, statement)                                                                              \
+    }
+
+ALWAYS_INLINE tier with_bits(tier step, uint8_t bits) {
+    step.bits = bits;
+    return step;
+}
+
+/* The tiers that nearly all exponents go through have no scale and carry no bits, and get loops without that.
+ */
+static bool is_plain(tier step) {
+    return !step.last && !step.scale && !step.escape_bits && step.bits <= 2;
+}
+
+/* Packs digits, and notes for each vector which ranks escape and what remains of them. */
+ALWAYS_INLINE void cut_digits(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
+                              uint8_t *remains, uint32_t *escaping) {
+    vec stop = vec_splat_u8(step.last ? 255 : tier_stop(step));
+    vec carried = vec_splat_u8(tier_carried_mask(step));
+    /* The average of a rank and this reaches 128 exactly when the rank reaches the stop. */
+    vec stop_complement = vec_xor(stop, vec_splat_u8(255));
+    for (; groups; groups--, packed += (size_t)step.bits * GROUP_LANES) {
+        vec row = vec_zero();
+        UNROLLED
+        for (unsigned slot = 0; slot < 8; slot++, ranks += VEC_BYTES, remains += VEC_BYTES) {
+            vec rank = vec_load(ranks);
+            vec digit = vec_min_u8(rank, vec_or(stop, vec_and(rank, carried)));
+            *escaping++ = vec_top_bits(vec_average_u8(rank, stop_complement));
+            vec_store(remains, vec_sub_u8(rank, digit));
+            pack_digit(vec_shift_right_u16(digit, step.scale), step.bits, slot, &row, packed);
+        }
+    }
+}
+
+/* Two tight passes over a batch take 9 cycles a vector on Zen 3, where one loop that does both takes 15. */
+size_t ISA_NAME(hansa_encode_tier)(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
+                                   uint8_t *rest, side_fetch fetch) {
+    enum { BATCH_GROUPS = 8 };
+    _Alignas(VEC_BYTES) uint8_t remains[BATCH_GROUPS * GROUP_DIGITS];
+    uint32_t escaping[BATCH_GROUPS * 8];
+    uint8_t *rest_end = rest;
+    for (size_t batch = 0; groups; groups -= batch) {
+        batch = min_u64(groups, BATCH_GROUPS);
+        if (is_plain(step) && step.bits == 1)
+            cut_digits(ranks, batch, (tier){.bits = 1}, packed, remains, escaping);
+        else if (is_plain(step))
+            cut_digits(ranks, batch, (tier){.bits = 2}, packed, remains, escaping);
+        else
+            WITH_CONSTANT_BITS(step.bits,
+                               cut_digits(ranks, batch, with_bits(step, BITS), packed, remains, escaping))
+        ranks += batch * GROUP_DIGITS;
+        packed += batch * step.bits * GROUP_LANES;
+        for (size_t group = 0; group < batch && !step.last; group++) {
+            for (size_t line = 0; line < fetch.lines_per_group; line++, fetch.from += CACHE_LINE)
+                __builtin_prefetch(fetch.from, 0, 2);
+            rest_end = vec_compress_store(rest_end, remains + group * GROUP_DIGITS, escaping + group * 8, 8);
+        }
+    }
+    return (size_t)(rest_end - rest);
+}
+
+ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
+                                   uint8_t *ranks) {
+    const uint8_t *rest_end = rest;
+    vec below_stop = vec_splat_u8((tier_stop(step) >> step.scale) - 1);
+    for (; groups; groups--, packed += (size_t)step.bits * GROUP_LANES) {
+        for (size_t at = 0; at < (size_t)step.bits * GROUP_LANES; at += CACHE_LINE)
+            __builtin_prefetch(packed + at + FETCH_DISTANCE);
+        UNROLLED
+        for (unsigned slot = 0; slot < 8; slot++, ranks += VEC_BYTES) {
+            vec digit = unpack_digit(packed, step.bits, slot);
+            vec rank = vec_shift_left_u16(digit, step.scale);
+            if (!step.last)
+                rank = vec_add_u8(rank, vec_expand_load(&rest_end, vec_greater_i8(digit, below_stop)));
+            vec_store(ranks, rank);
+        }
+    }
+    return (size_t)(rest_end - rest);
+}
+
+size_t ISA_NAME(hansa_decode_tier)(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
+                                   uint8_t *ranks) {
+    if (is_plain(step) && step.bits == 1)
+        return decode_groups(packed, groups, (tier){.bits = 1}, rest, ranks);
+    if (is_plain(step))
+        return decode_groups(packed, groups, (tier){.bits = 2}, rest, ranks);
+    size_t escapes = 0;
+    WITH_CONSTANT_BITS(step.bits, escapes = decode_groups(packed, groups, with_bits(step, BITS), rest, ranks))
+    return escapes;
+}

@@ -1,0 +1,46 @@
+#include "core/buffer.h"
+
+#include "core/bytes.h"
+#include "core/error.h"
+
+#include <stdlib.h>
+
+static hansa_status out_of_memory(size_t capacity) {
+    return FAIL(HANSA_ERROR_OUT_OF_MEMORY, "out of memory for a buffer of %zu bytes", capacity);
+}
+
+hansa_status hansa_buffer_reserve(buffer *memory, size_t capacity) {
+    if (capacity <= memory->capacity)
+        return HANSA_OK;
+    hansa_buffer_free(memory);
+    memory->data = aligned_alloc(CACHE_LINE, round_up(capacity, CACHE_LINE));
+    if (!memory->data)
+        return out_of_memory(capacity);
+    memory->capacity = capacity;
+    return HANSA_OK;
+}
+
+hansa_status hansa_buffer_grow(buffer *memory, size_t capacity) {
+    if (capacity <= memory->capacity)
+        return HANSA_OK;
+    capacity = max_u64(capacity, 2 * memory->capacity);
+    uint8_t *grown = realloc(memory->data, capacity);
+    if (!grown)
+        return out_of_memory(capacity);
+    memory->data = grown;
+    memory->capacity = capacity;
+    return HANSA_OK;
+}
+
+hansa_status hansa_buffer_append(buffer *memory, const void *data, size_t size) {
+    TRY(hansa_buffer_grow(memory, memory->size + size));
+    if (size)
+        memcpy(memory->data + memory->size, data, size);
+    memory->size += size;
+    return HANSA_OK;
+}
+
+void hansa_buffer_free(buffer *memory) {
+    free(memory->data);
+    *memory = (buffer){0};
+}

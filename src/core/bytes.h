@@ -1,0 +1,53 @@
+/* Little-endian fields at any alignment, and small arithmetic. */
+#ifndef HANSA_CORE_BYTES_H
+#define HANSA_CORE_BYTES_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Hansa needs a little-endian CPU"
+#endif
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* For a short loop whose count is a constant once inlined, so that its arrays can live in registers. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+enum { CACHE_LINE = 64 };
+
+static inline uint64_t load_le(const void *from, size_t size) {
+    uint64_t value = 0;
+    memcpy(&value, from, size);
+    return value;
+}
+
+/* Returns the byte after the field. */
+static inline uint8_t *store_le(uint8_t *to, uint64_t value, size_t size) {
+    memcpy(to, &value, size);
+    return to + size;
+}
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+static inline uint64_t divide_up(uint64_t value, uint64_t divisor) {
+    return value / divisor + (value % divisor != 0);
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t multiple) {
+    return divide_up(value, multiple) * multiple;
+}
+
+#endif

@@ -1,0 +1,50 @@
+/* Setting the per-thread error message, and the argument checks that every entry point shares. */
+#ifndef HANSA_CORE_ERROR_H
+#define HANSA_CORE_ERROR_H
+
+#include <hansa/status.h>
+
+enum { ERROR_MESSAGE_CAPACITY = 1024 };
+
+/* Both may be given hansa_last_error() as an argument, to add to it. */
+__attribute__((format(printf, 1, 2))) void hansa_set_error(const char *format, ...);
+void hansa_set_system_error(const char *action, int error_number);
+
+/* Macros, so that the analyser sees which status comes back. */
+#define FAIL(status, ...) (hansa_set_error(__VA_ARGS__), (hansa_status)(status))
+#define FAIL_IO(action, error_number) (hansa_set_system_error(action, error_number), HANSA_ERROR_IO)
+#define FAIL_MEMORY(what) FAIL(HANSA_ERROR_OUT_OF_MEMORY, "out of memory for %s", what)
+
+#define TRY(call)                                                                                            \
+    do {                                                                                                     \
+        hansa_status tried = (call);                                                                         \
+        if (tried != HANSA_OK)                                                                               \
+            return tried;                                                                                    \
+    } while (0)
+
+#define REQUIRE_POINTER(argument)                                                                            \
+    do {                                                                                                     \
+        if (!(argument))                                                                                     \
+            return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s is NULL", #argument);                              \
+    } while (0)
+
+/* Text from a file, escaped and cut to a length that suits a message. */
+typedef struct printable {
+    char text[256];
+} printable;
+
+printable hansa_printable(const char *text);
+
+/* Copies a caller's struct, which starts with its size, into this version's. NULL gives all zeros.
+ * `first_size` is the struct's size when it was introduced. A larger struct is fine while its extra fields
+ * are zero. */
+hansa_status hansa_import_struct(void *ours, size_t our_size, const void *theirs, size_t first_size,
+                                 const char *name);
+
+/* For a call that turns one buffer into another. */
+hansa_status hansa_check_buffers(const void *input, size_t size, const void *out, size_t capacity,
+                                 const size_t *out_size);
+
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+
+#endif

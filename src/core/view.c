@@ -1,0 +1,150 @@
+#include "core/view.h"
+
+#include "core/bytes.h"
+#include "core/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static hansa_status import_tensor(const hansa_tensor *tensor, hansa_tensor *ours) {
+    REQUIRE_POINTER(tensor);
+    return hansa_import_struct(ours, sizeof *ours, tensor, SIZE_THROUGH(hansa_tensor, flags), "the tensor");
+}
+
+static hansa_status count_elements(tensor_view *view) {
+    bool empty = false;
+    bool overflow = false;
+    view->count = 1;
+    for (int axis = view->rank - 1; axis >= 0; axis--) {
+        int64_t length = view->shape[axis];
+        if (length < 0)
+            return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "axis %d has the negative length %" PRId64, axis,
+                        length);
+        view->strides[axis] = view->count;
+        empty |= length == 0;
+        overflow |= __builtin_mul_overflow(view->count, length, &view->count);
+    }
+    if (overflow && !empty)
+        return FAIL(HANSA_ERROR_LIMIT, "the element count of %s overflows", hansa_view_text(view).text);
+    return HANSA_OK;
+}
+
+static hansa_status read_shape(const hansa_tensor *tensor, tensor_view *view) {
+    *view = (tensor_view){.type = hansa_dtype_info(tensor->dtype), .rank = tensor->rank};
+    if (!view->type)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no type has the number %d", (int)tensor->dtype);
+    if (!view->type->bits)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "a tensor cannot have the type '%s'", view->type->name);
+    if (tensor->flags & ~HANSA_TENSOR_UNPACKED)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "the tensor has unknown flags 0x%" PRIx32, tensor->flags);
+    if (view->rank < 0 || view->rank > HANSA_MAX_RANK)
+        return FAIL(view->rank < 0 ? HANSA_ERROR_INVALID_ARGUMENT : HANSA_ERROR_LIMIT,
+                    "the rank is %d, and must be 0 to %d", view->rank, HANSA_MAX_RANK);
+    if (view->rank) {
+        REQUIRE_POINTER(tensor->shape);
+        memcpy(view->shape, tensor->shape, (size_t)view->rank * sizeof(int64_t));
+    }
+    TRY(count_elements(view));
+
+    bool unpacked = view->type->bits < 8 && (tensor->flags & HANSA_TENSOR_UNPACKED);
+    view->element_bits = unpacked ? 8 : view->type->bits;
+    int64_t nbytes = 0;
+    TRY(hansa_dtype_nbytes(unpacked ? HANSA_UINT8 : tensor->dtype, view->count, &nbytes));
+    view->nbytes = (size_t)nbytes;
+    return HANSA_OK;
+}
+
+/* The lowest and highest element numbers of a view that is not empty. False if they overflow. */
+static bool find_extent(const tensor_view *view, int64_t *lowest, int64_t *highest) {
+    *lowest = *highest = view->offset;
+    for (int axis = 0; axis < view->rank; axis++) {
+        int64_t reach = 0;
+        int64_t *end = view->strides[axis] < 0 ? lowest : highest;
+        if (__builtin_mul_overflow(view->shape[axis] - 1, view->strides[axis], &reach) ||
+            __builtin_add_overflow(*end, reach, end))
+            return false;
+    }
+    return true;
+}
+
+static hansa_status check_bounds(const tensor_view *view) {
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    if (!find_extent(view, &lowest, &highest))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the strides of %s overflow", hansa_view_text(view).text);
+    uint64_t bits = view->element_bits;
+    uint64_t held = min_u64(view->size, INT64_MAX / 8) * 8 / bits;
+    if (lowest < 0 || (uint64_t)highest >= held)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "%s reaches element %" PRId64 ", but its buffer of %zu bytes holds %" PRIu64,
+                    hansa_view_text(view).text, lowest < 0 ? lowest : highest, view->size, held);
+    return HANSA_OK;
+}
+
+hansa_status hansa_view_import_shape(const hansa_tensor *tensor, tensor_view *view) {
+    hansa_tensor ours;
+    TRY(import_tensor(tensor, &ours));
+    return read_shape(&ours, view);
+}
+
+hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view) {
+    hansa_tensor ours;
+    TRY(import_tensor(tensor, &ours));
+    TRY(read_shape(&ours, view));
+    if (ours.device != HANSA_DEVICE_CPU)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "the tensor is on device %d, not on the CPU", (int)ours.device);
+    if (!view->count)
+        return HANSA_OK;
+    REQUIRE_POINTER(tensor->data);
+    if (ours.strides)
+        memcpy(view->strides, ours.strides, (size_t)view->rank * sizeof(int64_t));
+    view->data = ours.data;
+    view->size = ours.size;
+    view->offset = ours.offset;
+    return check_bounds(view);
+}
+
+bool hansa_view_is_dense(const tensor_view *view) {
+    int64_t expected = 1;
+    for (int axis = view->rank - 1; axis >= 0 && view->count; axis--) {
+        if (view->shape[axis] != 1 && view->strides[axis] != expected)
+            return false;
+        expected *= view->shape[axis];
+    }
+    return true;
+}
+
+bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size) {
+    int64_t lowest = 0;
+    int64_t highest = 0;
+    if (!view->count || !size || !find_extent(view, &lowest, &highest))
+        return false;
+    uintptr_t start = (uintptr_t)view->data + (uint64_t)lowest * view->element_bits / 8;
+    uintptr_t end = (uintptr_t)view->data + divide_up(((uint64_t)highest + 1) * view->element_bits, 8);
+    return start < (uintptr_t)data + size && (uintptr_t)data < end;
+}
+
+view_text hansa_view_text(const tensor_view *view) {
+    view_text result;
+    enum { LONGEST_AXIS = sizeof ", -9223372036854775808, ...]" };
+    size_t used = (size_t)snprintf(result.text, sizeof result.text, "%s[", view->type->name);
+    int axis = 0;
+    for (; axis < view->rank && used + LONGEST_AXIS <= sizeof result.text; axis++)
+        used += (size_t)snprintf(result.text + used, LONGEST_AXIS, "%s%" PRId64, axis ? ", " : "",
+                                 view->shape[axis]);
+    snprintf(result.text + used, sizeof result.text - used, "%s]", axis < view->rank ? ", ..." : "");
+    return result;
+}
+
+hansa_status hansa_tensor_check(const hansa_tensor *tensor) {
+    tensor_view view;
+    return hansa_view_import(tensor, &view);
+}
+
+hansa_status hansa_tensor_nbytes(const hansa_tensor *tensor, size_t *nbytes) {
+    REQUIRE_POINTER(nbytes);
+    tensor_view view;
+    TRY(hansa_view_import_shape(tensor, &view));
+    *nbytes = view.nbytes;
+    return HANSA_OK;
+}

@@ -1,0 +1,45 @@
+/* A tensor that has been checked, in the form that operators work with. */
+#ifndef HANSA_CORE_VIEW_H
+#define HANSA_CORE_VIEW_H
+
+#include "core/dtype.h"
+
+#include <hansa/tensor.h>
+
+typedef struct tensor_view {
+    const dtype_info *type;
+    unsigned element_bits; /* as held in memory: 8 for an unpacked sub-byte type */
+    int rank;
+    int64_t shape[HANSA_MAX_RANK];
+    int64_t strides[HANSA_MAX_RANK];
+    int64_t count;
+    size_t nbytes; /* of the elements with no gaps */
+    uint8_t *data;
+    size_t size;
+    int64_t offset;
+} tensor_view;
+
+/* Checks everything, the bounds too. */
+hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view);
+
+/* Checks and fills in only what follows from type, shape and flags. */
+hansa_status hansa_view_import_shape(const hansa_tensor *tensor, tensor_view *view);
+
+/* Whether the elements follow each other in row-major order with no gaps. */
+bool hansa_view_is_dense(const tensor_view *view);
+
+/* Whether the span from the view's lowest element to its highest meets these bytes. */
+bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size);
+
+static inline bool view_is_unpacked(const tensor_view *view) {
+    return view->element_bits != view->type->bits;
+}
+
+/* As in "bfloat16[4096, 64]". */
+typedef struct view_text {
+    char text[256];
+} view_text;
+
+view_text hansa_view_text(const tensor_view *view);
+
+#endif

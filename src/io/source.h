@@ -1,0 +1,60 @@
+/* Reading from a source. Everything above this is the same for memory, files and pipes. */
+#ifndef HANSA_IO_SOURCE_H
+#define HANSA_IO_SOURCE_H
+
+#include "core/buffer.h"
+
+#include <hansa/io.h>
+
+/* Exactly one of `memory`, `read_at` and `read` is set. */
+struct hansa_source {
+    const uint8_t *memory;
+    hansa_read_at_fn *read_at;
+    hansa_read_fn *read;
+    void *user;
+    uint64_t size; /* if it can seek */
+    int fd;
+    uint64_t fd_start;
+};
+
+hansa_source hansa_memory_source(const void *data, size_t size);
+
+static inline bool source_can_seek(const hansa_source *source) {
+    return !source->read;
+}
+
+/* Points *data at a range that lies within a source that can seek: in place, or read into `room`. */
+hansa_status hansa_source_view(const hansa_source *source, uint64_t offset, size_t size, buffer *room,
+                               const uint8_t **data);
+
+/* One pass from the start of a source. Zero all but `source` to begin. */
+typedef struct source_reader {
+    const hansa_source *source;
+    uint64_t position;
+    buffer peeked; /* of a pipe: its first bytes, which are given out again */
+    bool ended;
+} source_reader;
+
+/* A stretch of the source that one thread has taken. */
+typedef struct source_span {
+    uint64_t offset;
+    size_t size;
+    const uint8_t *data;
+} source_span;
+
+/* Shows up to `size` bytes from the start, before any is taken. They last until the next call on the reader.
+ */
+hansa_status hansa_reader_peek(source_reader *reader, size_t size, source_span *span);
+
+/* Takes the next `size` bytes, or all that are left. Only a pipe is read at once. Any other source waits for
+ * hansa_reader_fetch(), which several threads may call together. */
+hansa_status hansa_reader_take(source_reader *reader, size_t size, buffer *room, source_span *span);
+hansa_status hansa_reader_fetch(const source_reader *reader, buffer *room, source_span *span);
+
+/* Both steps together. */
+hansa_status hansa_reader_read(source_reader *reader, size_t size, buffer *room, source_span *span);
+
+/* Frees what peeking holds. */
+void hansa_reader_close(source_reader *reader);
+
+#endif

@@ -1,0 +1,128 @@
+#include "archive/format.h"
+#include "core/error.h"
+#include "model/survey.h"
+
+#include <hansa/archive.h>
+
+#include <stdlib.h>
+
+struct hansa_model {
+    hansa_model_info info;
+    hansa_archive *archive;
+    tensor_list list;
+    hansa_model_entry only_tensor;
+};
+
+/* Shows an archive's original as a source, so that it is surveyed like a plain file. */
+typedef struct original {
+    hansa_context *context;
+    const hansa_archive *archive;
+    hansa_status status;
+    char message[ERROR_MESSAGE_CAPACITY];
+} original;
+
+static int read_original(void *user, uint64_t offset, void *out, size_t size) {
+    original *file = user;
+    file->status = hansa_archive_read(file->context, file->archive, offset, out, size);
+    memcpy(file->message, hansa_last_error(), strlen(hansa_last_error()) + 1);
+    return file->status != HANSA_OK;
+}
+
+static hansa_status survey_source(const hansa_source *source, tensor_list *list) {
+    source_reader reader = {.source = source};
+    hansa_status status = hansa_survey(&reader, list);
+    hansa_reader_close(&reader);
+    return status;
+}
+
+static hansa_status list_archived_file(hansa_context *context, hansa_model *model) {
+    original file = {.context = context, .archive = model->archive};
+    hansa_source source = {.read_at = read_original, .user = &file, .size = model->info.size};
+    hansa_status status = survey_source(&source, &model->list);
+    if (file.status != HANSA_OK)
+        return FAIL(file.status, "%s", file.message);
+    if (status == HANSA_ERROR_FAILED_DOWNLOAD || status == HANSA_ERROR_WRONG_FORMAT)
+        hansa_tensor_list_free(&model->list);
+    else
+        TRY(status);
+    for (size_t i = 0; i < model->list.count; i++) {
+        hansa_model_entry *entry = &model->list.entries[i];
+        TRY(hansa_archive_stored_size(model->archive, entry->offset, entry->size, &entry->stored_size));
+    }
+    return HANSA_OK;
+}
+
+static hansa_status list_archived_tensor(hansa_model *model, const hansa_tensor *tensor) {
+    model->info.format = "tensor";
+    model->info.tensor_count = 1;
+    model->only_tensor = (hansa_model_entry){.name = "",
+                                             .dtype = tensor->dtype,
+                                             .dtype_name = hansa_dtype_name(tensor->dtype),
+                                             .rank = tensor->rank,
+                                             .shape = tensor->shape,
+                                             .size = model->info.size};
+    return hansa_archive_stored_size(model->archive, 0, model->info.size, &model->only_tensor.stored_size);
+}
+
+static hansa_status starts_as_archive(const hansa_source *source, bool *is_archive) {
+    buffer room = {0};
+    const uint8_t *start = NULL;
+    size_t size = min_u64(source->size, MAGIC_SIZE);
+    hansa_status status = hansa_source_view(source, 0, size, &room, &start);
+    *is_archive = status == HANSA_OK && hansa_is_archive(start, size);
+    hansa_buffer_free(&room);
+    return status;
+}
+
+static hansa_status load(hansa_context *context, hansa_source *source, hansa_model *model) {
+    model->info.size = model->info.stored_size = source->size;
+    TRY(starts_as_archive(source, &model->info.is_archive));
+    if (model->info.is_archive) {
+        TRY(hansa_archive_open(source, &model->archive));
+        model->info.size = hansa_archive_size(model->archive);
+        const hansa_tensor *tensor = hansa_archive_tensor(model->archive);
+        if (tensor)
+            return list_archived_tensor(model, tensor);
+        TRY(list_archived_file(context, model));
+    } else {
+        TRY(survey_source(source, &model->list));
+    }
+    model->info.format = model->list.end ? "safetensors" : "bytes";
+    model->info.tensor_count = model->list.count;
+    return HANSA_OK;
+}
+
+hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hansa_model **model) {
+    REQUIRE_POINTER(model);
+    *model = NULL;
+    REQUIRE_POINTER(source);
+    if (!source_can_seek(source))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "listing tensors needs a source that can seek, not a pipe");
+    hansa_model *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return FAIL_MEMORY("a model");
+    hansa_status status = load(context, source, opened);
+    if (status == HANSA_OK)
+        *model = opened;
+    else
+        hansa_model_close(opened);
+    return status;
+}
+
+void hansa_model_close(hansa_model *model) {
+    if (model) {
+        hansa_tensor_list_free(&model->list);
+        hansa_archive_close(model->archive);
+    }
+    free(model);
+}
+
+const hansa_model_info *hansa_model_get_info(const hansa_model *model) {
+    return model ? &model->info : NULL;
+}
+
+const hansa_model_entry *hansa_model_get_entry(const hansa_model *model, size_t index) {
+    if (!model || index >= model->info.tensor_count)
+        return NULL;
+    return model->list.entries ? &model->list.entries[index] : &model->only_tensor;
+}

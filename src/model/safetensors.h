@@ -1,0 +1,32 @@
+/* The header of a safetensors file: eight bytes of length, then JSON that places each tensor. */
+#ifndef HANSA_MODEL_SAFETENSORS_H
+#define HANSA_MODEL_SAFETENSORS_H
+
+#include <hansa/model.h>
+
+enum {
+    SAFETENSORS_LENGTH_SIZE = 8,
+    /* The same limit as the format's own reader has. */
+    SAFETENSORS_MAX_JSON_SIZE = 100000000,
+    /* Enough of a file's start to tell what it is. */
+    SNIFF_SIZE = 1024
+};
+
+/* From a file's start: the size of its header, the length included, or 0 if it is not safetensors. */
+size_t hansa_safetensors_header_size(const uint8_t *start, size_t size);
+
+typedef struct tensor_list {
+    hansa_model_entry *entries; /* by offset; they may overlap, or leave gaps */
+    size_t count;
+    uint64_t end; /* of the last tensor, or else of the header */
+} tensor_list;
+
+/* Gives HANSA_ERROR_WRONG_FORMAT if the header is invalid. Free the list in either case. */
+hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_list *list);
+
+void hansa_tensor_list_free(tensor_list *list);
+
+/* 0 if the shape overflows. */
+uint64_t hansa_entry_element_count(const hansa_model_entry *entry);
+
+#endif

@@ -1,0 +1,48 @@
+#include "runtime/isa.h"
+
+#include "simd/lane_tables.h"
+
+#include <hansa/context.h>
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <strings.h>
+
+static pthread_once_t detected = PTHREAD_ONCE_INIT;
+static bool available[ISA_COUNT];
+static isa_level chosen;
+
+static void detect(void) {
+    available[ISA_SCALAR] = true;
+#ifdef HANSA_HAVE_AVX2
+    /* The builtin also checks that the operating system saves the wide registers. */
+    __builtin_cpu_init();
+    available[ISA_AVX2] =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
+#endif
+    hansa_lane_tables_fill();
+
+    /* A cap of "neon" allows none of x86's levels. */
+    const char *cap = getenv("HANSA_ISA");
+    bool below_avx2 = cap && (strcasecmp(cap, "scalar") == 0 || strcasecmp(cap, "neon") == 0);
+    chosen = available[ISA_AVX2] && !below_avx2 ? ISA_AVX2 : ISA_SCALAR;
+}
+
+isa_level hansa_isa_level(void) {
+    pthread_once(&detected, detect);
+    return chosen;
+}
+
+bool hansa_isa_is_available(isa_level level) {
+    pthread_once(&detected, detect);
+    return available[level];
+}
+
+const char *hansa_isa_name(isa_level level) {
+    static const char *const names[ISA_COUNT] = {[ISA_SCALAR] = "scalar", [ISA_AVX2] = "avx2"};
+    return names[level];
+}
+
+const char *hansa_isa(void) {
+    return hansa_isa_name(hansa_isa_level());
+}

@@ -1,0 +1,18 @@
+/* Which instruction sets the kernels may use. */
+#ifndef HANSA_RUNTIME_ISA_H
+#define HANSA_RUNTIME_ISA_H
+
+#include <stdbool.h>
+
+typedef enum isa_level { ISA_SCALAR, ISA_AVX2, ISA_COUNT } isa_level;
+
+/* The best level that the CPU runs and HANSA_ISA allows. */
+isa_level hansa_isa_level(void);
+
+/* Whether this build has the level's kernels and this CPU runs them, whatever HANSA_ISA says.
+ * The level's kernels may be called once this has returned true. */
+bool hansa_isa_is_available(isa_level level);
+
+const char *hansa_isa_name(isa_level level);
+
+#endif

@@ -1,0 +1,207 @@
+/* Vector operations on AVX2. */
+#ifndef HANSA_SIMD_AVX2_H
+#define HANSA_SIMD_AVX2_H
+
+#include "core/bytes.h"
+#include "simd/lane_tables.h"
+
+#include <immintrin.h>
+
+#define ISA_NAME(name) name##_avx2
+
+typedef __m256i vec;
+enum { VEC_BYTES = 32 };
+
+ALWAYS_INLINE vec vec_load(const uint8_t *from) {
+    return _mm256_loadu_si256((const vec *)from);
+}
+
+ALWAYS_INLINE void vec_store(uint8_t *to, vec value) {
+    _mm256_storeu_si256((vec *)to, value);
+}
+
+/* Stores past the cache, to an address aligned to VEC_BYTES. vec_stream_fence() must follow the last one. */
+ALWAYS_INLINE void vec_stream(uint8_t *to, vec value) {
+    _mm256_stream_si256((vec *)to, value);
+}
+
+ALWAYS_INLINE void vec_stream_fence(void) {
+    _mm_sfence();
+}
+
+ALWAYS_INLINE vec vec_zero(void) {
+    return _mm256_setzero_si256();
+}
+
+ALWAYS_INLINE vec vec_splat_u8(unsigned value) {
+    return _mm256_set1_epi8((char)value);
+}
+
+ALWAYS_INLINE vec vec_and(vec a, vec b) {
+    return _mm256_and_si256(a, b);
+}
+
+ALWAYS_INLINE vec vec_or(vec a, vec b) {
+    return _mm256_or_si256(a, b);
+}
+
+ALWAYS_INLINE vec vec_xor(vec a, vec b) {
+    return _mm256_xor_si256(a, b);
+}
+
+ALWAYS_INLINE vec vec_add_u8(vec a, vec b) {
+    return _mm256_add_epi8(a, b);
+}
+
+ALWAYS_INLINE vec vec_sub_u8(vec a, vec b) {
+    return _mm256_sub_epi8(a, b);
+}
+
+ALWAYS_INLINE vec vec_add_saturated_u8(vec a, vec b) {
+    return _mm256_adds_epu8(a, b);
+}
+
+/* All ones where a > b. */
+ALWAYS_INLINE vec vec_greater_i8(vec a, vec b) {
+    return _mm256_cmpgt_epi8(a, b);
+}
+
+ALWAYS_INLINE vec vec_min_u8(vec a, vec b) {
+    return _mm256_min_epu8(a, b);
+}
+
+/* (a + b + 1) / 2, without overflow. */
+ALWAYS_INLINE vec vec_average_u8(vec a, vec b) {
+    return _mm256_avg_epu8(a, b);
+}
+
+ALWAYS_INLINE vec vec_shift_left_u16(vec value, unsigned bits) {
+    return _mm256_slli_epi16(value, (int)bits);
+}
+
+ALWAYS_INLINE vec vec_shift_right_u16(vec value, unsigned bits) {
+    return _mm256_srli_epi16(value, (int)bits);
+}
+
+/* Multiplies, because shifts would compete with shuffles for the same ports. `bits` is 0 to 15. */
+ALWAYS_INLINE vec vec_rotate_left_u16(vec value, unsigned bits) {
+    vec factor = _mm256_set1_epi16((short)(1U << bits));
+    return vec_or(_mm256_mullo_epi16(value, factor), _mm256_mulhi_epu16(value, factor));
+}
+
+/* Bit i is the top bit of byte i. */
+ALWAYS_INLINE uint32_t vec_top_bits(vec value) {
+    return (uint32_t)_mm256_movemask_epi8(value);
+}
+
+/* Byte by byte, `set` where the selector's top bit is set, else `clear`. */
+ALWAYS_INLINE vec vec_select_by_top_bit(vec selector, vec clear, vec set) {
+    /* GCC 12 puts a needless comparison before _mm256_blendv_epi8(). */
+    __asm__("vpblendvb %3, %2, %1, %0" : "=x"(clear) : "x"(clear), "x"(set), "x"(selector));
+    return clear;
+}
+
+/* For vec_lookup(): a table of 16 bytes. */
+ALWAYS_INLINE vec vec_load_table(const uint8_t *table) {
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+}
+
+/* table[index & 15], or zero where the index's top bit is set. */
+ALWAYS_INLINE vec vec_lookup(vec table, vec index) {
+    return _mm256_shuffle_epi8(table, index);
+}
+
+ALWAYS_INLINE vec load_halves(const uint8_t *low, const uint8_t *high) {
+    return _mm256_loadu2_m128i((const __m128i *)high, (const __m128i *)low);
+}
+
+/* Byte by byte, the sum of this and all earlier bytes of the same half. */
+ALWAYS_INLINE vec running_sums(vec value) {
+    vec ones = vec_splat_u8(1);
+    /* Hides the constant, which compilers would turn into four shifts and adds. */
+    __asm__("" : "+x"(ones));
+    vec sums = _mm256_mullo_epi32(value, ones);
+    __m128i fourth = _mm_setr_epi8(-1, -1, -1, -1, 3, 3, 3, 3, -1, -1, -1, -1, 11, 11, 11, 11);
+    __m128i eighth = _mm_setr_epi8(-1, -1, -1, -1, -1, -1, -1, -1, 7, 7, 7, 7, 7, 7, 7, 7);
+    sums = vec_add_u8(sums, vec_lookup(sums, _mm256_broadcastsi128_si256(fourth)));
+    return vec_add_u8(sums, vec_lookup(sums, _mm256_broadcastsi128_si256(eighth)));
+}
+
+/* Deals the bytes at *from to the lanes where `mask` is all ones, zeroes the others, and advances *from.
+ * Reads up to VEC_BYTES bytes. On Zen 3 the sums are 1.6 times as fast as looking the shuffle up in tables.
+ */
+ALWAYS_INLINE vec vec_expand_load(const uint8_t **from, vec mask) {
+    uint32_t bits = vec_top_bits(mask);
+    vec bytes = load_halves(*from, *from + _mm_popcnt_u32(bits << 16));
+    *from += _mm_popcnt_u32(bits);
+    vec places = vec_add_u8(running_sums(vec_and(mask, vec_splat_u8(1))), mask);
+    return vec_and(vec_lookup(bytes, places), mask);
+}
+
+/* Appends at `to` the bytes of `from` whose bits are set in `masks`, one for each of `n` vectors, and returns
+ * the new end. Writes up to VEC_BYTES bytes past it. */
+ALWAYS_INLINE uint8_t *vec_compress_store(uint8_t *to, const uint8_t *from, const uint32_t *masks, size_t n) {
+    const uint8_t *low_rows = (const uint8_t *)hansa_lane_tables.gather_low;
+    const uint8_t *high_rows = (const uint8_t *)hansa_lane_tables.gather_high;
+    /* Integer work bounds this loop. The empty statements stop GCC 12 from adding to it, as it does when it
+     * merges the two tables' addresses, or shifts by 4 where an add and a scaled index will do. */
+    __asm__("" : "+r"(low_rows), "+r"(high_rows));
+    UNROLLED
+    for (size_t half = 0; half < 2 * n; half++) {
+        size_t mask = load_le((const uint8_t *)masks + 2 * half, 2);
+        size_t low = 2 * (mask & 255);
+        size_t high = mask >> 8;
+        high += high;
+        __asm__("" : "+r"(low), "+r"(high));
+        __m128i bytes = _mm_loadu_si128((const __m128i *)from + half);
+        bytes = _mm_shuffle_epi8(bytes, _mm_load_si128((const __m128i *)(high_rows + 8 * high)));
+        bytes = _mm_shuffle_epi8(bytes, _mm_load_si128((const __m128i *)(low_rows + 8 * low)));
+        _mm_storeu_si128((__m128i *)to, bytes);
+        to += _mm_popcnt_u64(mask);
+    }
+    return to;
+}
+
+/* Moving between elements and byte planes.
+ *
+ * AVX2 shuffles stay within 16-byte halves, so zip and unzip do too. vec_load_run() and vec_store_run() make
+ * up for that: of a run of n vectors they put the first n * 16 bytes in the low halves and the rest in the
+ * high halves, and planes then come out in their natural order. */
+ALWAYS_INLINE void vec_load_run(const uint8_t *from, vec *run, size_t n) {
+    UNROLLED
+    for (size_t i = 0; i < n; i++)
+        run[i] = load_halves(from + 16 * i, from + 16 * (n + i));
+}
+
+/* `n` is even. */
+ALWAYS_INLINE void vec_store_run(uint8_t *to, const vec *run, size_t n) {
+    UNROLLED
+    for (size_t i = 0; i < n; i += 2)
+        vec_store(to + 16 * i, _mm256_permute2x128_si256(run[i], run[i + 1], 0x20));
+    UNROLLED
+    for (size_t i = 0; i < n; i += 2)
+        vec_store(to + 16 * (n + i), _mm256_permute2x128_si256(run[i], run[i + 1], 0x31));
+}
+
+/* Takes units of 1, 2 or 4 bytes from a and b in turn. */
+ALWAYS_INLINE void vec_zip(vec a, vec b, size_t unit, vec *first, vec *second) {
+    *first = unit == 1   ? _mm256_unpacklo_epi8(a, b)
+             : unit == 2 ? _mm256_unpacklo_epi16(a, b)
+                         : _mm256_unpacklo_epi32(a, b);
+    *second = unit == 1   ? _mm256_unpackhi_epi8(a, b)
+              : unit == 2 ? _mm256_unpackhi_epi16(a, b)
+                          : _mm256_unpackhi_epi32(a, b);
+}
+
+/* The inverse of vec_zip(). */
+ALWAYS_INLINE void vec_unzip(vec first, vec second, size_t unit, vec *a, vec *b) {
+    __m128i order = unit == 1   ? _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15)
+                    : unit == 2 ? _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
+                                : _mm_setr_epi8(0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15);
+    first = _mm256_shuffle_epi8(first, _mm256_broadcastsi128_si256(order));
+    second = _mm256_shuffle_epi8(second, _mm256_broadcastsi128_si256(order));
+    *a = _mm256_unpacklo_epi64(first, second);
+    *b = _mm256_unpackhi_epi64(first, second);
+}
+
+#endif
