@@ -1,0 +1,200 @@
+/* A folder gives a folder: weight files become archives or come back from them, and other files are copied.
+ */
+#include "commands.h"
+
+#include "paths.h"
+#include "progress.h"
+#include "report.h"
+#include "staging.h"
+#include "transfer.h"
+#include "tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct folder_job {
+    const options *settings;
+    tree input;
+    const char *staged;
+    const char *out_path;
+    totals sum;
+} folder_job;
+
+/* A step for one entry, given where it is staged and where it will end up. */
+typedef bool entry_step(folder_job *job, const tree_entry *entry, const char *staged, const char *final);
+
+static transfer_kind kind_for(const options *settings, const tree_entry *entry) {
+    if (entry_is_folder(entry))
+        return TRANSFER_COPY;
+    if (settings->command == COMPRESS)
+        return has_weights_name(entry->path) ? TRANSFER_COMPRESS : TRANSFER_COPY;
+    return has_archive_name(entry->path) ? TRANSFER_DECOMPRESS : TRANSFER_COPY;
+}
+
+static bool for_each_entry(folder_job *job, entry_step *step) {
+    bool done = true;
+    for (size_t i = 0; done && i < job->input.count; i++) {
+        const tree_entry *entry = &job->input.entries[i];
+        transfer_kind kind = kind_for(job->settings, entry);
+        char *name = kind == TRANSFER_COMPRESS     ? with_archive_suffix(entry->relative)
+                     : kind == TRANSFER_DECOMPRESS ? without_archive_suffix(entry->relative)
+                                                   : checked(strdup(entry->relative));
+        char *staged = join_path(job->staged, name);
+        char *final = join_path(job->out_path, name);
+        done = step(job, entry, staged, final);
+        free(name);
+        free(staged);
+        free(final);
+    }
+    return done;
+}
+
+static bool stage_entry(folder_job *job, const tree_entry *entry, const char *staged, const char *final) {
+    if (!*entry->relative)
+        return true;
+    staging_hold();
+    int out = entry_is_folder(entry) ? mkdir(staged, 0700)
+                                     : open(staged, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    staging_release();
+    if (out < 0 && errno == EEXIST)
+        return fail(entry->path, "both this and another file would become '%s'", shown(final).text);
+    if (out < 0)
+        return fail_system(final, "cannot create");
+    if (entry_is_folder(entry))
+        return true;
+    input_file input;
+    if (!open_input(entry->path, &input)) {
+        close(out);
+        return false;
+    }
+    bool done =
+        transfer_to_new_file(job->settings, kind_for(job->settings, entry), &input, out, final, &job->sum);
+    close_input(&input);
+    return done;
+}
+
+/* Before anything is merged: a file may replace a file or link, and a folder needs a real folder or nothing.
+ */
+static bool check_room(folder_job *job, const tree_entry *entry, const char *staged, const char *final) {
+    (void)job, (void)staged;
+    struct stat present;
+    if (!*entry->relative || lstat(final, &present) != 0 ||
+        S_ISDIR(present.st_mode) == entry_is_folder(entry))
+        return true;
+    return fail(final, "this is in the way of a %s", entry_is_folder(entry) ? "folder" : "file");
+}
+
+static bool merge_entry(folder_job *job, const tree_entry *entry, const char *staged, const char *final) {
+    (void)job;
+    bool merged = entry_is_folder(entry)
+                      ? mkdir(final, (entry->status.st_mode & 0777) | 0700) == 0 || errno == EEXIST
+                      : rename(staged, final) == 0;
+    return merged || fail_system(final, "cannot create");
+}
+
+/* Permissions come last, since a folder may be read-only. */
+static bool copy_folder_mode(folder_job *job, const tree_entry *entry, const char *staged,
+                             const char *final) {
+    (void)job, (void)staged;
+    if (entry_is_folder(entry))
+        chmod(final, entry->status.st_mode & 0777);
+    return true;
+}
+
+static bool ready_to_remove(folder_job *job, const tree_entry *entry, const char *staged, const char *final) {
+    (void)job, (void)staged;
+    return entry_is_folder(entry) ? sync_folder(final) : check_unchanged(entry->path, &entry->status);
+}
+
+/* Removes only what was listed, so a file that appeared meanwhile stays, with its folder. */
+static bool remove_input(folder_job *job) {
+    if (!sync_name(job->out_path) || !for_each_entry(job, ready_to_remove))
+        return false;
+    for (size_t i = job->input.count; i-- > 0;) {
+        const tree_entry *entry = &job->input.entries[i];
+        if (!entry->is_behind_link && remove(entry->path) != 0)
+            return fail_system(entry->path, "cannot remove");
+    }
+    return true;
+}
+
+/* With -f, files go into a folder that exists, and whatever else it holds is left alone. */
+static bool publish(folder_job *job, bool merges) {
+    staging_hold();
+    bool done = merges ? for_each_entry(job, check_room) && for_each_entry(job, merge_entry)
+                       : staging_publish(job->out_path, false) && for_each_entry(job, copy_folder_mode);
+    staging_release();
+    return done;
+}
+
+static bool check_input(const folder_job *job, uint64_t *size) {
+    for (size_t i = 0; i < job->input.count; i++) {
+        const tree_entry *entry = &job->input.entries[i];
+        if (entry_is_folder(entry) && lies_within(job->out_path, entry->path))
+            return fail(job->out_path, "the output would lie inside the input");
+        if (lies_within(entry->path, job->out_path) && is_folder(job->out_path))
+            return fail(entry->path, "this lies inside the output folder");
+        if (entry_is_folder(entry))
+            continue;
+        if (job->settings->command == COMPRESS && has_archive_name(entry->path))
+            return fail(
+                job->input.entries[0].path,
+                "this folder already holds an archive, '%s', which decompressing would not leave as it is",
+                shown(entry->relative).text);
+        *size += (uint64_t)entry->status.st_size;
+    }
+    return true;
+}
+
+static bool is_empty_folder(const char *path) {
+    DIR *folder = opendir(path);
+    int names = 0;
+    while (folder && names <= 2 && readdir(folder))
+        names++;
+    if (folder)
+        closedir(folder);
+    return folder && names <= 2;
+}
+
+static bool convert_tree(folder_job *job) {
+    struct stat present;
+    bool merges = lstat(job->out_path, &present) == 0;
+    uint64_t size = 0;
+    if (!check_input(job, &size))
+        return false;
+    if (merges && !is_folder(job->out_path))
+        return fail(job->out_path, "this is a file, and the output is a folder");
+    if (merges && !job->settings->force && !is_empty_folder(job->out_path))
+        return fail(job->out_path, "this folder exists; use -f to write into it");
+
+    /* A folder that exists may be a mount point, so files for it are staged inside it. */
+    char *beside = join_path(job->out_path, merges ? "." : "");
+    const char *staged = staging_create_folder(beside);
+    free(beside);
+    if (!staged)
+        return false;
+    char *staged_copy = checked(strdup(staged));
+    job->staged = staged_copy;
+    progress_start(!job->settings->quiet, size);
+    bool done = for_each_entry(job, stage_entry) && publish(job, merges) &&
+                (!job->settings->remove_input || remove_input(job));
+    free(staged_copy);
+    return done;
+}
+
+bool convert_folder(const options *settings, const char *path, const char *out_path) {
+    if (is_pipe_name(out_path))
+        return fail(path, "a folder cannot be written to standard output");
+    folder_job job = {.settings = settings, .out_path = out_path};
+    bool done = tree_scan(path, &job.input) && convert_tree(&job);
+    staging_discard();
+    tree_free(&job.input);
+    if (done)
+        summarize(settings, out_path, job.sum);
+    return done;
+}

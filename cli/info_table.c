@@ -1,0 +1,119 @@
+#include "info_table.h"
+
+#include "report.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+/* A longer cell overflows its column, rather than widening it for every row. */
+enum { WIDEST_COLUMN = 72, TEXT_COLUMNS = 3 };
+
+typedef struct row {
+    shown_text cells[TEXT_COLUMNS];
+    const json_t *sizes; /* NULL for the heading */
+} row;
+
+typedef struct table {
+    int widths[TEXT_COLUMNS];
+    bool has_stored;
+} table;
+
+static const char *text_of(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static uint64_t number_of(const json_t *object, const char *key) {
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static int columns_taken(const char *text) {
+    wchar_t wide[sizeof(shown_text)];
+    size_t length = mbstowcs(wide, text, sizeof wide / sizeof wide[0]);
+    int columns = length == (size_t)-1 ? -1 : wcswidth(wide, length);
+    return columns < 0 ? (int)strlen(text) : columns;
+}
+
+static void measure_row(table *layout, const row *line) {
+    for (int i = 0; i < TEXT_COLUMNS; i++) {
+        int width = columns_taken(line->cells[i].text);
+        if (width > layout->widths[i] && width <= WIDEST_COLUMN)
+            layout->widths[i] = width;
+    }
+}
+
+static void print_row(table *layout, const row *line) {
+    for (int i = 0; i < TEXT_COLUMNS; i++) {
+        int padding = layout->widths[i] - columns_taken(line->cells[i].text);
+        if (layout->widths[i])
+            printf("%s%*s  ", line->cells[i].text, padding > 0 ? padding : 0, "");
+    }
+    uint64_t size = number_of(line->sizes, "size");
+    uint64_t stored = number_of(line->sizes, "stored_size");
+    printf("%8s", line->sizes ? shown_size(size).text : "size");
+    if (layout->has_stored)
+        printf("  %8s  %6s", line->sizes ? shown_size(stored).text : "stored",
+               line->sizes ? shown_share(stored, size).text : "share");
+    putchar('\n');
+}
+
+typedef void row_action(table *layout, const row *line);
+
+static void list_tensors(json_t *report, table *layout, row_action *act) {
+    act(layout, &(row){.cells = {{"name"}, {"type"}, {"shape"}}});
+    const json_t *tensors = json_object_get(report, "tensors");
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const json_t *tensor = json_array_get(tensors, i);
+        char *shape = checked(json_dumps(json_object_get(tensor, "shape"), 0));
+        act(layout,
+            &(row){{shown(text_of(tensor, "name")), shown(text_of(tensor, "dtype")), shown(shape)}, tensor});
+        free(shape);
+    }
+}
+
+static void list_types(json_t *report, table *layout, row_action *act) {
+    act(layout, &(row){.cells = {{"type"}, {"tensors"}}});
+    json_t *types = json_object_get(report, "types");
+    for (void *member = json_object_iter(types); member; member = json_object_iter_next(types, member)) {
+        row line = {{shown(json_object_iter_key(member))}, json_object_iter_value(member)};
+        snprintf(line.cells[1].text, sizeof line.cells[1].text, "%llu",
+                 (unsigned long long)number_of(line.sizes, "tensors"));
+        act(layout, &line);
+    }
+}
+
+static void list_files(json_t *report, table *layout, row_action *act) {
+    act(layout, &(row){.cells = {{"file"}, {"format"}}});
+    const json_t *files = json_object_get(report, "files");
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        act(layout, &(row){{shown(text_of(file, "path")), shown(text_of(file, "format"))}, file});
+    }
+}
+
+static void print_table(json_t *report, void (*list)(json_t *, table *, row_action *)) {
+    table layout = {.has_stored = json_is_true(json_object_get(report, "archive"))};
+    list(report, &layout, measure_row);
+    list(report, &layout, print_row);
+    putchar('\n');
+}
+
+void print_info_tables(json_t *report) {
+    setlocale(LC_CTYPE, "");
+    size_t tensors = json_array_size(json_object_get(report, "tensors"));
+    if (tensors) {
+        print_table(report, list_tensors);
+        print_table(report, list_types);
+    }
+    if (json_object_get(report, "files"))
+        print_table(report, list_files);
+    uint64_t size = number_of(report, "size");
+    uint64_t stored = number_of(report, "stored_size");
+    printf("%s: %s, %zu tensor%s, %s", shown(text_of(report, "path")).text, text_of(report, "format"),
+           tensors, tensors == 1 ? "" : "s", shown_size(size).text);
+    if (json_is_true(json_object_get(report, "archive")))
+        printf(", stored in %s (%s)", shown_size(stored).text, shown_share(stored, size).text);
+    putchar('\n');
+}

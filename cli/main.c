@@ -1,0 +1,97 @@
+#include "commands.h"
+#include "paths.h"
+#include "report.h"
+#include "staging.h"
+
+#include <hansa.h>
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct job {
+    char *path;
+    char *out_path; /* NULL if there is none, or the input has no name to derive it from */
+    struct stat status;
+    bool exists;
+} job;
+
+static char *default_output(const options *settings, const char *path) {
+    if (is_pipe_name(path))
+        return checked(strdup(path));
+    if (settings->command == COMPRESS)
+        return with_archive_suffix(path);
+    return has_archive_name(path) ? without_archive_suffix(path) : NULL;
+}
+
+/* As with cp, a folder after -o receives the outputs, except that for one folder it is the output itself. */
+static char *choose_output(const options *settings, const char *path) {
+    if (!settings->output)
+        return default_output(settings, path);
+    bool receives =
+        is_folder(settings->output) && !is_pipe_name(path) && (settings->path_count > 1 || !is_folder(path));
+    if (!receives && settings->path_count > 1)
+        usage_error("with several inputs, -o must name a folder that exists");
+    if (!receives)
+        return is_folder(path) ? tidy_path(settings->output) : checked(strdup(settings->output));
+    char *name = default_output(settings, base_name(path));
+    char *out_path = name ? join_path(settings->output, name) : NULL;
+    free(name);
+    return out_path;
+}
+
+/* With -f, one job could otherwise replace another's input or output, and --rm would then lose a file. */
+static bool outputs_are_apart(const job *jobs, int count) {
+    for (int i = 0; i < count; i++) {
+        struct stat target;
+        bool exists = jobs[i].out_path && stat(jobs[i].out_path, &target) == 0;
+        for (int other = 0; jobs[i].out_path && other < count; other++) {
+            if (other != i && exists && jobs[other].exists && same_file(&target, &jobs[other].status))
+                return fail(jobs[i].out_path, "this is both an input and an output");
+            if (other < i && jobs[other].out_path && strcmp(jobs[i].out_path, jobs[other].out_path) == 0)
+                return fail(jobs[i].out_path, "two inputs would both be written here");
+        }
+    }
+    return true;
+}
+
+static bool run(const options *settings, const job *work) {
+    if (is_pipe_name(work->path) && isatty(STDIN_FILENO) && !settings->force)
+        return fail(work->path, "this is a terminal; redirect it, or use -f");
+    if (settings->command == INFO)
+        return show_info(settings, work->path);
+    if (settings->command == VERIFY)
+        return verify_path(settings, work->path);
+    if (!work->out_path && !work->exists)
+        return fail(work->path, "there is no such file or folder");
+    if (!work->out_path)
+        return fail(work->path, "this name does not end in " ARCHIVE_SUFFIX ", so name the output with -o");
+    return is_folder(work->path) ? convert_folder(settings, work->path, work->out_path)
+                                 : convert_file(settings, work->path, work->out_path);
+}
+
+int main(int argc, char **argv) {
+    options settings = parse_options(argc, argv);
+    staging_watch_signals();
+    hansa_set_num_threads(NULL, settings.threads);
+
+    job *jobs = checked(calloc((size_t)settings.path_count, sizeof *jobs));
+    for (int i = 0; i < settings.path_count; i++) {
+        job *work = &jobs[i];
+        work->path =
+            is_folder(settings.paths[i]) ? tidy_path(settings.paths[i]) : checked(strdup(settings.paths[i]));
+        work->exists = stat(work->path, &work->status) == 0;
+        if (settings.command == COMPRESS || settings.command == DECOMPRESS)
+            work->out_path = choose_output(&settings, work->path);
+    }
+    bool apart = outputs_are_apart(jobs, settings.path_count);
+    bool succeeded = apart;
+    for (int i = 0; i < settings.path_count; i++) {
+        if (apart)
+            succeeded &= run(&settings, &jobs[i]);
+        free(jobs[i].path);
+        free(jobs[i].out_path);
+    }
+    free(jobs);
+    return flush_results() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
