@@ -1,0 +1,74 @@
+"""Element types."""
+
+import functools
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from hansa import _native
+from hansa._errors import ArgumentError, UnsupportedError, whole_number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """An element type; get one from `hansa.dtype`. It compares equal to its name."""
+
+    name: str
+    code: int
+    bits: int
+
+    def nbytes(self, count: int) -> int:
+        """Returns the bytes that `count` elements take, with sub-byte types packed."""
+        return _native.dtype_nbytes(self.code, whole_number(count, "the count"))
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == (other.name if isinstance(other, DType) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"hansa.dtype({self.name!r})"
+
+
+@functools.lru_cache(maxsize=256)
+def _named(name: str) -> DType:
+    if not (name.isascii() and name.isprintable()):
+        raise ArgumentError(f"no type is called {name!r}")
+    return DType(*_native.find_dtype(name))
+
+
+def _counterpart(name: str, foreign: object) -> DType:
+    """Only an exact name counts: another library's "float" or "string" need not be ours."""
+    try:
+        found = _named(name)
+    except ArgumentError:
+        found = None
+    if found is None or found.name != name or not found.bits:
+        raise UnsupportedError(f"Hansa has no type for {foreign}")
+    return found
+
+
+def dtype(name: object) -> DType:
+    """Returns the type for a name, or for a NumPy, ml_dtypes or PyTorch type.
+
+    Names are NumPy's and ml_dtypes' ("bfloat16"), CANN's ("DT_BF16"), safetensors' ("F8_E4M3") or short
+    ("fp16"), in any case.
+    """
+    if isinstance(name, DType):
+        return name
+    if isinstance(name, str):
+        return _named(name)
+    if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
+        numpy_type = np.dtype(name)
+        if not numpy_type.isnative:
+            raise UnsupportedError(f"{numpy_type} is big-endian; convert it with astype first")
+        return _counterpart(numpy_type.name, numpy_type)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(name, torch.dtype):
+        return _counterpart(str(name).removeprefix("torch."), name)
+    raise ArgumentError(f"{name!r} is not a type or the name of one")

@@ -1,0 +1,63 @@
+"""The exceptions, and the check on whole numbers that keeps Python's own from leaking out."""
+
+import operator
+from typing import SupportsIndex
+
+
+class Error(Exception):
+    """The base of every exception that Hansa raises."""
+
+    __module__ = "hansa"
+
+
+class ArgumentError(Error, ValueError, TypeError):
+    """An argument is of the wrong kind, has an invalid value or passes a limit."""
+
+    __module__ = "hansa"
+
+
+class UnsupportedError(Error):
+    """The request is valid, but this version cannot serve it: a type, a device, a newer archive."""
+
+    __module__ = "hansa"
+
+
+class DataError(Error, ValueError):
+    """Stored data is damaged, cut short or not of the expected format."""
+
+    __module__ = "hansa"
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """Memory could not be allocated."""
+
+    __module__ = "hansa"
+
+
+# The numbers are those of hansa_status.
+_BY_STATUS: dict[int, type[Error]] = {
+    1: ArgumentError,
+    2: UnsupportedError,
+    3: OutOfMemoryError,
+    4: ArgumentError,
+    6: DataError,
+    7: DataError,
+    8: DataError,
+    9: DataError,
+    10: ArgumentError,
+}
+
+
+def from_status(status: int, message: bytes) -> Error:
+    return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))
+
+
+def whole_number(value: SupportsIndex, what: str, bits: int = 64) -> int:
+    """Returns the value as an int that fits a signed C integer of so many bits."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentError(f"{what} must be a whole number, not {value!r}") from None
+    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+        raise ArgumentError(f"{what} is {number}, which does not fit in {bits} bits")
+    return number

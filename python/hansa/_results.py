@@ -1,0 +1,77 @@
+"""Allocates results of the kind that the caller asked for."""
+
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hansa import _native
+from hansa._dtype import DType
+from hansa._errors import ArgumentError, OutOfMemoryError, UnsupportedError
+from hansa._tensor import Tensor
+
+# Gives an empty result with each value in whole bytes, or None if that kind lacks the type.
+Allocator = Callable[[DType, tuple[int, ...]], Any]
+
+_NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
+
+
+def _new_numpy(kind: DType, shape: tuple[int, ...]) -> Any:
+    if kind.name in _NUMPY_TYPES:
+        return np.empty(shape, kind.name)
+    try:
+        scalar_type = getattr(importlib.import_module("ml_dtypes"), kind.name, None)
+    except ImportError:
+        return None
+    return None if scalar_type is None else np.empty(shape, scalar_type)
+
+
+def _new_torch(kind: DType, shape: tuple[int, ...]) -> Any:
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError as error:
+        raise UnsupportedError(f"PyTorch cannot be imported: {error}") from error
+    torch_type = getattr(torch, kind.name, None)
+    # PyTorch's sub-byte types are only placeholders, and its quantized ones need a scale.
+    if not isinstance(torch_type, torch.dtype) or kind.bits < 8 or kind.name.startswith("q"):
+        return None
+    try:
+        tensor = torch.empty(shape, dtype=torch_type, device="cpu")
+    except RuntimeError as error:
+        raise MemoryError(str(error)) from error
+    _native.advise_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+_ALLOCATORS: dict[str, Allocator] = {
+    "np": _new_numpy,
+    "numpy": _new_numpy,
+    "pt": _new_torch,
+    "torch": _new_torch,
+    "pytorch": _new_torch,
+}
+
+
+def allocator_for(framework: str) -> Allocator:
+    if not isinstance(framework, str) or framework not in _ALLOCATORS:
+        raise ArgumentError(f"framework must be 'np' or 'pt', not {framework!r}")
+    return _ALLOCATORS[framework]
+
+
+def new_result(allocate: Allocator, kind: DType, unpacked: bool, shape: tuple[int, ...]) -> Any:
+    """Falls back on a Tensor where the type is packed or the framework lacks it."""
+    try:
+        result = allocate(kind, shape) if unpacked or kind.bits >= 8 else None
+        if result is not None:
+            return result
+        if unpacked:
+            raise UnsupportedError(
+                f"{kind} values held one to a byte need framework='np' and the ml_dtypes package"
+            )
+        return Tensor(np.empty(kind.nbytes(math.prod(shape)), np.uint8), kind, shape)
+    except MemoryError as error:
+        raise OutOfMemoryError(f"out of memory for {kind}{list(shape)}") from error
+    except ValueError as error:
+        raise UnsupportedError(f"cannot make {kind}{list(shape)}: {error}") from error

@@ -1,0 +1,19 @@
+"""Threads and instruction sets. Neither ever changes a result."""
+
+from hansa import _native
+from hansa._errors import whole_number
+
+
+def set_num_threads(n: int) -> None:
+    """Sets how many threads one call may use. 0 restores the default: HANSA_THREADS, else the usable cores."""
+    _native.set_num_threads(whole_number(n, "the thread count", bits=32))
+
+
+def get_num_threads() -> int:
+    """Returns how many threads one call may use."""
+    return _native.get_num_threads()
+
+
+def isa() -> str:
+    """Returns the kernels in use, "scalar" or "avx2". The environment's HANSA_ISA caps them."""
+    return _native.isa()

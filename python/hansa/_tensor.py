@@ -1,0 +1,67 @@
+"""Hansa's own tensor, for types that NumPy and PyTorch lack."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hansa import _dtype
+from hansa._errors import ArgumentError, whole_number
+
+
+def as_bytes(buffer: Any, what: str) -> NDArray[np.uint8]:
+    """Returns the bytes of a buffer as an array that shares them, and that pins them while it lives."""
+    try:
+        if not isinstance(buffer, np.ndarray):
+            return np.frombuffer(buffer, np.uint8)
+        # The buffer protocol cannot express ml_dtypes' types.
+        if buffer.flags.c_contiguous:
+            return np.asarray(buffer).reshape(-1).view(np.uint8)
+    except (TypeError, ValueError, BufferError) as error:
+        raise ArgumentError(f"{what} must be a contiguous bytes-like object: {error}") from None
+    raise ArgumentError(f"{what} must be contiguous, and this array is not")
+
+
+class Tensor:
+    """A view of any buffer as any type, in row-major order, with sub-byte types packed. Nothing is copied.
+
+    The buffer may be longer than the tensor.
+    """
+
+    __module__ = "hansa"
+    __slots__ = ("_bytes", "_dtype", "_shape")
+
+    def __init__(self, buffer: Any, dtype: object, shape: int | Iterable[int]) -> None:
+        self._dtype = _dtype.dtype(dtype)
+        lengths = shape if isinstance(shape, Iterable) else (shape,)
+        self._shape = tuple(whole_number(length, "a length in the shape") for length in lengths)
+        if any(length < 0 for length in self._shape):
+            raise ArgumentError(f"the shape {self._shape} has a negative length")
+        nbytes = self._dtype.nbytes(math.prod(self._shape))
+        held = as_bytes(buffer, "the buffer")
+        if held.size < nbytes:
+            raise ArgumentError(
+                f"{self._dtype}{list(self._shape)} needs {nbytes} bytes, but the buffer has {held.size}"
+            )
+        self._bytes = held[:nbytes]
+
+    @property
+    def dtype(self) -> _dtype.DType:
+        return self._dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def nbytes(self) -> int:
+        return self._bytes.size
+
+    def tobytes(self) -> bytes:
+        """Returns a copy of the elements' bytes."""
+        return self._bytes.tobytes()
+
+    def __repr__(self) -> str:
+        return f"hansa.Tensor(dtype={self._dtype.name!r}, shape={self._shape})"

@@ -1,0 +1,161 @@
+"""Describes arrays of every kind to the C library, without copying them."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hansa import _native
+from hansa._dtype import DType, dtype
+from hansa._errors import ArgumentError, UnsupportedError
+from hansa._tensor import Tensor
+
+
+class Layout(NamedTuple):
+    """The fields of a hansa_tensor."""
+
+    address: int
+    size: int
+    offset: int
+    code: int
+    unpacked: bool
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None
+
+
+class View(NamedTuple):
+    """A layout is valid for as long as its view lives."""
+
+    layout: Layout
+    dtype: DType
+    writable: bool
+    owner: object
+
+
+def address_of(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _spanning(
+    first: int, kind: DType, unpacked: bool, shape: tuple[int, ...], strides: tuple[int, ...] | None
+) -> Layout:
+    """Lays a view out over just the memory that it spans. `first` is the address of element (0, 0, ...)."""
+    layout = Layout(first, 0, 0, kind.code, unpacked, shape, None)
+    if strides is None or 0 in shape:
+        return layout._replace(size=_native.tensor_nbytes(layout))
+    bits = 8 if unpacked else kind.bits
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    span = sum(abs(reach) for reach in reaches) + 1
+    return layout._replace(
+        address=first - before * bits // 8, size=(span * bits + 7) // 8, offset=before, strides=strides
+    )
+
+
+def _view_numpy(array: NDArray[Any]) -> View:
+    if isinstance(array, np.ma.MaskedArray):
+        raise UnsupportedError("a masked array would lose its mask; pass its data and its mask separately")
+    kind = dtype(array.dtype)
+    width = array.itemsize
+    if any(length > 1 and stride % width for length, stride in zip(array.shape, array.strides, strict=True)):
+        raise UnsupportedError(f"the strides {array.strides} are not whole elements of {width} bytes")
+    strides = tuple(stride // width for stride in array.strides)
+    layout = _spanning(address_of(array), kind, kind.bits < 8, array.shape, strides)
+    return View(layout, kind, array.flags.writeable, array)
+
+
+def _view_torch(tensor: Any, torch: Any) -> View:
+    if tensor.device.type != "cpu":
+        raise UnsupportedError(f"the tensor is on the device '{tensor.device}', not on the CPU")
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        raise UnsupportedError("sparse, quantized and nested PyTorch tensors are not supported")
+    kind = dtype(tensor.dtype)
+    # A lazy conjugate or negation is not yet in the tensor's memory.
+    lazy = tensor.is_conj() or tensor.is_neg()
+    if lazy:
+        tensor = tensor.detach().resolve_conj().resolve_neg()
+    try:
+        storage = tensor.untyped_storage()
+        address, size = storage.data_ptr(), storage.nbytes()
+    except RuntimeError as error:
+        raise UnsupportedError(f"this {type(tensor).__name__} has no memory of its own: {error}") from None
+    shape, strides = tuple(tensor.shape), tuple(tensor.stride())
+    layout = Layout(address, size, tensor.storage_offset(), kind.code, kind.bits < 8, shape, strides)
+    return View(layout, kind, not lazy, tensor)
+
+
+_DLPACK_CPU_DEVICES = (1, 3, 11)  # plain memory, and memory pinned for CUDA or ROCm
+_DLPACK_READ_ONLY, _DLPACK_COPIED, _DLPACK_PADDED = 1, 2, 4
+_DLPACK_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_DLPACK_TYPES = {
+    6: "bool",
+    7: "float8_e3m4",
+    8: "float8_e4m3",
+    9: "float8_e4m3b11fnuz",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+    15: "float6_e2m3fn",
+    16: "float6_e3m2fn",
+    17: "float4_e2m1fn",
+}
+
+
+def _export_dlpack(producer: Any) -> object:
+    try:
+        return producer.__dlpack__(max_version=(1, 1))
+    except TypeError:
+        # The protocol's way of finding out that a producer predates versions.
+        return producer.__dlpack__()
+
+
+def _view_dlpack(producer: Any) -> View:
+    try:
+        capsule = _export_dlpack(producer)
+        address, device, (code, bits, lanes), shape, strides, flags = _native.describe_dlpack(capsule)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise UnsupportedError(f"this {type(producer).__name__} cannot be shared: {error}") from error
+    if device not in _DLPACK_CPU_DEVICES:
+        raise UnsupportedError(f"the tensor is on DLPack device type {device}, not on the CPU")
+    name = f"{_DLPACK_FAMILIES[code]}{bits}" if code in _DLPACK_FAMILIES else _DLPACK_TYPES.get(code)
+    kind = dtype(name) if name and lanes == 1 else None
+    if kind is None or kind.bits != bits:
+        raise UnsupportedError(f"Hansa has no type for DLPack's code {code}, {bits} bits, {lanes} lanes")
+    layout = _spanning(address, kind, bits < 8 and bool(flags & _DLPACK_PADDED), shape, strides)
+    return View(layout, kind, not flags & (_DLPACK_READ_ONLY | _DLPACK_COPIED), capsule)
+
+
+def view_of(x: Any) -> View:
+    if isinstance(x, Tensor):
+        layout = Layout(address_of(x._bytes), x.nbytes, 0, x.dtype.code, False, x.shape, None)
+        return View(layout, x.dtype, x._bytes.flags.writeable, x)
+    if isinstance(x, np.ndarray):
+        return _view_numpy(x)
+    if isinstance(x, np.generic):
+        return _view_numpy(np.asarray(x))._replace(writable=False)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(x, torch.Tensor):
+        return _view_torch(x, torch)
+    if hasattr(x, "__dlpack__"):
+        return _view_dlpack(x)
+    raise ArgumentError(
+        f"expected an array, a tensor or an object with __dlpack__, not {type(x).__name__}; "
+        "hansa.Tensor(buffer, dtype, shape) gives a type to plain bytes"
+    )
+
+
+def output_view_of(out: Any) -> View:
+    view = view_of(out)
+    if not view.writable:
+        raise ArgumentError("out is read-only")
+    return view
+
+
+def mark_written(out: Any) -> None:
+    """Tells autograd about a write that went past PyTorch, so that it refuses to use stale saved values."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(out, torch.Tensor) and not out.is_inference():
+        torch.autograd.graph.increment_version(out)

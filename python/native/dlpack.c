@@ -1,0 +1,55 @@
+#include "dlpack.h"
+
+/* The layouts that the DLPack standard fixes for major version 1. */
+typedef struct exchanged_tensor {
+    char *data;
+    int32_t device_type;
+    int32_t device_number;
+    int32_t rank;
+    uint8_t type_code;
+    uint8_t bits;
+    uint16_t lanes;
+    int64_t *shape;
+    int64_t *strides;
+    uint64_t byte_offset;
+} exchanged_tensor;
+
+typedef struct versioned_tensor {
+    uint32_t major;
+    uint32_t minor;
+    void *owner;
+    void (*deleter)(struct versioned_tensor *);
+    uint64_t flags;
+    exchanged_tensor tensor;
+} versioned_tensor;
+
+PyObject *tuple_of_lengths(const int64_t *values, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *describe(const exchanged_tensor *tensor, uint64_t flags) {
+    return Py_BuildValue("Ki(iii)NNK", (unsigned long long)((uintptr_t)tensor->data + tensor->byte_offset),
+                         tensor->device_type, tensor->type_code, tensor->bits, tensor->lanes,
+                         tuple_of_lengths(tensor->shape, tensor->rank),
+                         tensor->strides ? tuple_of_lengths(tensor->strides, tensor->rank)
+                                         : Py_NewRef(Py_None),
+                         (unsigned long long)flags);
+}
+
+PyObject *describe_dlpack(PyObject *module, PyObject *capsule) {
+    (void)module;
+    if (PyCapsule_IsValid(capsule, "dltensor"))
+        return describe(PyCapsule_GetPointer(capsule, "dltensor"), 0);
+    const versioned_tensor *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (!versioned)
+        return NULL;
+    if (versioned->major != 1)
+        return PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", versioned->major);
+    return describe(&versioned->tensor, versioned->flags);
+}

@@ -1,0 +1,244 @@
+/* hansa._native: the C library's calls, with memory given as addresses. The Python layer finds the addresses
+ * and keeps their owners alive. */
+#include "dlpack.h"
+
+#include <hansa.h>
+
+#include <sys/mman.h>
+
+typedef struct tensor_argument {
+    hansa_tensor tensor;
+    int64_t shape[HANSA_MAX_RANK];
+    int64_t strides[HANSA_MAX_RANK];
+} tensor_argument;
+
+static PyObject *raise_error(hansa_status status, const char *message) {
+    PyObject *errors = PyImport_ImportModule("hansa._errors");
+    PyObject *error = errors ? PyObject_CallMethod(errors, "from_status", "iy", (int)status, message) : NULL;
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(errors);
+    return NULL;
+}
+
+static PyObject *raise_last_error(hansa_status status) {
+    return raise_error(status, hansa_last_error());
+}
+
+/* A rank above the limit is passed on without its lengths, for the library to refuse. */
+static bool read_lengths(PyObject *tuple, int32_t rank, int64_t *values) {
+    for (int axis = 0; axis < rank && axis < HANSA_MAX_RANK; axis++) {
+        PyObject *value = PyTuple_GetItem(tuple, axis);
+        values[axis] = value ? PyLong_AsLongLong(value) : -1;
+        if (PyErr_Occurred())
+            return false;
+    }
+    return true;
+}
+
+/* An "O&" converter for a hansa._views.Layout. */
+static int read_tensor(PyObject *layout, void *result) {
+    tensor_argument *argument = result;
+    hansa_tensor *tensor = &argument->tensor;
+    unsigned long long address = 0;
+    Py_ssize_t size = 0;
+    long long offset = 0;
+    int dtype = 0;
+    int unpacked = 0;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    if (!PyArg_ParseTuple(layout, "KnLipO!O", &address, &size, &offset, &dtype, &unpacked, &PyTuple_Type,
+                          &shape, &strides))
+        return 0;
+    *tensor = (hansa_tensor){.struct_size = sizeof *tensor,
+                             .data = (void *)(uintptr_t)address,
+                             .size = (size_t)size,
+                             .offset = offset,
+                             .dtype = (hansa_dtype)dtype,
+                             .rank = (int32_t)PyTuple_Size(shape),
+                             .shape = argument->shape,
+                             .strides = strides == Py_None ? NULL : argument->strides,
+                             .flags = unpacked ? HANSA_TENSOR_UNPACKED : 0};
+    return read_lengths(shape, tensor->rank, argument->shape) &&
+           (!tensor->strides || read_lengths(strides, tensor->rank, argument->strides));
+}
+
+static PyObject *tensor_nbytes(PyObject *module, PyObject *layout) {
+    (void)module;
+    tensor_argument argument;
+    size_t nbytes = 0;
+    if (!read_tensor(layout, &argument))
+        return NULL;
+    hansa_status status = hansa_tensor_nbytes(&argument.tensor, &nbytes);
+    return status == HANSA_OK ? PyLong_FromSize_t(nbytes) : raise_last_error(status);
+}
+
+/* Faulting in small pages would take longer than compressing does. NumPy does the same for its arrays. */
+static void prefer_huge_pages(char *memory, size_t size) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        madvise(memory + skipped, size - skipped, MADV_HUGEPAGE);
+#else
+    (void)memory, (void)size;
+#endif
+}
+
+static PyObject *advise_huge_pages(PyObject *module, PyObject *arguments) {
+    (void)module;
+    unsigned long long address = 0;
+    Py_ssize_t size = 0;
+    if (!PyArg_ParseTuple(arguments, "Kn", &address, &size))
+        return NULL;
+    prefer_huge_pages((char *)(uintptr_t)address, (size_t)size);
+    return Py_NewRef(Py_None);
+}
+
+/* A bytearray that shrinks by less than half keeps its allocation. Above this size that allocation is pages
+ * of its own, and those never touched cost nothing. Below it, the archive is copied so that the saving is
+ * real. */
+enum { OWN_PAGES_SIZE = 32 << 20 };
+
+static PyObject *compress(PyObject *module, PyObject *layout) {
+    (void)module;
+    tensor_argument argument;
+    size_t size = 0;
+    if (!read_tensor(layout, &argument))
+        return NULL;
+    hansa_status status = hansa_tensor_nbytes(&argument.tensor, &size);
+    if (status != HANSA_OK)
+        return raise_last_error(status);
+    size_t capacity = hansa_compress_bound(size);
+    PyObject *archive = PyByteArray_FromStringAndSize(NULL, 0);
+    if (!archive || capacity >= PY_SSIZE_T_MAX || PyByteArray_Resize(archive, (Py_ssize_t)capacity) != 0) {
+        Py_XDECREF(archive);
+        PyErr_Clear();
+        return raise_error(HANSA_ERROR_OUT_OF_MEMORY, "out of memory for the archive");
+    }
+    char *out = PyByteArray_AsString(archive);
+    PyThreadState *thread = PyEval_SaveThread();
+    prefer_huge_pages(out, capacity);
+    status = hansa_compress_tensor(NULL, &argument.tensor, out, capacity, &size, NULL);
+    PyEval_RestoreThread(thread);
+
+    PyObject *result = NULL;
+    if (status != HANSA_OK)
+        raise_last_error(status);
+    else if (capacity < OWN_PAGES_SIZE)
+        result = PyByteArray_FromStringAndSize(out, (Py_ssize_t)size);
+    else if (PyByteArray_Resize(archive, (Py_ssize_t)size) == 0)
+        result = Py_NewRef(archive);
+    Py_DECREF(archive);
+    return result;
+}
+
+static PyObject *describe_archive(PyObject *module, PyObject *arguments) {
+    (void)module;
+    unsigned long long address = 0;
+    Py_ssize_t size = 0;
+    if (!PyArg_ParseTuple(arguments, "Kn", &address, &size))
+        return NULL;
+    hansa_source *source = NULL;
+    hansa_archive *archive = NULL;
+    hansa_status status = hansa_source_from_memory((void *)(uintptr_t)address, (size_t)size, &source);
+    if (status == HANSA_OK)
+        status = hansa_archive_open(source, &archive);
+    const hansa_tensor *tensor = hansa_archive_tensor(archive);
+    PyObject *result = NULL;
+    if (status != HANSA_OK)
+        raise_last_error(status);
+    else if (!tensor)
+        raise_error(HANSA_ERROR_WRONG_FORMAT, "the archive holds a file, not one tensor");
+    else
+        result = Py_BuildValue("sNN", hansa_dtype_name(tensor->dtype),
+                               PyBool_FromLong(tensor->flags & HANSA_TENSOR_UNPACKED),
+                               tuple_of_lengths(tensor->shape, tensor->rank));
+    hansa_archive_close(archive);
+    hansa_source_close(source);
+    return result;
+}
+
+static PyObject *decompress(PyObject *module, PyObject *arguments) {
+    (void)module;
+    unsigned long long address = 0;
+    Py_ssize_t size = 0;
+    tensor_argument out;
+    if (!PyArg_ParseTuple(arguments, "KnO&", &address, &size, read_tensor, &out))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status =
+        hansa_decompress_tensor(NULL, (void *)(uintptr_t)address, (size_t)size, &out.tensor, NULL);
+    PyEval_RestoreThread(thread);
+    return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
+}
+
+static PyObject *find_dtype(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *name = NULL;
+    hansa_dtype dtype = HANSA_UNDEFINED;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    hansa_status status = hansa_dtype_from_name(name, &dtype);
+    return status == HANSA_OK
+               ? Py_BuildValue("sii", hansa_dtype_name(dtype), (int)dtype, hansa_dtype_bits(dtype))
+               : raise_last_error(status);
+}
+
+static PyObject *dtype_nbytes(PyObject *module, PyObject *arguments) {
+    (void)module;
+    int dtype = 0;
+    long long count = 0;
+    int64_t nbytes = 0;
+    if (!PyArg_ParseTuple(arguments, "iL", &dtype, &count))
+        return NULL;
+    hansa_status status = hansa_dtype_nbytes((hansa_dtype)dtype, count, &nbytes);
+    return status == HANSA_OK ? PyLong_FromLongLong(nbytes) : raise_last_error(status);
+}
+
+static PyObject *set_num_threads(PyObject *module, PyObject *arguments) {
+    (void)module;
+    int threads = 0;
+    if (!PyArg_ParseTuple(arguments, "i", &threads))
+        return NULL;
+    hansa_status status = hansa_set_num_threads(NULL, threads);
+    return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
+}
+
+static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    return PyLong_FromLong(hansa_get_num_threads(NULL));
+}
+
+static PyObject *isa(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    return PyUnicode_FromString(hansa_isa());
+}
+
+static PyObject *version(PyObject *module, PyObject *unused) {
+    (void)module, (void)unused;
+    return PyUnicode_FromString(hansa_version());
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyMethodDef methods[] = {
+        {"advise_huge_pages", advise_huge_pages, METH_VARARGS, NULL},
+        {"compress", compress, METH_O, NULL},
+        {"decompress", decompress, METH_VARARGS, NULL},
+        {"describe_archive", describe_archive, METH_VARARGS, NULL},
+        {"describe_dlpack", describe_dlpack, METH_O, NULL},
+        {"dtype_nbytes", dtype_nbytes, METH_VARARGS, NULL},
+        {"find_dtype", find_dtype, METH_VARARGS, NULL},
+        {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
+        {"isa", isa, METH_NOARGS, NULL},
+        {"set_num_threads", set_num_threads, METH_VARARGS, NULL},
+        {"tensor_nbytes", tensor_nbytes, METH_O, NULL},
+        {"version", version, METH_NOARGS, NULL},
+        {NULL, NULL, 0, NULL},
+    };
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_methods = methods};
+    return PyModuleDef_Init(&definition);
+}
