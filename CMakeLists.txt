@@ -36,6 +36,8 @@ add_executable(hansa_cli ${cli_sources})
 target_link_libraries(hansa_cli PRIVATE hansa_static hansa_jansson Threads::Threads)
 set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
 
+add_executable(generate_checkpoint EXCLUDE_FROM_ALL scripts/generate_checkpoint.c)
+
 if(SKBUILD)
   add_subdirectory(python)
 endif()

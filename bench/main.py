@@ -1,0 +1,212 @@
+"""Prints the benchmark's tables as Markdown. bench/run sets everything up and calls this."""
+
+import hashlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import lmz
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from models import MODELS, Model
+from peers import Codec, as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
+
+ROUNDS = 5
+
+# The first row is the heading.
+Table = Iterator[Sequence[str]]
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def hansa_command(build: Path, *arguments: object) -> tuple[float, float]:
+    """Returns the seconds taken and the peak resident memory in MiB."""
+    # GNU time starts the command, because a child of this process would inherit its peak.
+    command = ["time", "-f", "%e %M", build / "hansa", "-q", "-f", *arguments]
+    seconds, kibibytes = subprocess.run(list(map(str, command)), check=True, stderr=subprocess.PIPE).stderr.split()
+    return float(seconds), int(kibibytes) / 1024
+
+
+def round_trip_by_command(build: Path, original: Path, folder: Path) -> tuple[int, list[tuple[float, float]]]:
+    archive, restored = folder / "archive.hansa", folder / "restored"
+    costs = [
+        hansa_command(build, "compress", original, "-o", archive),
+        hansa_command(build, "decompress", archive, "-o", restored),
+    ]
+    if sha256(original) != sha256(restored):
+        raise SystemExit(f"{original} was not restored")
+    size = archive.stat().st_size
+    archive.unlink()
+    restored.unlink()
+    return size, costs
+
+
+def smallest_size(codec: Codec, model: Model) -> int:
+    """The better of the whole file at once, and tensor by tensor with everything else through zstd."""
+    file = np.fromfile(model.path, np.uint8)
+    tensors = list(model.tensors())
+    header = file[: file.size - sum(tensor.nbytes for tensor in tensors)]
+    zstd = zstd_codec()
+    sizes = [len(zstd.compress(header))]
+    for tensor in tensors:
+        coder = codec if tensor.dtype == model.dtype else zstd
+        sizes.append(len(coder.compress(coder.prepare(tensor))))
+    aligned = file[file.size % model.dtype.itemsize :]
+    return min(sum(sizes), len(codec.compress(codec.prepare(aligned))))
+
+
+def size_table(build: Path) -> Table:
+    yield ["model", "type", "MB", "Hansa", "ZipNN", "zstd -3", "OpenZL", "lmzip", "Hansa / ZipNN"]
+    for model in MODELS:
+        whole = model.path.stat().st_size
+        with tempfile.TemporaryDirectory() as folder:
+            ours, _ = round_trip_by_command(build, model.path, Path(folder))
+            lmz.compress(str(model.path), f"{folder}/model.lmz")
+            lmzip = Path(folder, "model.lmz").stat().st_size
+        codecs = zipnn_codec(model.dtype), zstd_codec(), openzl_codec(model.dtype)
+        sizes = [ours, *(smallest_size(codec, model) for codec in codecs), lmzip]
+        shares = [f"{size / whole:.2%}" for size in sizes]
+        yield [model.name, model.dtype.name, f"{whole / 1e6:.0f}", *shares, f"{ours / sizes[1]:.4f}"]
+
+
+def timed(call: Callable[[Any], Any], argument: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = call(argument)
+    return time.perf_counter() - start, result
+
+
+def race(codecs: Sequence[Codec], values: NDArray[Any]) -> list[tuple[float, float, float]]:
+    """For each codec: its share of the raw size, and its median GB/s in and out. The codecs take turns."""
+    runs: list[list[tuple[float, float, float]]] = [[] for _ in codecs]
+    for _ in range(ROUNDS):
+        for codec, results in zip(codecs, runs, strict=True):
+            encoding, archive = timed(codec.compress, codec.prepare(values))
+            decoding, restored = timed(codec.decompress, archive)
+            if not np.array_equal(as_bytes(restored), as_bytes(values)):
+                raise SystemExit(f"{codec.name} did not restore its input")
+            gigabytes = values.nbytes / 1e9
+            results.append((len(archive) / values.nbytes, gigabytes / encoding, gigabytes / decoding))
+            del archive, restored
+    return [
+        (results[0][0], statistics.median(r[1] for r in results), statistics.median(r[2] for r in results))
+        for results in runs
+    ]
+
+
+def lmzip_speeds(model: Model) -> tuple[float, float]:
+    """lmzip works only on files, so it gets files in memory."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        archive, restored = f"{folder}/model.lmz", f"{folder}/restored"
+        runs = [
+            (
+                timed(lambda path: lmz.compress(path, archive, workers=1), str(model.path))[0],
+                timed(lambda path: lmz.decompress(path, restored, workers=1, overwrite=True), archive)[0],
+            )
+            for _ in range(ROUNDS)
+        ]
+    gigabytes = model.path.stat().st_size / 1e9
+    return gigabytes / statistics.median(r[0] for r in runs), gigabytes / statistics.median(r[1] for r in runs)
+
+
+def peers_table(_: Path) -> Table:
+    yield ["model", "", "Hansa", "ZipNN", "zstd -3", "OpenZL", "lmzip", "Hansa / ZipNN"]
+    for model in MODELS:
+        codecs = hansa_codec(), zipnn_codec(model.dtype), zstd_codec(), openzl_codec(model.dtype)
+        results = [*(result[1:] for result in race(codecs, model.weights())), lmzip_speeds(model)]
+        for step, action in enumerate(["compress", "decompress"]):
+            speeds = [result[step] for result in results]
+            yield [model.name, action, *(f"{speed:.2f}" for speed in speeds), f"{speeds[0] / speeds[1]:.1f}"]
+
+
+def memory_table(build: Path) -> Table:
+    yield ["model", "", "one thread", "/ memcpy", "two threads", "/ one thread", "/ two-thread memcpy"]
+    for model in MODELS[:2]:
+        one, two = json.loads(subprocess.check_output([build / "bench/memory_speed", model.path]))
+        for action in one:
+            ratios = one[action] / one["memcpy"], two[action] / one[action], two[action] / two["memcpy"]
+            figures = one[action], ratios[0], two[action], *ratios[1:]
+            yield [model.name, action, *(f"{figure:.2f}" for figure in figures)]
+
+
+def types_table(_: Path) -> Table:
+    yield ["values", "Hansa", "zstd -3", "compress", "/ zstd", "decompress", "/ zstd"]
+    bfloat16 = MODELS[0].weights()[: 64 << 20]
+    rows = MODELS[1].weights()[-(64 << 20) :].reshape(-1, 1024)
+    unit_rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-30)
+    cases: dict[str, Callable[[], NDArray[Any]]] = {
+        "float16": lambda: rows.astype(np.float16),
+        "float16 that began as bfloat16": lambda: bfloat16.astype(np.float16),
+        "float32 that holds bfloat16": lambda: bfloat16.astype(np.float32),
+        "float64 that holds float32": lambda: rows[: 16 << 10].astype(np.float64),
+        "float8_e4m3fn, scaled by row": lambda: (unit_rows * 448).astype(ml_dtypes.float8_e4m3fn),
+        "int8, scaled by row": lambda: np.rint(unit_rows * 127).astype(np.int8),
+    }
+    for name, make in cases.items():
+        ours, zstd = race([hansa_codec(), zstd_codec()], make())
+        speeds = ours[1], ours[1] / zstd[1], ours[2], ours[2] / zstd[2]
+        yield [name, f"{ours[0]:.1%}", f"{zstd[0]:.1%}", *(f"{speed:.1f}" for speed in speeds)]
+
+
+def write_repeated_model(path: Path, size: int) -> None:
+    """One bfloat16 tensor of `size` bytes, made of real weights over and over."""
+    weights = as_bytes(MODELS[0].weights())
+    header = json.dumps({"weight": {"dtype": "BF16", "shape": [size // 2], "data_offsets": [0, size]}}).encode()
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for done in range(0, size, weights.size):
+            file.write(weights[: size - done].data)
+
+
+def command_table(build: Path) -> Table:
+    yield ["file", "compress", "peak memory", "decompress", "peak memory"]
+    for size in 500_000_000, 5_000_000_000:
+        with tempfile.TemporaryDirectory(dir=build) as folder:
+            original = Path(folder, "model.safetensors")
+            write_repeated_model(original, size)
+            _, costs = round_trip_by_command(build, original, Path(folder))
+        cells = [cell for seconds, peak in costs for cell in (f"{seconds:.2f} s", f"{peak:.1f} MiB")]
+        yield [f"{size / 1e9:g} GB", *cells]
+
+
+def coders_table(build: Path) -> Table:
+    output = subprocess.check_output([build / "bench/entropy_coders", MODELS[0].path], text=True)
+    yield from (line.split("\t") for line in output.splitlines())
+
+
+TABLES: dict[str, Callable[[Path], Table]] = {
+    "size": size_table,
+    "peers": peers_table,
+    "memory": memory_table,
+    "types": types_table,
+    "command": command_table,
+    "coders": coders_table,
+}
+
+
+def main(build: str, *names: str) -> None:
+    if unknown := set(names) - set(TABLES):
+        raise SystemExit(f"no table is called {', '.join(sorted(unknown))}; there are {', '.join(TABLES)}")
+    for name in names or TABLES:
+        print(f"\n## {name}\n")
+        for number, row in enumerate(TABLES[name](Path(build))):
+            print(f"| {' | '.join(row)} |", flush=True)
+            if number == 0:
+                print("|---" * len(row) + "|")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,56 @@
+# Set-up that the other scripts share. Source it from the repository's root.
+# shellcheck shell=bash
+# shellcheck disable=SC2034  # Each script uses only some of the lists.
+
+BUILD_PACKAGES=(gcc libc6-dev make cmake libzstd-dev libxxhash-dev libjansson-dev)
+PYTHON_PACKAGES=(python3 python3-dev python3-venv)
+
+is_installed() {
+    [ "$(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null)" = installed ]
+}
+
+# Installs the Debian packages that are missing. On another system it can only list them.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian or Ubuntu, so nothing is installed. Your system needs its equivalents of: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if [ "$(id -u)" -ne 0 ]; then
+        if ! command -v sudo >/dev/null; then
+            echo "Some packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    echo "Installing missing packages: ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        echo "$output" >&2
+        return 1
+    }
+}
+
+# build FOLDER [CMAKE OPTION]...
+build() {
+    echo "Building in $1"
+    quietly cmake -B "$@"
+    quietly cmake --build "$1" --parallel "$(getconf _NPROCESSORS_ONLN)"
+}
+
+# python_environment FOLDER PIP-ARGUMENT...
+python_environment() {
+    echo "Installing Python packages into $1"
+    [ -x "$1/bin/pip" ] || python3 -m venv "$1"
+    "$1/bin/pip" install --quiet "${@:2}"
+}

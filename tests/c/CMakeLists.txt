@@ -1,0 +1,28 @@
+hansa_find(cmocka cmocka.h cmocka libcmocka-dev)
+
+add_library(test_support STATIC support.c)
+target_link_libraries(test_support PUBLIC hansa_static hansa_private hansa_cmocka Threads::Threads m)
+
+file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# An ISA that this CPU lacks must show as skipped, not as passed.
+set_tests_properties(test_kernels PROPERTIES SKIP_RETURN_CODE 77)
+
+add_test(NAME test_archive_scalar COMMAND test_archive)
+set_tests_properties(test_archive_scalar PROPERTIES ENVIRONMENT HANSA_ISA=scalar)
+
+# Each public header must compile on its own.
+file(GLOB public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/hansa/*.h)
+foreach(header ${public_headers})
+  get_filename_component(name ${header} NAME_WE)
+  file(CONFIGURE OUTPUT alone_${name}.c CONTENT "#include <hansa/${name}.h>\n")
+  list(APPEND alone_sources ${CMAKE_CURRENT_BINARY_DIR}/alone_${name}.c)
+endforeach()
+add_library(headers_alone OBJECT ${alone_sources})
+target_include_directories(headers_alone PRIVATE ${PROJECT_SOURCE_DIR}/include)

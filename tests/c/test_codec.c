@@ -1,0 +1,219 @@
+/* One chunk at a time: what comes back, how small it is, and what damage does. */
+#include "support.h"
+
+#include "archive/format.h"
+#include "codec/sample.h"
+
+static codec_workspace best;
+static codec_workspace plain = {.kernels = &hansa_codec_kernels_scalar, .hash = &hansa_hash_kernels_baseline};
+static guarded input;
+static guarded room;
+static guarded output;
+static uint8_t data[CHUNK_SIZE];
+
+static const hansa_dtype types[] = {HANSA_BFLOAT16,   HANSA_FLOAT16,  HANSA_FLOAT32, HANSA_FLOAT64,
+                                    HANSA_INT8,       HANSA_INT16,    HANSA_INT32,   HANSA_INT64,
+                                    HANSA_COMPLEX128, HANSA_UNDEFINED};
+
+/* Codes `data` with the scalar and the best kernels, which must agree, and decodes it in every way.
+ * The payload that is returned ends at a guard page. */
+static coded_chunk round_trip(size_t size, hansa_dtype dtype) {
+    static uint8_t plain_room[CHUNK_SIZE + PAYLOAD_SLACK];
+    const uint8_t *in = memcpy(guarded_place(input, size, 0), data, size);
+    coded_chunk chunk;
+    coded_chunk twin;
+    assert_ok(
+        hansa_chunk_encode(&best, in, size, dtype, guarded_place(room, size + PAYLOAD_SLACK, 0), &chunk));
+    assert_ok(hansa_chunk_encode(&plain, data, size, dtype, plain_room, &twin));
+    assert_true(chunk.payload_size <= size);
+    assert_true(chunk.codec == twin.codec && chunk.hash == twin.hash && chunk.tail_size == twin.tail_size);
+    assert_int_equal(chunk.payload_size, twin.payload_size);
+    assert_true(memcmp(chunk.payload, twin.payload, chunk.payload_size) == 0);
+
+    chunk.payload = memmove(guarded_place(room, chunk.payload_size, 0), chunk.payload, chunk.payload_size);
+    for (unsigned way = 0; way < 4; way++) {
+        uint8_t *out = guarded_place(output, size, (unsigned)random_below(way % 2 ? PLACEMENTS : 2));
+        memset(out, 0x5A, size);
+        assert_ok(hansa_chunk_decode(way ? &best : &plain, &chunk, out, way != 1));
+        assert_true(memcmp(out, data, size) == 0);
+    }
+    return chunk;
+}
+
+static void assert_share_below(hansa_dtype dtype, double limit) {
+    double share = (double)round_trip(CHUNK_SIZE, dtype).payload_size / CHUNK_SIZE;
+    if (share >= limit)
+        fail_msg("%s kept %.4f of its size, and the limit is %.4f", hansa_dtype_name(dtype), share, limit);
+}
+
+static void weights_shrink_to_near_their_entropy(void **state) {
+    (void)state;
+    static const struct {
+        hansa_dtype dtype;
+        double limit;
+    } cases[] = {{HANSA_BFLOAT16, 0.662},
+                 {HANSA_FLOAT16, 0.85},
+                 {HANSA_FLOAT32, 0.831},
+                 {HANSA_FLOAT64, 0.88},
+                 {HANSA_INT8, 0.825}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fill_weights(data, CHUNK_SIZE, cases[i].dtype);
+        assert_share_below(cases[i].dtype, cases[i].limit);
+    }
+}
+
+static void unused_low_bits_cost_nothing(void **state) {
+    (void)state;
+    fill_weights(data, CHUNK_SIZE, HANSA_FLOAT32);
+    for (size_t at = 0; at < CHUNK_SIZE; at += 4)
+        data[at] = data[at + 1] = 0;
+    assert_share_below(HANSA_FLOAT32, 0.333);
+    fill_weights(data, CHUNK_SIZE, HANSA_FLOAT16);
+    for (size_t at = 0; at < CHUNK_SIZE; at += 2)
+        data[at] &= 0xF8;
+    assert_share_below(HANSA_FLOAT16, 0.665);
+}
+
+static void each_kind_of_data_gets_its_codec(void **state) {
+    (void)state;
+    random_fill(data, CHUNK_SIZE);
+    assert_int_equal(round_trip(CHUNK_SIZE, HANSA_FLOAT32).codec, CODEC_STORED);
+    assert_int_equal(round_trip(CHUNK_SIZE, HANSA_UNDEFINED).codec, CODEC_STORED);
+
+    for (size_t at = 4; at < CHUNK_SIZE; at++)
+        data[at] = data[at - 4];
+    coded_chunk constant = round_trip(CHUNK_SIZE, HANSA_FLOAT32);
+    assert_true(constant.codec == CODEC_CONSTANT && constant.payload_size == 4);
+
+    for (size_t i = 0; i < CHUNK_SIZE / 4; i++)
+        store_le(data + 4 * i, i % 256 <= i / 256 ? 0x3F800000 : 0, 4);
+    assert_share_below(HANSA_FLOAT32, 0.005);
+
+    for (size_t i = 0; i < CHUNK_SIZE / 8; i++)
+        store_le(data + 8 * i, i, 8);
+    assert_share_below(HANSA_INT64, 0.005);
+
+    fill_weights(data, CHUNK_SIZE / 4, HANSA_BFLOAT16);
+    for (size_t at = CHUNK_SIZE / 4; at < CHUNK_SIZE; at++)
+        data[at] = data[at - CHUNK_SIZE / 4];
+    assert_share_below(HANSA_BFLOAT16, 0.21);
+}
+
+static void every_pattern_survives_among_weights(void **state) {
+    (void)state;
+    for (size_t first = 0; first < 65536; first += 4096) {
+        for (size_t i = 0; i < 2; i++) {
+            fill_weights(data, CHUNK_SIZE, types[i]);
+            for (size_t j = 0; j < 4096; j++)
+                store_le(data + j * 64 + 2 * random_below(32), first + j, 2);
+            assert_int_equal(round_trip(CHUNK_SIZE, types[i]).codec, CODEC_PLANES);
+        }
+    }
+}
+
+static uint8_t random_byte_of_kind(size_t kind, size_t spread) {
+    uint64_t bits = random_bits();
+    switch (kind) {
+    case 0:
+        return 0;
+    case 1:
+        return (uint8_t)(bits % spread);
+    case 2:
+        return (uint8_t)(__builtin_ctzll(bits | 1ULL << 60) * (int)(spread % 7 + 1));
+    case 3:
+        return (uint8_t)(bits % (16 * spread) ? 0 : bits >> 32);
+    case 4:
+        return (uint8_t)((bits & 255) * (bits >> 8 & 255) * spread >> 16);
+    default:
+        return (uint8_t)bits;
+    }
+}
+
+/* Each byte of an element has a distribution of its own, and a few stretches have others, which a sample
+ * misses. */
+static size_t fill_oddly(size_t longest) {
+    size_t size = 1 + random_below(random_below(3) ? longest : min_u64(longest, 3000));
+    if (random_below(8))
+        size = min_u64(round_up(size, 16), longest);
+    size_t width = (size_t)1 << random_below(4);
+    for (size_t stretch = 0, stretches = 1 + random_below(4); stretch < stretches; stretch++) {
+        size_t start = stretch ? random_below(size) : 0;
+        size_t end = stretch ? min_u64(size, start + ((size_t)1 << random_below(15))) : size;
+        for (size_t plane = 0; plane < width; plane++) {
+            size_t kind = random_below(6);
+            size_t spread = 1 + random_below(256);
+            size_t offset = random_below(256);
+            for (size_t at = start + plane; at < end; at += width)
+                data[at] = (uint8_t)(offset + random_byte_of_kind(kind, spread));
+        }
+    }
+    return size;
+}
+
+static void odd_data_of_any_size_survives(void **state) {
+    (void)state;
+    for (size_t size = 1; size <= 1100; size++) {
+        fill_weights(data, size, types[size % 5]);
+        round_trip(size, types[size % 5]);
+    }
+    for (int i = 0; i < 700; i++)
+        round_trip(fill_oddly(CHUNK_SIZE), types[random_below(COUNT_OF(types))]);
+}
+
+/* The sampled bytes look like weights or are all alike, and everything else is noise. */
+static void a_misleading_sample_costs_only_size(void **state) {
+    (void)state;
+    static uint32_t offsets[CHUNK_SIZE / 4];
+    static uint32_t sampled[SAMPLE_SIZE / 4];
+    for (uint32_t i = 0; i < COUNT_OF(offsets); i++)
+        offsets[i] = 4 * i;
+    hansa_sample_take((uint8_t *)offsets, CHUNK_SIZE, (uint8_t *)sampled);
+    for (size_t i = 0; i < 10; i++) {
+        static uint8_t decoy[SAMPLE_SIZE];
+        memset(decoy, 0, sizeof decoy);
+        if (i < 5)
+            fill_weights(decoy, sizeof decoy, types[i]);
+        random_fill(data, CHUNK_SIZE);
+        for (size_t j = 0; j < COUNT_OF(sampled); j++)
+            memcpy(data + sampled[j], decoy + 4 * j, 4);
+        round_trip(CHUNK_SIZE, types[i % 5]);
+    }
+}
+
+/* This is past the record's check, so the decoder alone must keep to its buffers. */
+static void damage_is_caught_within_bounds(void **state) {
+    (void)state;
+    for (int i = 0; i < 400; i++) {
+        size_t size = fill_oddly(20000);
+        coded_chunk chunk = round_trip(size, types[random_below(COUNT_OF(types))]);
+        uint8_t *out = guarded_place(output, size, 0);
+        for (int j = 0; j < 60; j++) {
+            bool in_tail = chunk.tail_size && (j % 2 || chunk.tail_size == chunk.payload_size);
+            size_t body_size = chunk.payload_size - chunk.tail_size;
+            uint8_t *victim = (uint8_t *)chunk.payload +
+                              (in_tail ? body_size + random_below(chunk.tail_size) : random_below(body_size));
+            uint8_t original = *victim;
+            *victim ^= (uint8_t)(j % 3 ? 1U << random_below(8) : 1 + random_below(255));
+            hansa_status status = hansa_chunk_decode(j % 5 ? &best : &plain, &chunk, out, j % 7 == 0);
+            if (status != HANSA_ERROR_CORRUPT)
+                assert_true(in_tail && status == HANSA_OK && memcmp(out, data, size) == 0);
+            *victim = original;
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SEEDED_TEST(weights_shrink_to_near_their_entropy), SEEDED_TEST(unused_low_bits_cost_nothing),
+        SEEDED_TEST(each_kind_of_data_gets_its_codec),     SEEDED_TEST(every_pattern_survives_among_weights),
+        SEEDED_TEST(odd_data_of_any_size_survives),        SEEDED_TEST(a_misleading_sample_costs_only_size),
+        SEEDED_TEST(damage_is_caught_within_bounds),
+    };
+    input = guarded_create(CHUNK_SIZE);
+    room = guarded_create(CHUNK_SIZE + PAYLOAD_SLACK);
+    output = guarded_create(CHUNK_SIZE);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    hansa_workspace_free(&best);
+    hansa_workspace_free(&plain);
+    return failures != 0;
+}
