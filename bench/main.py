@@ -37,7 +37,9 @@ def hansa_command(build: Path, *arguments: object) -> tuple[float, float]:
     """Returns the seconds taken and the peak resident memory in MiB."""
     # GNU time starts the command, because a child of this process would inherit its peak.
     command = ["time", "-f", "%e %M", build / "hansa", "-q", "-f", *arguments]
-    seconds, kibibytes = subprocess.run(list(map(str, command)), check=True, stderr=subprocess.PIPE).stderr.split()
+    seconds, kibibytes = subprocess.run(
+        list(map(str, command)), check=True, stderr=subprocess.PIPE
+    ).stderr.split()
     return float(seconds), int(kibibytes) / 1024
 
 
@@ -119,7 +121,9 @@ def lmzip_speeds(model: Model) -> tuple[float, float]:
             for _ in range(ROUNDS)
         ]
     gigabytes = model.path.stat().st_size / 1e9
-    return gigabytes / statistics.median(r[0] for r in runs), gigabytes / statistics.median(r[1] for r in runs)
+    return gigabytes / statistics.median(r[0] for r in runs), gigabytes / statistics.median(
+        r[1] for r in runs
+    )
 
 
 def peers_table(_: Path) -> Table:
@@ -164,7 +168,9 @@ def types_table(_: Path) -> Table:
 def write_repeated_model(path: Path, size: int) -> None:
     """One bfloat16 tensor of `size` bytes, made of real weights over and over."""
     weights = as_bytes(MODELS[0].weights())
-    header = json.dumps({"weight": {"dtype": "BF16", "shape": [size // 2], "data_offsets": [0, size]}}).encode()
+    header = json.dumps(
+        {"weight": {"dtype": "BF16", "shape": [size // 2], "data_offsets": [0, size]}}
+    ).encode()
     with path.open("wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)
         for done in range(0, size, weights.size):

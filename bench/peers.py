@@ -23,7 +23,11 @@ class Codec:
 
 
 def as_bytes(result: Any) -> NDArray[np.uint8]:
-    return result.reshape(-1).view(np.uint8) if isinstance(result, np.ndarray) else np.frombuffer(result, np.uint8)
+    return (
+        result.reshape(-1).view(np.uint8)
+        if isinstance(result, np.ndarray)
+        else np.frombuffer(result, np.uint8)
+    )
 
 
 def _byte_copy(array: NDArray[Any]) -> NDArray[np.uint8]:

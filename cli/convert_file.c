@@ -45,10 +45,14 @@ static bool write_staged(const options *settings, const input_file *input, const
         !staging_publish(out_path, settings->force))
         return false;
     if (settings->remove_input) {
+        struct stat own;
+        bool is_link = lstat(input->path, &own) == 0 && S_ISLNK(own.st_mode);
         if (!sync_name(out_path) || !check_unchanged(input->path, &input->status))
             return false;
         if (unlink(input->path) != 0)
             return fail_system(input->path, "cannot remove");
+        if (is_link)
+            warning(input->path, "only the link was removed; the file that it pointed to is kept");
     }
     summarize(settings, out_path, sum);
     return true;

@@ -9,7 +9,6 @@
 #include "transfer.h"
 #include "tree.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -20,6 +19,7 @@
 typedef struct folder_job {
     const options *settings;
     tree input;
+    tree present; /* what the output folder holds already; it has no entries if it does not exist */
     const char *staged;
     const char *out_path;
     totals sum;
@@ -115,16 +115,30 @@ static bool ready_to_remove(folder_job *job, const tree_entry *entry, const char
 static bool remove_input(folder_job *job) {
     if (!sync_name(job->out_path) || !for_each_entry(job, ready_to_remove))
         return false;
+    uint64_t kept = 0;
     for (size_t i = job->input.count; i-- > 0;) {
         const tree_entry *entry = &job->input.entries[i];
         if (!entry->is_behind_link && remove(entry->path) != 0)
             return fail_system(entry->path, "cannot remove");
+        if ((entry->is_link || entry->is_behind_link) && !entry_is_folder(entry))
+            kept += (uint64_t)entry->status.st_size;
     }
+    if (kept)
+        warning(job->input.entries[0].path, "links were removed, but not the %s that they pointed to",
+                shown_size(kept).text);
     return true;
 }
 
 /* With -f, files go into a folder that exists, and whatever else it holds is left alone. */
 static bool publish(folder_job *job, bool merges) {
+    for (size_t i = 0; i < job->present.count; i++) {
+        const tree_entry *entry = &job->present.entries[i];
+        char *staged = join_path(job->staged, entry->relative);
+        if (!entry_is_folder(entry) && (has_weights_name(staged) || has_archive_name(staged)) &&
+            access(staged, F_OK) != 0)
+            warning(entry->path, "this is not part of the input, and stays beside the new files");
+        free(staged);
+    }
     staging_hold();
     bool done = merges ? for_each_entry(job, check_room) && for_each_entry(job, merge_entry)
                        : staging_publish(job->out_path, false) && for_each_entry(job, copy_folder_mode);
@@ -133,6 +147,8 @@ static bool publish(folder_job *job, bool merges) {
 }
 
 static bool check_input(const folder_job *job, uint64_t *size) {
+    const char *root = job->input.entries[0].path;
+    size_t converted = 0;
     for (size_t i = 0; i < job->input.count; i++) {
         const tree_entry *entry = &job->input.entries[i];
         if (entry_is_folder(entry) && lies_within(job->out_path, entry->path))
@@ -143,22 +159,18 @@ static bool check_input(const folder_job *job, uint64_t *size) {
             continue;
         if (job->settings->command == COMPRESS && has_archive_name(entry->path))
             return fail(
-                job->input.entries[0].path,
+                root,
                 "this folder already holds an archive, '%s', which decompressing would not leave as it is",
                 shown(entry->relative).text);
         *size += (uint64_t)entry->status.st_size;
+        converted += kind_for(job->settings, entry) != TRANSFER_COPY;
     }
+    if (job->input.has_partial_output)
+        warning(root, "leaving out " PARTIAL_PREFIX "*, the unfinished output of another run");
+    if (!converted)
+        warning(root, "this folder holds no %s, so it is only copied",
+                job->settings->command == COMPRESS ? "weight file" : "archive");
     return true;
-}
-
-static bool is_empty_folder(const char *path) {
-    DIR *folder = opendir(path);
-    int names = 0;
-    while (folder && names <= 2 && readdir(folder))
-        names++;
-    if (folder)
-        closedir(folder);
-    return folder && names <= 2;
 }
 
 static bool convert_tree(folder_job *job) {
@@ -169,8 +181,13 @@ static bool convert_tree(folder_job *job) {
         return false;
     if (merges && !is_folder(job->out_path))
         return fail(job->out_path, "this is a file, and the output is a folder");
-    if (merges && !job->settings->force && !is_empty_folder(job->out_path))
-        return fail(job->out_path, "this folder exists; use -f to write into it");
+    if (merges && !tree_scan(job->out_path, &job->present))
+        return false;
+    if (job->present.count > 1 && !job->settings->force)
+        return fail(job->out_path,
+                    "this folder exists and is not empty; name a new one, or use -f to replace files in it, "
+                    "such as '%s'",
+                    shown(job->present.entries[1].relative).text);
 
     /* A folder that exists may be a mount point, so files for it are staged inside it. */
     char *beside = join_path(job->out_path, merges ? "." : "");
@@ -194,6 +211,7 @@ bool convert_folder(const options *settings, const char *path, const char *out_p
     bool done = tree_scan(path, &job.input) && convert_tree(&job);
     staging_discard();
     tree_free(&job.input);
+    tree_free(&job.present);
     if (done)
         summarize(settings, out_path, job.sum);
     return done;

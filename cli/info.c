@@ -33,9 +33,9 @@ static void add_tensor(json_t *report, const hansa_model_entry *entry, const cha
     json_t *shape = checked(json_array());
     for (int32_t axis = 0; axis < entry->rank; axis++)
         require(json_array_append_new(shape, json_integer(entry->shape[axis])));
-    json_t *tensor = checked(json_pack("{s:s, s:s, s:o, s:I, s:I}", "name", entry->name, "dtype",
-                                       entry->dtype_name, "shape", shape, "size", (json_int_t)entry->size,
-                                       "stored_size", (json_int_t)entry->stored_size));
+    json_t *tensor = checked(json_pack(
+        "{s:s%, s:s, s:o, s:I, s:I}", "name", entry->name, entry->name_size, "dtype", entry->dtype_name,
+        "shape", shape, "size", (json_int_t)entry->size, "stored_size", (json_int_t)entry->stored_size));
     if (file)
         require(json_object_set_new(tensor, "file", path_text(file)));
     require(json_array_append_new(json_object_get(report, "tensors"), tensor));

@@ -2,14 +2,17 @@
 
 #include "report.h"
 
+#include <hansa.h>
+
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <wchar.h>
 
 /* A longer cell overflows its column, rather than widening it for every row. */
-enum { WIDEST_COLUMN = 72, TEXT_COLUMNS = 3 };
+enum { WIDEST_COLUMN = 72, NARROWEST_NAMES = 16, TEXT_COLUMNS = 3 };
 
 typedef struct row {
     shown_text cells[TEXT_COLUMNS];
@@ -19,10 +22,17 @@ typedef struct row {
 typedef struct table {
     int widths[TEXT_COLUMNS];
     bool has_stored;
+    bool shortens_names;
 } table;
 
 static const char *text_of(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
+}
+
+static shown_text shown_name(const json_t *name) {
+    shown_text result;
+    hansa_escape_text(json_string_value(name), json_string_length(name), result.text, sizeof result.text);
+    return result;
 }
 
 static uint64_t number_of(const json_t *object, const char *key) {
@@ -39,16 +49,23 @@ static int columns_taken(const char *text) {
 static void measure_row(table *layout, const row *line) {
     for (int i = 0; i < TEXT_COLUMNS; i++) {
         int width = columns_taken(line->cells[i].text);
-        if (width > layout->widths[i] && width <= WIDEST_COLUMN)
+        width = width < WIDEST_COLUMN ? width : WIDEST_COLUMN;
+        if (width > layout->widths[i])
             layout->widths[i] = width;
     }
 }
 
 static void print_row(table *layout, const row *line) {
     for (int i = 0; i < TEXT_COLUMNS; i++) {
-        int padding = layout->widths[i] - columns_taken(line->cells[i].text);
+        /* The end of a name says the most, so it is the start that goes. */
+        const char *text = line->cells[i].text;
+        const char *dots =
+            !i && layout->shortens_names && columns_taken(text) > layout->widths[i] ? "..." : "";
+        while (*dots && (columns_taken(text) + 3 > layout->widths[i] || (*text & 0xC0) == 0x80))
+            text++;
+        int padding = layout->widths[i] - columns_taken(text) - (int)strlen(dots);
         if (layout->widths[i])
-            printf("%s%*s  ", line->cells[i].text, padding > 0 ? padding : 0, "");
+            printf("%s%s%*s  ", dots, text, padding > 0 ? padding : 0, "");
     }
     uint64_t size = number_of(line->sizes, "size");
     uint64_t stored = number_of(line->sizes, "stored_size");
@@ -67,8 +84,9 @@ static void list_tensors(json_t *report, table *layout, row_action *act) {
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         const json_t *tensor = json_array_get(tensors, i);
         char *shape = checked(json_dumps(json_object_get(tensor, "shape"), 0));
-        act(layout,
-            &(row){{shown(text_of(tensor, "name")), shown(text_of(tensor, "dtype")), shown(shape)}, tensor});
+        act(layout, &(row){{shown_name(json_object_get(tensor, "name")), shown(text_of(tensor, "dtype")),
+                            shown(shape)},
+                           tensor});
         free(shape);
     }
 }
@@ -96,6 +114,12 @@ static void list_files(json_t *report, table *layout, row_action *act) {
 static void print_table(json_t *report, void (*list)(json_t *, table *, row_action *)) {
     table layout = {.has_stored = json_is_true(json_object_get(report, "archive"))};
     list(report, &layout, measure_row);
+    int room = terminal_columns(STDOUT_FILENO) - (layout.has_stored ? 26 : 8) - 2;
+    for (int i = 1; i < TEXT_COLUMNS; i++)
+        room -= layout.widths[i] ? layout.widths[i] + 2 : 0;
+    layout.shortens_names = isatty(STDOUT_FILENO) && room >= NARROWEST_NAMES && room < layout.widths[0];
+    if (layout.shortens_names)
+        layout.widths[0] = room;
     list(report, &layout, print_row);
     putchar('\n');
 }

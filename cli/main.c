@@ -5,6 +5,7 @@
 
 #include <hansa.h>
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ typedef struct job {
     char *out_path; /* NULL if there is none, or the input has no name to derive it from */
     struct stat status;
     bool exists;
+    bool is_folder;
 } job;
 
 static char *default_output(const options *settings, const char *path) {
@@ -40,6 +42,15 @@ static char *choose_output(const options *settings, const char *path) {
     return out_path;
 }
 
+static bool reaches_into(const job *inner, const job *folder) {
+    const char *inner_paths[] = {inner->path, inner->out_path};
+    const char *folder_paths[] = {folder->path, folder->out_path};
+    for (int pair = 0; pair < 4; pair++)
+        if (folder_paths[pair % 2] && lies_within(inner_paths[pair / 2], folder_paths[pair % 2]))
+            return true;
+    return false;
+}
+
 /* With -f, one job could otherwise replace another's input or output, and --rm would then lose a file. */
 static bool outputs_are_apart(const job *jobs, int count) {
     for (int i = 0; i < count; i++) {
@@ -50,6 +61,9 @@ static bool outputs_are_apart(const job *jobs, int count) {
                 return fail(jobs[i].out_path, "this is both an input and an output");
             if (other < i && jobs[other].out_path && strcmp(jobs[i].out_path, jobs[other].out_path) == 0)
                 return fail(jobs[i].out_path, "two inputs would both be written here");
+            if (other != i && jobs[other].is_folder && reaches_into(&jobs[i], &jobs[other]))
+                return fail(jobs[i].path, "this or its output lies inside '%s' or its output",
+                            shown(jobs[other].path).text);
         }
     }
     return true;
@@ -66,12 +80,22 @@ static bool run(const options *settings, const job *work) {
         return fail(work->path, "there is no such file or folder");
     if (!work->out_path)
         return fail(work->path, "this name does not end in " ARCHIVE_SUFFIX ", so name the output with -o");
-    return is_folder(work->path) ? convert_folder(settings, work->path, work->out_path)
-                                 : convert_file(settings, work->path, work->out_path);
+    return work->is_folder ? convert_folder(settings, work->path, work->out_path)
+                           : convert_file(settings, work->path, work->out_path);
+}
+
+/* Otherwise an output file could become standard error, and take in messages. Each is opened the wrong way
+ * round, so that using it still fails. */
+static void fill_closed_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
+            exit(EXIT_FAILURE);
 }
 
 int main(int argc, char **argv) {
+    fill_closed_descriptors();
     options settings = parse_options(argc, argv);
+    set_quiet(settings.quiet);
     staging_watch_signals();
     hansa_set_num_threads(NULL, settings.threads);
 
@@ -81,6 +105,7 @@ int main(int argc, char **argv) {
         work->path =
             is_folder(settings.paths[i]) ? tidy_path(settings.paths[i]) : checked(strdup(settings.paths[i]));
         work->exists = stat(work->path, &work->status) == 0;
+        work->is_folder = is_folder(work->path);
         if (settings.command == COMPRESS || settings.command == DECOMPRESS)
             work->out_path = choose_output(&settings, work->path);
     }

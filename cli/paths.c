@@ -26,13 +26,16 @@ bool has_archive_name(const char *path) {
     return strcmp(extension_of(path), ARCHIVE_SUFFIX) == 0;
 }
 
+bool has_safetensors_name(const char *path) {
+    return strcasecmp(extension_of(path), ".safetensors") == 0 || strcasecmp(extension_of(path), ".sft") == 0;
+}
+
 bool has_weights_name(const char *path) {
-    static const char *const extensions[] = {".safetensors", ".sft", ".bin",  ".pt",   ".pth",
-                                             ".ckpt",        ".npy", ".onnx", ".gguf", NULL};
+    static const char *const extensions[] = {".bin", ".pt", ".pth", ".ckpt", ".npy", ".onnx", ".gguf", NULL};
     for (const char *const *extension = extensions; *extension; extension++)
         if (strcasecmp(extension_of(path), *extension) == 0)
             return true;
-    return false;
+    return has_safetensors_name(path);
 }
 
 char *join_path(const char *folder, const char *name) {
@@ -46,7 +49,7 @@ const char *base_name(const char *path) {
 
 char *parent_of(const char *path) {
     size_t length = (size_t)(base_name(path) - path);
-    return checked(length ? strndup(path, length) : strdup("."));
+    return checked(length ? strndup(path, length > 1 ? length - 1 : 1) : strdup("."));
 }
 
 char *with_archive_suffix(const char *path) {
@@ -70,16 +73,26 @@ char *tidy_path(const char *path) {
     return resolved;
 }
 
-bool lies_within(const char *path, const char *folder) {
+/* As realpath(), except that the last names need not exist. */
+/* NOLINTNEXTLINE(misc-no-recursion): each level drops one name. */
+static char *resolve(const char *path) {
+    char *resolved = realpath(path, NULL);
+    if (resolved || strcmp(path, ".") == 0 || strcmp(path, "/") == 0)
+        return resolved;
     char *parent = parent_of(path);
-    char *inner = realpath(path, NULL);
-    if (!inner)
-        inner = realpath(parent, NULL);
-    char *outer = realpath(folder, NULL);
+    char *resolved_parent = resolve(parent);
+    resolved = resolved_parent ? join_path(resolved_parent, base_name(path)) : NULL;
+    free(parent);
+    free(resolved_parent);
+    return resolved;
+}
+
+bool lies_within(const char *path, const char *folder) {
+    char *inner = resolve(path);
+    char *outer = resolve(folder);
     size_t length = outer ? strlen(outer) : 0;
     bool within = inner && outer && strncmp(inner, outer, length) == 0 &&
                   (length == 1 || inner[length] == '/' || !inner[length]);
-    free(parent);
     free(inner);
     free(outer);
     return within;

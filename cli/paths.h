@@ -6,9 +6,11 @@
 #include <sys/stat.h>
 
 #define ARCHIVE_SUFFIX ".hansa"
+#define PARTIAL_PREFIX ".hansa-partial-"
 
 bool is_pipe_name(const char *path);
 bool has_archive_name(const char *path);
+bool has_safetensors_name(const char *path);
 bool has_weights_name(const char *path);
 
 char *join_path(const char *folder, const char *name);
@@ -20,7 +22,7 @@ char *without_archive_suffix(const char *path);
 /* Drops trailing slashes, and resolves a path that ends in "." or "..", so that it has a name of its own. */
 char *tidy_path(const char *path);
 
-/* Whether `path`, which need not exist, is `folder` or lies in it, once links are resolved. */
+/* Whether `path` is `folder` or lies in it, once links are resolved. Neither need exist. */
 bool lies_within(const char *path, const char *folder);
 
 bool is_folder(const char *path);

@@ -5,11 +5,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { DRAWS_PER_SECOND = 10, WIDEST_BAR = 40, NARROWEST_BAR = 8, USUAL_COLUMNS = 80 };
+enum { DRAWS_PER_SECOND = 10, WIDEST_BAR = 40, NARROWEST_BAR = 8 };
 
 static struct {
     bool enabled;
@@ -38,11 +37,6 @@ double progress_seconds(void) {
     return now() - bar.started;
 }
 
-static int terminal_columns(void) {
-    struct winsize size;
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : USUAL_COLUMNS;
-}
-
 static void draw(uint64_t done, double seconds) {
     char figures[160];
     double rate = (double)done / seconds;
@@ -57,7 +51,7 @@ static void draw(uint64_t done, double seconds) {
     }
 
     /* The bar's width allows for the longest figures, so that it does not twitch as they change. */
-    int columns = terminal_columns() - 1;
+    int columns = terminal_columns(STDERR_FILENO) - 1;
     int width = columns - (int)strlen("[] 100%  999.9 MB of 999.9 MB  999.9 MB/s  99:59 left");
     width = width < WIDEST_BAR ? width : WIDEST_BAR;
     char cells[WIDEST_BAR + sizeof "[] "] = "";

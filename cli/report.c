@@ -11,16 +11,35 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
-bool fail(const char *path, const char *format, ...) {
+static bool warnings_silenced;
+
+static void say(const char *path, const char *label, const char *format, va_list arguments) {
     progress_erase();
-    va_list arguments;
-    va_start(arguments, format);
-    fprintf(stderr, "hansa: %s: ", is_pipe_name(path) ? "standard input" : shown(path).text);
+    fprintf(stderr, "hansa: %s: %s", is_pipe_name(path) ? "standard input" : shown(path).text, label);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
+}
+
+bool fail(const char *path, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say(path, "", format, arguments);
     va_end(arguments);
     return false;
+}
+
+void warning(const char *path, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    if (!warnings_silenced)
+        say(path, "warning: ", format, arguments);
+    va_end(arguments);
+}
+
+void set_quiet(bool quiet) {
+    warnings_silenced = quiet;
 }
 
 bool fail_system(const char *path, const char *action) {
@@ -51,11 +70,17 @@ short_text shown_share(uint64_t part, uint64_t whole) {
     return result;
 }
 
+int terminal_columns(int fd) {
+    struct winsize size;
+    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+bool fail_to_write(const char *path, int error) {
+    return error != EPIPE && fail(path, "cannot write: %s", strerror(error));
+}
+
 bool flush_results(void) {
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return true;
-    /* A reader such as head has simply seen enough. */
-    return errno != EPIPE && fail_system("standard output", "cannot write");
+    return (fflush(stdout) == 0 && !ferror(stdout)) || fail_to_write("standard output", errno);
 }
 
 void *checked(void *allocation) {

@@ -8,8 +8,15 @@
 /* Prints "hansa: PATH: message" and returns false. Text from files must go through shown() first. */
 __attribute__((format(printf, 2, 3))) bool fail(const char *path, const char *format, ...);
 
-/* The same, with the text for errno after `action`. */
+/* The same for something that does not stop the work, unless set_quiet() has silenced it. */
+__attribute__((format(printf, 2, 3))) void warning(const char *path, const char *format, ...);
+void set_quiet(bool quiet);
+
+/* As fail(), with the text for errno after `action`. */
 bool fail_system(const char *path, const char *action);
+
+/* Silent for a broken pipe: a reader such as head has simply seen enough. */
+bool fail_to_write(const char *path, int error);
 
 typedef struct shown_text {
     char text[4096];
@@ -27,6 +34,9 @@ short_text shown_size(uint64_t bytes);
 
 /* As in "66.5%", or "-" for a whole of nothing. */
 short_text shown_share(uint64_t part, uint64_t whole);
+
+/* 80 if it cannot be told. */
+int terminal_columns(int fd);
 
 /* False, with a message, if standard output could not be written. */
 bool flush_results(void);

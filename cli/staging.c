@@ -64,7 +64,7 @@ void staging_watch_signals(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
-    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM};
     sigemptyset(&watched);
     for (size_t i = 0; i < sizeof fatal / sizeof fatal[0]; i++) {
         struct sigaction present;
@@ -83,7 +83,7 @@ void staging_watch_signals(void) {
 /* Returns a descriptor for a file, 0 for a folder, or -1. */
 static int create(const char *final_path, bool folder) {
     char *parent = parent_of(final_path);
-    char *pattern = join_path(parent, ".hansa-partial-XXXXXX");
+    char *pattern = join_path(parent, PARTIAL_PREFIX "XXXXXX");
     free(parent);
     staging_hold();
     staged = pattern;

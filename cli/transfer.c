@@ -66,8 +66,16 @@ static bool note_progress(void *user, uint64_t read, uint64_t written) {
 
 static void warn(void *user, const char *message) {
     const transfer_state *state = user;
-    if (!state->settings->quiet)
-        fail(state->input->path, "warning: %s", message);
+    warning(state->input->path, "%s", message);
+}
+
+/* The library goes by content alone, but such a name is a promise that the content should keep. */
+static void check_safetensors_name(const input_file *input, hansa_source *source) {
+    hansa_model *model = NULL;
+    if (has_safetensors_name(input->path) && hansa_model_open(NULL, source, &model) == HANSA_OK &&
+        strcmp(hansa_model_get_info(model)->format, "safetensors") != 0)
+        warning(input->path, "despite its name this is not a safetensors file, and may be a failed download");
+    hansa_model_close(model);
 }
 
 static hansa_status run_codec(transfer_kind kind, transfer_state *state) {
@@ -77,6 +85,8 @@ static hansa_status run_codec(transfer_kind kind, transfer_state *state) {
     hansa_source *source = NULL;
     hansa_sink *sink = NULL;
     hansa_status status = hansa_source_from_fd(state->input->fd, &source);
+    if (status == HANSA_OK && kind == TRANSFER_COMPRESS)
+        check_safetensors_name(state->input, source);
     if (status == HANSA_OK)
         status = hansa_sink_from_write(write_out, state, &sink);
     if (status == HANSA_OK)
@@ -112,7 +122,7 @@ bool transfer(const options *settings, transfer_kind kind, const input_file *inp
     int copy_error = kind == TRANSFER_COPY ? pour(input->fd, copy_out, &state) : 0;
     hansa_status status = kind == TRANSFER_COPY ? HANSA_OK : run_codec(kind, &state);
     if (state.write_error)
-        return fail(out_path, "cannot write: %s", strerror(state.write_error));
+        return fail_to_write(out_path, state.write_error);
     if (copy_error)
         return fail(input->path, "cannot read: %s", strerror(copy_error));
     if (status != HANSA_OK)
@@ -176,7 +186,10 @@ static bool prove_output(transfer_kind kind, const input_file *input, int out, c
 /* Some file systems have no permissions or times, which is no reason to fail. */
 static void copy_attributes(const input_file *input, int out) {
     if (S_ISREG(input->status.st_mode) && !is_pipe_name(input->path)) {
-        fchmod(out, input->status.st_mode & 0777);
+        /* Only root may give a file away, but others may still be able to keep its group. */
+        bool same_group = fchown(out, input->status.st_uid, input->status.st_gid) == 0 ||
+                          fchown(out, (uid_t)-1, input->status.st_gid) == 0;
+        fchmod(out, input->status.st_mode & (same_group ? 0777 : 0707));
         futimens(out, (struct timespec[]){input->status.st_atim, input->status.st_mtim});
     } else {
         mode_t mask = umask(0);

@@ -33,8 +33,8 @@ enum { NO_OUTPUT = -1 };
 bool transfer(const options *settings, transfer_kind kind, const input_file *input, int out,
               const char *out_path, totals *sum);
 
-/* Transfers to a new, empty file and closes it. The file takes the input's permissions and time. With --rm it
- * is also synced, read back and compared with the input. */
+/* Transfers to a new, empty file and closes it. The file takes the input's owner, permissions and time. With
+ * --rm it is also synced, read back and compared with the input. */
 bool transfer_to_new_file(const options *settings, transfer_kind kind, const input_file *input, int out,
                           const char *out_path, totals *sum);
 

@@ -42,10 +42,15 @@ bool tree_scan(const char *root, tree *found) {
     FTS *walk = checked(fts_open((char *[]){(char *)root, NULL}, FTS_LOGICAL, by_name));
     bool sound = true;
     for (FTSENT *node; sound && (node = fts_read(walk));) {
-        if (node->fts_info == FTS_F || node->fts_info == FTS_D)
+        if (node->fts_level > FTS_ROOTLEVEL &&
+            strncmp(node->fts_name, PARTIAL_PREFIX, strlen(PARTIAL_PREFIX)) == 0) {
+            found->has_partial_output = true;
+            fts_set(walk, node, FTS_SKIP);
+        } else if (node->fts_info == FTS_F || node->fts_info == FTS_D) {
             add_entry(node, strlen(root), found);
-        else if (node->fts_info != FTS_DP)
+        } else if (node->fts_info != FTS_DP) {
             sound = refuse(node);
+        }
     }
     if (sound && errno)
         sound = fail_system(root, "cannot read");

@@ -19,6 +19,7 @@ typedef struct tree {
     tree_entry *entries;
     size_t count;
     size_t capacity;
+    bool has_partial_output; /* from a run that was killed; it is not listed */
 } tree;
 
 /* Reports a loop, a dangling link or anything that is neither file nor folder. Free the tree in either case.

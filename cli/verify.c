@@ -29,13 +29,18 @@ bool verify_path(const options *settings, const char *path) {
     bool scanned = tree_scan(path, &found);
     bool sound = scanned;
     size_t archives = 0;
+    size_t files = 0;
     for (size_t i = 0; scanned && i < found.count; i++) {
         const tree_entry *entry = &found.entries[i];
+        files += !entry_is_folder(entry);
         if (!entry_is_folder(entry) && has_archive_name(entry->path)) {
             archives++;
             sound &= verify_file(settings, entry->path);
         }
     }
     tree_free(&found);
+    if (archives && files > archives && !settings->quiet)
+        printf("%s: not checked, as plain copies have no checksum: %zu of %zu files\n", shown(path).text,
+               files - archives, files);
     return scanned && !archives ? fail(path, "this folder holds no archive") : sound;
 }

@@ -3,6 +3,8 @@
 
 #include "core/bytes.h"
 
+#include <stdbool.h>
+
 enum {
     LONGEST = 11,
     STREAMS = 4,
@@ -85,33 +87,32 @@ static size_t encode(const exponent_chunk *chunk, uint8_t *coded) {
     return size;
 }
 
-typedef struct step {
-    uint8_t symbols[MOST_AT_ONCE];
-    uint8_t bits;
-    uint8_t count;
-} step;
+/* An entry holds the bits used in its low byte, then up to six symbols, and their number in its top byte.
+ * The table for n bits starts at entry 2^n, and is built from the shorter ones. */
+static uint64_t tables[2 << LONGEST];
 
-static step steps[1 << LONGEST];
-
-/* Fills the entries that begin with `prefix`, and then refines them with each code that still fits. */
-/* NOLINTNEXTLINE(misc-no-recursion): at most MOST_AT_ONCE deep. */
-static void fill_steps(step so_far, uint32_t prefix) {
-    for (uint32_t rest = 0; so_far.count && rest < 1U << (LONGEST - so_far.bits); rest++)
-        steps[prefix | rest << so_far.bits] = so_far;
-    for (unsigned i = 0; i < code.count && so_far.count < MOST_AT_ONCE && so_far.bits < LONGEST - 1; i++) {
-        if (so_far.bits + code.lengths[i] > LONGEST)
-            continue;
-        step longer = so_far;
-        longer.symbols[longer.count++] = code.symbols[i];
-        longer.bits += code.lengths[i];
-        fill_steps(longer, prefix | code.codes[i] << so_far.bits);
+static void fill_tables(void) {
+    for (unsigned bits = 1; bits <= LONGEST; bits++) {
+        uint64_t *table = tables + (1U << bits);
+        memset(table, 0, sizeof *table << bits);
+        for (unsigned i = 0; i < code.count; i++) {
+            unsigned length = code.lengths[i];
+            uint64_t first = length | (uint64_t)code.symbols[i] << 8 | 1ULL << 56;
+            for (size_t rest = 0; length <= bits && rest < 1U << (bits - length); rest++) {
+                uint64_t after = tables[(1U << (bits - length)) + rest];
+                bool fits = after >> 56 < MOST_AT_ONCE;
+                table[code.codes[i] | rest << length] =
+                    first + (fits ? (after & 0xFF000000000000FF) + ((after & 0xFFFFFFFFFF00) << 8) : 0);
+            }
+        }
     }
 }
 
 static void decode(const exponent_chunk *chunk, const uint8_t *coded, uint8_t *out) {
-    enum { STEPS_PER_LOAD = 5, MARGIN = STEPS_PER_LOAD * MOST_AT_ONCE + sizeof(step) };
+    enum { STEPS_PER_LOAD = 5, MARGIN = STEPS_PER_LOAD * MOST_AT_ONCE + sizeof(uint64_t) };
     (void)chunk;
-    fill_steps((step){{0}, 0, 0}, 0);
+    fill_tables();
+    const uint64_t *steps = tables + (1U << LONGEST);
     size_t positions[STREAMS];
     uint8_t *ends[STREAMS];
     for (size_t s = 0; s < STREAMS; s++) {
@@ -131,11 +132,10 @@ static void decode(const exponent_chunk *chunk, const uint8_t *coded, uint8_t *o
                 held[s] = load_le(coded + positions[s] / 8, 8) >> positions[s] % 8 | 1ULL << 63;
             UNROLLED
             for (size_t i = 0; i < (size_t)STEPS_PER_LOAD * STREAMS; i++) {
-                const step *next = &steps[held[i % STREAMS] % (1 << LONGEST)];
-                held[i % STREAMS] >>= next->bits;
-                size_t count = next->count;
-                memcpy(ends[i % STREAMS], next, sizeof *next);
-                ends[i % STREAMS] += count;
+                uint64_t step = steps[held[i % STREAMS] % (1 << LONGEST)];
+                held[i % STREAMS] >>= step & 63;
+                store_le(ends[i % STREAMS], step >> 8, 8);
+                ends[i % STREAMS] += step >> 56;
             }
             for (size_t s = 0; s < STREAMS; s++)
                 positions[s] += (size_t)__builtin_clzll(held[s]);
@@ -143,12 +143,10 @@ static void decode(const exponent_chunk *chunk, const uint8_t *coded, uint8_t *o
     }
     for (size_t s = 0; s < STREAMS; s++) {
         for (uint8_t *end = out + (s + 1) * SHARE; ends[s] < end;) {
-            const step *next =
-                &steps[(load_le(coded + positions[s] / 8, 8) >> positions[s] % 8) % (1 << LONGEST)];
-            size_t count = min_u64(next->count, (size_t)(end - ends[s]));
-            memcpy(ends[s], next->symbols, count);
-            ends[s] += count;
-            positions[s] += next->bits;
+            uint64_t step =
+                steps[(load_le(coded + positions[s] / 8, 8) >> positions[s] % 8) % (1 << LONGEST)];
+            ends[s] = store_le(ends[s], step >> 8, min_u64(step >> 56, (size_t)(end - ends[s])));
+            positions[s] += step & 63;
         }
     }
 }

@@ -14,7 +14,9 @@ HANSA_BEGIN_DECLS
  * One that cannot serves a single call. */
 typedef struct hansa_source hansa_source;
 
-/* Reads up to `capacity` bytes and sets *size, to 0 only at the end. Calls come one at a time. */
+/* Reads up to `capacity` bytes and sets *size, to 0 only at the end. Calls come one at a time.
+ * A call into the library that fails or is cancelled still waits for a read that has begun, from a pipe too.
+ */
 typedef int hansa_read_fn(void *user, void *out, size_t capacity, size_t *size);
 
 /* Reads exactly `size` bytes at `offset`. Calls may come from several threads at once. */

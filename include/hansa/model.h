@@ -22,6 +22,7 @@ typedef struct hansa_model_info {
 
 typedef struct hansa_model_entry {
     const char *name;       /* UTF-8 from the file: pass it through hansa_escape_text() before printing */
+    size_t name_size;       /* without the closing NUL; the name may hold others */
     hansa_dtype dtype;      /* HANSA_UNDEFINED for a type that this version does not know */
     const char *dtype_name; /* as hansa_dtype_name(), or for an unknown type the file's own text */
     int32_t rank;

@@ -64,7 +64,10 @@ def dtype(name: object) -> DType:
     if isinstance(name, str):
         return _named(name)
     if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
-        numpy_type = np.dtype(name)
+        try:
+            numpy_type = np.dtype(name)
+        except TypeError as error:
+            raise ArgumentError(f"{name!r} is not one type: {error}") from None
         if not numpy_type.isnative:
             raise UnsupportedError(f"{numpy_type} is big-endian; convert it with astype first")
         return _counterpart(numpy_type.name, numpy_type)

@@ -1,6 +1,7 @@
 """Hansa's own tensor, for types that NumPy and PyTorch lack."""
 
 import math
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,13 +14,18 @@ from hansa._errors import ArgumentError, whole_number
 
 def as_bytes(buffer: Any, what: str) -> NDArray[np.uint8]:
     """Returns the bytes of a buffer as an array that shares them, and that pins them while it lives."""
+    if isinstance(buffer, Tensor):
+        return buffer._bytes
+    torch = sys.modules.get("torch")
     try:
+        if torch is not None and isinstance(buffer, torch.Tensor) and buffer.is_contiguous():
+            buffer = buffer.detach().reshape(-1).view(torch.uint8).numpy()
         if not isinstance(buffer, np.ndarray):
             return np.frombuffer(buffer, np.uint8)
         # The buffer protocol cannot express ml_dtypes' types.
         if buffer.flags.c_contiguous:
             return np.asarray(buffer).reshape(-1).view(np.uint8)
-    except (TypeError, ValueError, BufferError) as error:
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise ArgumentError(f"{what} must be a contiguous bytes-like object: {error}") from None
     raise ArgumentError(f"{what} must be contiguous, and this array is not")
 
@@ -35,7 +41,9 @@ class Tensor:
 
     def __init__(self, buffer: Any, dtype: object, shape: int | Iterable[int]) -> None:
         self._dtype = _dtype.dtype(dtype)
-        lengths = shape if isinstance(shape, Iterable) else (shape,)
+        lengths: Iterable[Any] = (
+            shape if isinstance(shape, Iterable) and getattr(shape, "ndim", 1) else (shape,)
+        )
         self._shape = tuple(whole_number(length, "a length in the shape") for length in lengths)
         if any(length < 0 for length in self._shape):
             raise ArgumentError(f"the shape {self._shape} has a negative length")
@@ -58,6 +66,11 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self._bytes.size
+
+    @property
+    def data(self) -> memoryview:
+        """The elements' bytes, with no copy made."""
+        return self._bytes.data
 
     def tobytes(self) -> bytes:
         """Returns a copy of the elements' bytes."""

@@ -66,6 +66,8 @@ def _view_numpy(array: NDArray[Any]) -> View:
 
 
 def _view_torch(tensor: Any, torch: Any) -> View:
+    if torch.nn.parameter.is_lazy(tensor):
+        raise ArgumentError("the tensor is not initialized yet")
     if tensor.device.type != "cpu":
         raise UnsupportedError(f"the tensor is on the device '{tensor.device}', not on the CPU")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
@@ -116,7 +118,7 @@ def _view_dlpack(producer: Any) -> View:
     try:
         capsule = _export_dlpack(producer)
         address, device, (code, bits, lanes), shape, strides, flags = _native.describe_dlpack(capsule)
-    except (BufferError, RuntimeError, ValueError) as error:
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise UnsupportedError(f"this {type(producer).__name__} cannot be shared: {error}") from error
     if device not in _DLPACK_CPU_DEVICES:
         raise UnsupportedError(f"the tensor is on DLPack device type {device}, not on the CPU")

@@ -47,7 +47,10 @@ hansa_status hansa_read_archive_header(const uint8_t *bytes, size_t size, size_t
 /* Seeding with the offset makes a sound record fail in any other place. */
 static uint32_t record_check(const uint8_t *bytes, const record *header, const uint8_t *payload,
                              uint64_t content_offset) {
-    uint64_t fields = hash_bytes(bytes, RECORD_HEADER_SIZE - 4, content_offset);
+    uint8_t copy[RECORD_HEADER_SIZE];
+    memcpy(copy, bytes, sizeof copy);
+    store_le(copy + 8, 0, 4);
+    uint64_t fields = hash_bytes(copy, sizeof copy, content_offset);
     return (uint32_t)hash_bytes(payload + header->payload_size - header->tail_size, header->tail_size,
                                 fields);
 }
@@ -58,9 +61,9 @@ void hansa_write_record_header(const record *header, const uint8_t *payload, uin
     store_le(out + 1, header->content_size, 3);
     out[4] = header->flags;
     store_le(out + 5, header->payload_size, 3);
-    store_le(out + 8, header->hash, 8);
-    store_le(out + 16, header->tail_size, 4);
-    store_le(out + 20, record_check(out, header, payload, content_offset), 4);
+    store_le(out + 12, header->tail_size, 4);
+    store_le(out + 16, header->hash, 8);
+    store_le(out + 8, record_check(out, header, payload, content_offset), 4);
 }
 
 record hansa_read_index_entry(const uint8_t entry[INDEX_ENTRY_SIZE]) {
@@ -80,7 +83,7 @@ hansa_status hansa_check_record_kind(const record *header) {
     static const char advice[] = "which Hansa " HANSA_VERSION " does not know; a later version may";
     if (record_is_chunk(header) && header->kind >= CODEC_COUNT)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "uses codec %u, %s", header->kind, advice);
-    if (!record_is_chunk(header) && header->kind != RECORD_TENSOR && header->kind != RECORD_END)
+    if (header->kind > RECORD_TENSOR && header->kind < RECORD_FIRST_OPTIONAL)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "is of kind %u, %s", header->kind, advice);
     if (header->flags)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "has flags 0x%02x, %s", header->flags, advice);
@@ -90,13 +93,13 @@ hansa_status hansa_check_record_kind(const record *header) {
 hansa_status hansa_read_record(const uint8_t bytes[RECORD_HEADER_SIZE], const uint8_t *payload,
                                uint64_t content_offset, record *header) {
     *header = hansa_read_index_entry(bytes);
-    header->hash = load_le(bytes + 8, 8);
-    header->tail_size = (uint32_t)load_le(bytes + 16, 4);
+    header->hash = load_le(bytes + 16, 8);
+    header->tail_size = (uint32_t)load_le(bytes + 12, 4);
     if (header->tail_size > header->payload_size ||
-        load_le(bytes + 20, 4) != record_check(bytes, header, payload, content_offset))
+        load_le(bytes + 8, 4) != record_check(bytes, header, payload, content_offset))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its header or tables do not match their checksum");
     TRY(hansa_check_record_kind(header));
-    if (header->kind == RECORD_TENSOR && (header->tail_size != header->payload_size || header->hash))
+    if (!record_is_chunk(header) && (header->tail_size != header->payload_size || header->hash))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its fields do not suit its kind");
     return HANSA_OK;
 }
@@ -125,13 +128,8 @@ void hansa_tally_entry(record_tally *tally, const uint8_t entry[INDEX_ENTRY_SIZE
     tally->index_hash = hash_bytes(entry, INDEX_ENTRY_SIZE, tally->index_hash);
 }
 
-void hansa_tally_record(record_tally *tally, const uint8_t header[RECORD_HEADER_SIZE]) {
-    hansa_tally_entry(tally, header);
-    tally->headers_hash = hash_bytes(header, RECORD_HEADER_SIZE, tally->headers_hash);
-}
-
 void hansa_write_end_record(const record_tally *tally, uint8_t out[RECORD_HEADER_SIZE]) {
-    record end = {.kind = RECORD_END, .hash = tally->headers_hash};
+    record end = {.kind = RECORD_END, .hash = tally->index_hash};
     hansa_write_record_header(&end, out, tally->content_size, out);
 }
 

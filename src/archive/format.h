@@ -9,8 +9,8 @@ enum {
     MAGIC_SIZE = 8,
     ARCHIVE_HEADER_SIZE = 16,
     RECORD_HEADER_SIZE = 24,
-    /* An index entry is the start of a record's header. */
-    INDEX_ENTRY_SIZE = 8,
+    /* An index entry is the start of a record's header, up to and with its check. */
+    INDEX_ENTRY_SIZE = 12,
     FOOTER_SIZE = 24,
     /* A chunk and its coded form fit in a core's second-level cache, and its overhead is under 0.05%. */
     CHUNK_SIZE_LOG = 18,
@@ -18,8 +18,9 @@ enum {
     MAX_TENSOR_RECORD_PAYLOAD = 4 + 8 * HANSA_MAX_RANK
 };
 
-/* Kinds below RECORD_TENSOR are chunks, and give the codec. */
-enum { RECORD_TENSOR = 0x80, RECORD_END = 0xFF };
+/* Kinds below RECORD_TENSOR are chunks, and give the codec. Those from RECORD_FIRST_OPTIONAL up to RECORD_END
+ * are for later versions to add what a reader can do without. */
+enum { RECORD_TENSOR = 0x80, RECORD_FIRST_OPTIONAL = 0xC0, RECORD_END = 0xFF };
 
 typedef struct record {
     uint8_t kind;
@@ -67,16 +68,14 @@ hansa_status hansa_decode_record(codec_workspace *space, const record *header, c
 /* Puts the subject before the present message, and returns `status`. */
 hansa_status hansa_blame_record(hansa_status status, uint64_t stored_offset);
 
-/* Running hashes over the records, which tie them to the end record and to the footer. */
+/* Running totals over the records, which tie them to the end record and to the footer. */
 typedef struct record_tally {
     uint64_t count;
     uint64_t content_size;
-    uint64_t headers_hash;
     uint64_t index_hash;
 } record_tally;
 
 void hansa_tally_entry(record_tally *tally, const uint8_t entry[INDEX_ENTRY_SIZE]);
-void hansa_tally_record(record_tally *tally, const uint8_t header[RECORD_HEADER_SIZE]);
 
 void hansa_write_end_record(const record_tally *tally, uint8_t out[RECORD_HEADER_SIZE]);
 void hansa_write_footer(const record_tally *tally, uint8_t out[FOOTER_SIZE]);

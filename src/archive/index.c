@@ -33,8 +33,8 @@ static hansa_status read_index(hansa_archive *archive, buffer *room) {
     TRY(read_footer(archive, room, footer));
     size_t index_size = archive->record_count * INDEX_ENTRY_SIZE;
     uint64_t index_offset = archive->source->size - FOOTER_SIZE - index_size;
-    const uint8_t *index = NULL;
-    TRY(hansa_source_view(archive->source, index_offset, index_size, room, &index));
+    TRY(hansa_source_view(archive->source, index_offset, index_size, &archive->index_room, &archive->index));
+    const uint8_t *index = archive->index;
     archive->places = malloc((archive->record_count + 1) * sizeof *archive->places);
     if (!archive->places)
         return FAIL_MEMORY("the archive's index");
@@ -58,7 +58,7 @@ static hansa_status read_index(hansa_archive *archive, buffer *room) {
         TRY(hansa_blame_record(hansa_check_record_sizes(&entry, archive->chunk_size),
                                archive->places[i].stored_offset));
         TRY(hansa_blame_record(hansa_check_record_kind(&entry), archive->places[i].stored_offset));
-        if (!record_is_chunk(&entry) && (i > 0 || entry.kind != RECORD_TENSOR))
+        if (entry.kind == RECORD_END || (entry.kind == RECORD_TENSOR && i > 0))
             return damaged_index();
     }
     return HANSA_OK;
@@ -72,10 +72,7 @@ hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t inde
     TRY(hansa_source_view(archive->source, start.stored_offset, end.stored_offset - start.stored_offset, room,
                           &bytes));
     *payload = bytes + RECORD_HEADER_SIZE;
-    record entry = hansa_read_index_entry(bytes);
-    bool as_indexed = entry.content_size == end.content_offset - start.content_offset &&
-                      RECORD_HEADER_SIZE + entry.payload_size == end.stored_offset - start.stored_offset &&
-                      (entry.content_size ? record_is_chunk(&entry) : entry.kind == RECORD_TENSOR);
+    bool as_indexed = memcmp(bytes, archive->index + index * INDEX_ENTRY_SIZE, INDEX_ENTRY_SIZE) == 0;
     return hansa_blame_record(as_indexed
                                   ? hansa_read_record(bytes, *payload, start.content_offset, header)
                                   : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
@@ -83,7 +80,7 @@ hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t inde
 }
 
 static hansa_status read_description(hansa_archive *archive, buffer *room) {
-    if (!archive->record_count || archive->places[1].content_offset)
+    if (!archive->record_count || archive->index[0] != RECORD_TENSOR)
         return HANSA_OK;
     record header;
     const uint8_t *payload = NULL;
@@ -123,8 +120,10 @@ hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
 }
 
 void hansa_archive_close(hansa_archive *archive) {
-    if (archive)
+    if (archive) {
+        hansa_buffer_free(&archive->index_room);
         free(archive->places);
+    }
     free(archive);
 }
 
@@ -157,9 +156,9 @@ hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t of
     return HANSA_OK;
 }
 
-/* The stored offset that corresponds to a byte of the original, or to its end. */
-static uint64_t stored_position(const hansa_archive *archive, uint64_t offset) {
-    const record_place *place = &archive->places[hansa_archive_find(archive, offset)];
+/* The stored offset that corresponds to `offset`, within the chunk that holds `byte`. */
+static uint64_t stored_position(const hansa_archive *archive, uint64_t byte, uint64_t offset) {
+    const record_place *place = &archive->places[hansa_archive_find(archive, byte)];
     uint64_t stored = place[1].stored_offset - place->stored_offset;
     uint64_t content = place[1].content_offset - place->content_offset;
     return place->stored_offset + stored * (offset - place->content_offset) / content;
@@ -169,6 +168,8 @@ hansa_status hansa_archive_stored_size(const hansa_archive *archive, uint64_t of
                                        uint64_t *stored_size) {
     REQUIRE_POINTER(stored_size);
     TRY(hansa_archive_check_range(archive, offset, size));
-    *stored_size = size ? stored_position(archive, offset + size) - stored_position(archive, offset) : 0;
+    *stored_size = size ? stored_position(archive, offset + size - 1, offset + size) -
+                              stored_position(archive, offset, offset)
+                        : 0;
     return HANSA_OK;
 }

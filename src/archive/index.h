@@ -16,6 +16,8 @@ struct hansa_archive {
     const hansa_source *source;
     size_t chunk_size;
     size_t record_count;
+    buffer index_room;
+    const uint8_t *index;
     record_place *places; /* one more than the records, for the end record */
     tensor_description description;
 };

@@ -35,6 +35,8 @@ static hansa_status decode_record(void *shared, void *own) {
     record header;
     const uint8_t *payload = NULL;
     TRY(hansa_archive_load_record(job->archive, worker->record, &worker->input, &header, &payload));
+    if (!record_is_chunk(&header))
+        return HANSA_OK;
 
     record_place place = job->archive->places[worker->record];
     uint64_t start = max_u64(place.content_offset, job->start);

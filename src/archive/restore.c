@@ -54,7 +54,7 @@ static hansa_status claim_record(void *shared, void *own, bool *finished) {
     }
     memcpy(worker->header, span.data, RECORD_HEADER_SIZE);
     worker->content_offset = job->tally.content_size;
-    hansa_tally_record(&job->tally, worker->header);
+    hansa_tally_entry(&job->tally, worker->header);
     TRY(hansa_reader_take(job->reader, header.payload_size, &worker->input, &worker->payload));
     return worker->payload.size < header.payload_size ? cut_short(job, "inside a record") : HANSA_OK;
 }
@@ -78,6 +78,8 @@ static hansa_status decode_record(void *shared, void *own) {
                 ? hansa_read_tensor_payload(payload, header.payload_size, &job->description)
                 : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it describes a tensor too late"),
             at);
+    if (!record_is_chunk(&header))
+        return HANSA_OK;
     if (fills_memory(job)) {
         TRY(hansa_sink_place(job->sink, job->sink_start + worker->content_offset, header.content_size,
                              &worker->content));
@@ -124,7 +126,8 @@ static hansa_status check_closing(restore_job *job, buffer *room) {
     source_span span;
     record_tally index = {0};
     while (index.count < job->tally.count) {
-        size_t size = min_u64((job->tally.count - index.count) * INDEX_ENTRY_SIZE, CHUNK_SIZE);
+        size_t size =
+            min_u64(job->tally.count - index.count, CHUNK_SIZE / INDEX_ENTRY_SIZE) * INDEX_ENTRY_SIZE;
         TRY(hansa_reader_read(job->reader, size, room, &span));
         if (span.size < size)
             return cut_short(job, "in its index");

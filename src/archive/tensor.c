@@ -81,10 +81,9 @@ static int scatter_next(void *user, const void *data, size_t size) {
 }
 
 static hansa_status check_writable(const tensor_view *view, const void *archive, size_t size) {
-    for (int axis = 0; axis < view->rank && view->count; axis++)
-        if (view->shape[axis] > 1 && !view->strides[axis])
-            return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                        "the output cannot hold the values: axis %d has stride 0", axis);
+    if (hansa_view_may_overlap_itself(view))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "the output cannot hold the values: its strides make it overlap itself");
     if (hansa_view_overlaps(view, archive, size))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the output overlaps the archive");
     return HANSA_OK;

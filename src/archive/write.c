@@ -86,7 +86,7 @@ static hansa_status encode_chunk(void *shared, void *own) {
 }
 
 static hansa_status begin_record(write_job *job, const uint8_t header[RECORD_HEADER_SIZE]) {
-    hansa_tally_record(&job->tally, header);
+    hansa_tally_entry(&job->tally, header);
     TRY(hansa_buffer_append(&job->index, header, INDEX_ENTRY_SIZE));
     return hansa_sink_write(job->sink, header, RECORD_HEADER_SIZE);
 }

@@ -52,7 +52,8 @@ static hansa_status lay_out_memory(planes_encoder *encoder) {
 static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bool counting) {
     plane_job *job = &encoder->jobs[plane];
     const uint8_t *sample = encoder->sample_planes[plane];
-    job->repeats = counting && hansa_sample_repeats(sample, sampled, encoder->count, 8, 8);
+    job->repeats = counting && hansa_sample_repeats(sample, sampled,
+                                                    (repeat_probe){1, 8, 8, encoder->count / sampled, 8});
     job->is_raw = !job->repeats && hansa_sample_is_noise(sample, sampled);
     if (job->is_raw)
         return;
@@ -74,8 +75,18 @@ static bool plan_planes(planes_encoder *encoder, const uint8_t *data, size_t siz
         plan_plane(encoder, plane, sample_size / width, counting && width > 1);
     /* zstd codes single bytes about as well as we do, so any matches put it ahead. It mixes the bytes of
      * wider elements, and needs a tenth of them matched to make up for that. */
-    return width == 1 ? hansa_sample_repeats(sample, sample_size, size, 8, 64)
-                      : hansa_sample_repeats(sample, sample_size, size, 32, 10);
+    repeat_probe probe = {width, 8, width == 1 ? 8 : 32, size / sample_size, width == 1 ? 64 : 10};
+    return hansa_sample_repeats(sample, sample_size, probe);
+}
+
+/* The sample's runs lie too far apart to show repeats within a row, as in rotary tables and dequantised
+ * weights. Short words are used only where they hold enough information not to repeat by chance. */
+static bool repeats_nearby(const uint8_t *data, size_t size, size_t width, size_t payload_size) {
+    enum { WINDOW = 2048 };
+    size_t word_size = payload_size >= size / 2 && width < 8 ? 4 : 8;
+    size_t window = min_u64(size, WINDOW);
+    const uint8_t *middle = data + (size - window) / 16 * 8;
+    return hansa_sample_repeats(middle, window, (repeat_probe){width, word_size, word_size, 1, 10});
 }
 
 static uint8_t plane_tag(size_t plane, plane_mode mode) {
@@ -222,5 +233,6 @@ hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, si
     memcpy(encoder.body_end, encoder.tail, tail_size);
     *chunk = (coded_chunk){CODEC_PLANES, size, hash, room, (size_t)(encoder.body_end - room) + tail_size,
                            tail_size};
+    *repeats = *repeats || repeats_nearby(data, size, layout.width, chunk->payload_size);
     return HANSA_OK;
 }

@@ -24,25 +24,42 @@ const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, uint8_t *room
     return room;
 }
 
-bool hansa_sample_repeats(const uint8_t *sample, size_t size, size_t whole_size, size_t stride,
-                          unsigned odds) {
-    enum { SLOT_BITS = 11, SEEN_TWICE = 1, IN_USE = 2 };
+static bool starts_run_of_zeros(const uint8_t *bytes, size_t size) {
+    static const uint8_t zeros[32];
+    return size >= sizeof zeros && memcmp(bytes, zeros, sizeof zeros) == 0;
+}
+
+bool hansa_sample_repeats(const uint8_t *sample, size_t size, repeat_probe probe) {
+    enum { SLOT_BITS = 10, SEEN_TWICE = 1, IN_USE = 2 };
     uint32_t slots[1 << SLOT_BITS] = {0};
-    /* A word that occurs just twice is noticed only if both are in the sample, so it stands for many. */
-    size_t first_repeat_weight = whole_size / size;
+    uint64_t word_mask = UINT64_MAX >> (64 - 8 * probe.word_size);
+    size_t element_bits = 8 * min_u64(probe.width, probe.word_size);
+    uint64_t lowest_bits = word_mask / (UINT64_MAX >> (64 - element_bits));
     size_t repeats = 0;
-    for (size_t at = 0; at + 8 <= size; at += stride) {
-        uint64_t word = load_le(sample + at, 8);
+    size_t repeats_with_zeros = 0;
+    for (size_t at = 0; at + 8 <= size; at += probe.stride) {
+        uint64_t word = load_le(sample + at, 8) & word_mask;
         uint64_t mixed = (word ^ word >> 29) * 0x9E3779B97F4A7C15U;
         uint32_t *slot = &slots[mixed >> (64 - SLOT_BITS)];
-        uint32_t tag = ((uint32_t)(mixed >> 20) | IN_USE) & ~(uint32_t)SEEN_TWICE;
-        if ((*slot & ~(uint32_t)SEEN_TWICE) == tag) {
-            repeats += *slot & SEEN_TWICE ? 1 : first_repeat_weight;
-            tag |= SEEN_TWICE;
+        uint32_t seen = *slot;
+        *slot = (uint32_t)(mixed >> 20) | IN_USE | SEEN_TWICE;
+        if ((seen | SEEN_TWICE) != *slot) {
+            *slot ^= SEEN_TWICE;
+            /* A word of one byte over and over is a run, even if it comes only once. */
+            repeats += probe.width == 1 && word && word == (word & 255) * lowest_bits;
+            continue;
         }
-        *slot = tag;
+        /* The scattered zeros of pruned weights make words repeat, but planes code them better than zstd
+         * does. */
+        bool has_zero = (word - lowest_bits) & ~word & lowest_bits << (element_bits - 1);
+        if (has_zero && !starts_run_of_zeros(sample + at, size - at))
+            repeats_with_zeros++;
+        else /* A word that occurs just twice is noticed only if both are in the sample, so it stands for
+                many. */
+            repeats += seen & SEEN_TWICE || has_zero ? 1 : probe.weight;
     }
-    return repeats * odds > size / stride;
+    size_t words = size / probe.stride;
+    return repeats * probe.odds > words || repeats_with_zeros > words / 2;
 }
 
 /* Counts equal pairs among 512 bytes. Random bytes give 511, give or take 23, and real mantissas 530. A

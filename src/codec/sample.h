@@ -11,10 +11,16 @@ enum { SAMPLE_SIZE = 8192 };
 /* Returns `data` itself if it is no larger than SAMPLE_SIZE, else `room` filled with SAMPLE_SIZE bytes. */
 const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, uint8_t *room);
 
-/* Whether so many 8-byte words come again that matching may pay. It looks at one word in every `stride` bytes
- * of a sample drawn from `whole_size` bytes, and asks for one repeat in `odds` words. */
-bool hansa_sample_repeats(const uint8_t *sample, size_t size, size_t whole_size, size_t stride,
-                          unsigned odds);
+typedef struct repeat_probe {
+    size_t width;     /* of an element */
+    size_t word_size; /* 4 or 8 bytes are compared at a time */
+    size_t stride;    /* bytes from one word to the next */
+    size_t weight;    /* how many bytes of the chunk each byte given stands for */
+    unsigned odds;    /* one repeat in so many words is enough */
+} repeat_probe;
+
+/* Whether so many words come again that matching may pay. */
+bool hansa_sample_repeats(const uint8_t *sample, size_t size, repeat_probe probe);
 
 /* A quick test for a plane of near-random bytes, as mantissas are. */
 bool hansa_sample_is_noise(const uint8_t *plane, size_t count);

@@ -94,8 +94,9 @@ hansa_status hansa_dtype_from_name(const char *name, hansa_dtype *dtype) {
     const char *bare = strncasecmp(name, "DT_", 3) == 0 ? name + 3 : name;
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         const dtype_info *type = &types[i];
-        if (is_spelt(type->name, bare) || is_spelt(type->cann_name, bare) ||
-            is_spelt(type->safetensors_name, name) || is_spelt(type->short_name, name)) {
+        if (is_spelt(type->name, bare) || (type->code == HANSA_FLOAT16 && is_spelt("half", name)) ||
+            is_spelt(type->cann_name, bare) || is_spelt(type->safetensors_name, name) ||
+            is_spelt(type->short_name, name)) {
             *dtype = type->code;
             return HANSA_OK;
         }

@@ -95,7 +95,9 @@ hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view) {
         return FAIL(HANSA_ERROR_UNSUPPORTED, "the tensor is on device %d, not on the CPU", (int)ours.device);
     if (!view->count)
         return HANSA_OK;
-    REQUIRE_POINTER(tensor->data);
+    if (!ours.data)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s has no memory: its data is NULL",
+                    hansa_view_text(view).text);
     if (ours.strides)
         memcpy(view->strides, ours.strides, (size_t)view->rank * sizeof(int64_t));
     view->data = ours.data;
@@ -112,6 +114,21 @@ bool hansa_view_is_dense(const tensor_view *view) {
         expected *= view->shape[axis];
     }
     return true;
+}
+
+bool hansa_view_may_overlap_itself(const tensor_view *view) {
+    for (int axis = 0; axis < view->rank && view->count; axis++) {
+        if (view->shape[axis] == 1)
+            continue;
+        int64_t reach = 0;
+        for (int other = 0; other < view->rank; other++)
+            if (other != axis && view->shape[other] > 1 &&
+                imaxabs(view->strides[other]) <= imaxabs(view->strides[axis]))
+                reach += (view->shape[other] - 1) * imaxabs(view->strides[other]);
+        if (imaxabs(view->strides[axis]) <= reach)
+            return true;
+    }
+    return false;
 }
 
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size) {

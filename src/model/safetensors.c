@@ -1,5 +1,6 @@
 #include "model/safetensors.h"
 
+#include "core/buffer.h"
 #include "core/bytes.h"
 #include "core/dtype.h"
 #include "core/error.h"
@@ -30,19 +31,15 @@ size_t hansa_safetensors_header_size(const uint8_t *start, size_t size) {
     return opens_object ? SAFETENSORS_LENGTH_SIZE + length : 0;
 }
 
-/* Numbers are parsed as doubles, because Jansson rejects a whole text for one integer past 63 bits, and
- * metadata can hold such. Doubles are exact up to 8 PiB. */
 static bool read_count(const json_t *number, uint64_t *count) {
-    double value = json_real_value(number);
-    if (!json_is_real(number) || value < 0 || value >= 0x1p53)
-        return false;
-    *count = (uint64_t)value;
-    return (double)*count == value;
+    *count = (uint64_t)json_integer_value(number);
+    return json_is_integer(number) && json_integer_value(number) >= 0;
 }
 
 /* One allocation holds the entry's shape, name and type name. */
-static hansa_status read_entry(const char *name, const json_t *fields, uint64_t data_start,
+static hansa_status read_entry(const json_t *key, const json_t *fields, uint64_t data_start,
                                hansa_model_entry *entry) {
+    const char *name = json_string_value(key);
     const char *type_name = json_string_value(json_object_get(fields, "dtype"));
     const json_t *shape = json_object_get(fields, "shape");
     const json_t *offsets = json_object_get(fields, "data_offsets");
@@ -54,7 +51,7 @@ static hansa_status read_entry(const char *name, const json_t *fields, uint64_t 
         return INVALID("'%s' lacks a valid dtype, shape or data_offsets", hansa_printable(name).text);
 
     size_t rank = json_array_size(shape);
-    size_t name_size = strlen(name) + 1;
+    size_t name_size = json_string_length(key) + 1;
     size_t type_name_size = strlen(type_name) + 1;
     int64_t *lengths = malloc(rank * sizeof *lengths + name_size + type_name_size);
     if (!lengths)
@@ -64,6 +61,7 @@ static hansa_status read_entry(const char *name, const json_t *fields, uint64_t 
     memcpy(text + name_size, type_name, type_name_size);
     const dtype_info *type = hansa_dtype_from_safetensors(type_name);
     *entry = (hansa_model_entry){.name = text,
+                                 .name_size = name_size - 1,
                                  .dtype = type ? type->code : HANSA_UNDEFINED,
                                  .dtype_name = type ? type->name : text + name_size,
                                  .rank = (int32_t)rank,
@@ -77,7 +75,7 @@ static hansa_status read_entry(const char *name, const json_t *fields, uint64_t 
     return HANSA_OK;
 }
 
-/* Names are unique, so this order is total and the same on every machine. */
+/* Entries that tie here are coded alike, so every qsort gives the same archive. */
 static int compare_entries(const void *first, const void *second) {
     const hansa_model_entry *a = first;
     const hansa_model_entry *b = second;
@@ -85,41 +83,115 @@ static int compare_entries(const void *first, const void *second) {
         return a->offset < b->offset ? -1 : 1;
     if (a->size != b->size)
         return a->size < b->size ? -1 : 1;
-    return strcmp(a->name, b->name);
+    int by_name = strcmp(a->name, b->name);
+    if (by_name || a->dtype != b->dtype)
+        return by_name ? by_name : a->dtype < b->dtype ? -1 : 1;
+    return (hansa_entry_element_count(a) > hansa_entry_element_count(b)) -
+           (hansa_entry_element_count(a) < hansa_entry_element_count(b));
 }
 
-static hansa_status read_entries(json_t *root, tensor_list *list) {
-    uint64_t data_start = list->end;
-    list->entries = calloc(json_object_size(root) + 1, sizeof *list->entries);
-    if (!list->entries)
-        return FAIL_MEMORY("the list of tensors");
-    for (void *member = json_object_iter(root); member; member = json_object_iter_next(root, member)) {
-        const char *name = json_object_iter_key(member);
-        if (strcmp(name, "__metadata__") == 0)
-            continue;
-        hansa_model_entry *entry = &list->entries[list->count++];
-        TRY(read_entry(name, json_object_iter_value(member), data_start, entry));
-        list->end = max_u64(list->end, entry->offset + entry->size);
+/* The header's members go to Jansson one at a time, and metadata not at all. A tree of the whole would take
+ * ten times the header's size, and real metadata holds things that Jansson rejects, such as NaN or a NUL in a
+ * key. */
+typedef struct member_reader {
+    const uint8_t *text;
+    size_t size;
+    size_t at;
+} member_reader;
+
+typedef struct piece {
+    size_t start;
+    size_t size;
+} piece;
+
+/* Takes the text up to the next comma, colon or closing bracket that is outside all strings and brackets.
+ * Returns that character, or 0 at the end of the header. */
+static uint8_t next_piece(member_reader *reader, piece *found) {
+    size_t depth = 0;
+    bool in_string = false;
+    found->start = skip_space(reader->text, reader->size, reader->at);
+    for (size_t at = found->start; at < reader->size; at++) {
+        uint8_t next = reader->text[at];
+        bool closes = next == '}' || next == ']';
+        if (in_string) {
+            at += next == '\\';
+            in_string = next != '"';
+        } else if (!depth && (closes || next == ',' || next == ':')) {
+            found->size = at - found->start;
+            reader->at = at + 1;
+            return next;
+        } else {
+            in_string = next == '"';
+            depth = depth + (next == '{' || next == '[') - closes;
+        }
     }
-    qsort(list->entries, list->count, sizeof *list->entries, compare_entries);
+    return 0;
+}
+
+static hansa_status parse_piece(const member_reader *reader, piece text, json_t **value) {
+    enum { LONGEST_PIECE = 1 << 20 };
+    if (text.size > LONGEST_PIECE)
+        return INVALID("the name or entry at byte %zu is longer than %d bytes", text.start, LONGEST_PIECE);
+    json_error_t error;
+    *value = json_loadb((const char *)reader->text + text.start, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL,
+                        &error);
+    /* Jansson leaves the text empty when an allocation fails. */
+    if (!*value && !error.text[0])
+        return FAIL_MEMORY("the safetensors header");
+    return *value ? HANSA_OK
+                  : INVALID("%s, at byte %zu", hansa_printable(error.text).text,
+                            text.start + (size_t)error.position);
+}
+
+static hansa_status add_member(const member_reader *reader, const json_t *key, piece value, buffer *entries) {
+    if (!json_is_string(key))
+        return INVALID("the name before byte %zu is not a string", value.start);
+    if (strcmp(json_string_value(key), "__metadata__") == 0 || reader->text[value.start] != '{')
+        return HANSA_OK;
+    json_t *fields = NULL;
+    hansa_model_entry entry = {0};
+    TRY(parse_piece(reader, value, &fields));
+    hansa_status status = read_entry(key, fields, reader->size, &entry);
+    if (status == HANSA_OK)
+        status = hansa_buffer_append(entries, &entry, sizeof entry);
+    if (status != HANSA_OK)
+        free((void *)entry.shape);
+    json_decref(fields);
+    return status;
+}
+
+/* Whatever follows the closing brace is padding. */
+static hansa_status read_members(member_reader *reader, buffer *entries) {
+    reader->at = skip_space(reader->text, reader->size, SAFETENSORS_LENGTH_SIZE);
+    if (reader->at == reader->size || reader->text[reader->at++] != '{')
+        return INVALID("it is not a JSON object");
+    for (uint8_t after = ','; after != '}';) {
+        piece name;
+        piece value;
+        after = next_piece(reader, &name);
+        if (after == '}' && !name.size)
+            break;
+        after = after == ':' ? next_piece(reader, &value) : 0;
+        if (after != ',' && after != '}')
+            return INVALID("the member at byte %zu is not a name and a value", name.start);
+        json_t *key = NULL;
+        TRY(parse_piece(reader, name, &key));
+        hansa_status status = add_member(reader, key, value, entries);
+        json_decref(key);
+        TRY(status);
+    }
     return HANSA_OK;
 }
 
 hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_list *list) {
-    *list = (tensor_list){.end = size};
-    json_error_t error;
-    /* Whatever follows the object is padding. */
-    json_t *root = json_loadb((const char *)header + SAFETENSORS_LENGTH_SIZE, size - SAFETENSORS_LENGTH_SIZE,
-                              JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
-    /* Jansson leaves the text empty when an allocation fails. */
-    if (!root && !error.text[0])
-        return FAIL_MEMORY("the safetensors header");
-    if (!root)
-        return INVALID("%s, at byte %d", hansa_printable(error.text).text,
-                       error.position + SAFETENSORS_LENGTH_SIZE);
-    hansa_status status =
-        json_is_object(root) ? read_entries(root, list) : INVALID("it is not a JSON object");
-    json_decref(root);
+    member_reader reader = {.text = header, .size = size};
+    buffer entries = {0};
+    hansa_status status = read_members(&reader, &entries);
+    *list = (tensor_list){(hansa_model_entry *)entries.data, entries.size / sizeof *list->entries, size};
+    for (size_t i = 0; i < list->count; i++)
+        list->end = max_u64(list->end, list->entries[i].offset + list->entries[i].size);
+    if (list->count)
+        qsort(list->entries, list->count, sizeof *list->entries, compare_entries);
     return status;
 }
 

@@ -17,9 +17,13 @@ hansa_status hansa_refuse_placeholder(const uint8_t *start, size_t size) {
     if (starts_with(text, "version https://git-lfs.github.com/spec/"))
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
                     "this is a git-lfs pointer, not the file itself, which 'git lfs pull' fetches");
-    if (*text == '<' && (strcasestr(text, "<html") || strcasestr(text, "<!doctype html")))
+    if (*text == '<' &&
+        (strcasestr(text, "<html") || strcasestr(text, "<!doctype html") || strcasestr(text, "<body")))
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
                     "this is an HTML page, probably an error from a failed download");
+    if (starts_with(text, "<?xml") && strstr(text, "<Error>"))
+        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
+                    "this is a storage server's XML error page, from a failed download");
     return HANSA_OK;
 }
 

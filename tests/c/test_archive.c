@@ -187,6 +187,8 @@ static void a_record_from_another_archive_is_noticed(void **state) {
     memcpy(archives[0].data, archives[1].data, ARCHIVE_HEADER_SIZE + RECORD_HEADER_SIZE + CHUNK_SIZE);
     sample mixed = {files[0], archives[0], files[1]};
     assert_fails(restore(&mixed), HANSA_ERROR_CORRUPT, "does not match the records before it");
+    assert_fails(read_range(archives[0], 0, files[1].data, 1), HANSA_ERROR_CORRUPT,
+                 "does not match the index");
     free_sample(mixed);
     free(archives[1].data);
 }

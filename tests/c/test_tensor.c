@@ -70,6 +70,9 @@ static void a_tensor_comes_back_only_into_its_like(void **state) {
 
     out = in;
     out.data = restored;
+    out.strides = (int64_t[]){2, 1};
+    assert_fails(hansa_decompress_tensor(NULL, archive, size, &out, NULL), HANSA_ERROR_INVALID_ARGUMENT,
+                 "overlap itself");
     out.strides = (int64_t[]){1, 2};
     assert_ok(hansa_decompress_tensor(NULL, archive, size, &out, NULL));
     assert_memory_equal(restored, ((uint8_t[]){1, 4, 2, 5, 3, 6}), 6);

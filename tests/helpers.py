@@ -1,0 +1,66 @@
+"""What the command and Python tests share."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+BUILD = Path(os.environ.get("HANSA_BUILD", ROOT / "build")).resolve()
+HANSA = BUILD / "hansa"
+
+
+def run(*arguments, expect=0, **options):
+    options.setdefault("stdout", subprocess.PIPE)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([HANSA, *map(str, arguments)], stderr=subprocess.PIPE, timeout=300, **options)
+    result.stderr = result.stderr.decode()
+    assert result.returncode == expect, result.stderr
+    return result
+
+
+def refused(*arguments, **options):
+    """Returns the message of a run that must fail."""
+    return run(*arguments, expect=1, **options).stderr
+
+
+def info(path):
+    return json.loads(run("info", path, "--json").stdout)
+
+
+def weights(shape, dtype=ml_dtypes.bfloat16, seed=0):
+    return (np.random.default_rng(seed).standard_normal(shape, np.float32) * 0.02).astype(dtype)
+
+
+def header_of(tensors):
+    """`tensors` maps each name to (type name, shape, bytes)."""
+    header, offset = {}, 0
+    for name, (dtype, shape, data) in tensors.items():
+        header[name] = {"dtype": dtype, "shape": list(shape), "data_offsets": [offset, offset + len(data)]}
+        offset += len(data)
+    return header
+
+
+def with_length(text):
+    return len(text).to_bytes(8, "little") + text
+
+
+def safetensors_bytes(tensors, edit=lambda text: text):
+    text = json.dumps(header_of(tensors), ensure_ascii=False).encode()
+    return with_length(edit(text)) + b"".join(data for _, _, data in tensors.values())
+
+
+def two_tensors(count=200_000, seed=0):
+    return {
+        "first.weight": ("BF16", [count], weights(count, seed=seed).tobytes()),
+        "second.weight": ("BF16", [count], weights(count, seed=seed + 1).tobytes()),
+    }
+
+
+def snapshot(folder):
+    """Every name under a folder, with a file's bytes."""
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}

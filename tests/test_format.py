@@ -1,0 +1,88 @@
+"""Holds the library and docs/format.md to each other."""
+
+import re
+
+import numpy as np
+import pytest
+
+import hansa
+from helpers import ROOT, refused, run, weights
+from reference_decoder import decode, record_check, xxh3
+
+
+def test_the_reference_decoder_reads_every_feature():
+    random = np.random.default_rng(0)
+    arrays = [
+        weights((301, 467)),
+        weights(9001, np.float16),
+        weights(9001).astype(np.float32),
+        weights(9001, np.float64),
+        np.rint(weights(9001, np.float32) * 1500).astype(np.int8),
+        random.integers(-100, 100, 9001, np.int32),
+        np.arange(9001),
+        np.full(9001, 1.5),
+        np.tri(99, dtype=np.float32),
+        random.integers(0, 256, 9001, np.uint8),
+    ]
+    seen = set()
+    for array in arrays:
+        description = hansa.dtype(array.dtype).code, 0, list(array.shape)
+        assert decode(hansa.compress(array), seen) == (array.tobytes(), description)
+    codecs, modes = (f"codec {i}" for i in range(4)), (f"mode {i}" for i in range(5))
+    assert seen == {*codecs, *modes, "no tiers", "single escape", "escape bits"}
+
+
+def test_the_worked_example():
+    text = (ROOT / "docs/format.md").read_text().split("## Example")[1]
+    original, archive = (
+        bytes.fromhex(re.sub("#.*", "", block)) for block in re.findall(r"```text\n(.*?)```", text, re.S)
+    )
+    assert decode(archive, set())[0] == original
+    assert run("decompress", "-", input=archive).stdout == original
+
+
+def archive_of(*records):
+    """Each record is (kind, content, payload); the payload of one without content is all tail."""
+    start = b"\x89HANSA\r\n" + bytes([1, 0, 12, 0])
+    stored, index, index_hash, offset = start + (xxh3(start) % 2**32).to_bytes(4, "little"), b"", 0, 0
+    for kind, content, payload in (*records, (255, b"", b"")):
+        tail = b"" if content else payload
+        digest = index_hash if kind == 255 else xxh3(content) if content else 0
+        fields = (kind, 1), (len(content), 3), (0, 1), (len(payload), 3), (0, 4), (len(tail), 4), (digest, 8)
+        header = bytearray(b"".join(value.to_bytes(size, "little") for value, size in fields))
+        header[8:12] = record_check(header, tail, offset).to_bytes(4, "little")
+        stored, offset = stored + header + payload, offset + len(content)
+        if kind != 255:
+            index, index_hash = index + header[:12], xxh3(header[:12], index_hash)
+    return (
+        stored + index + len(records).to_bytes(8, "little") + index_hash.to_bytes(8, "little") + b"HANSAEND"
+    )
+
+
+def test_optional_records_are_checked_and_skipped(here):
+    note = 200, b"", b"a later version's note"
+    archive = archive_of(note, (0, b"abc", b"abc"), note, (1, b"xyxy", b"xy"), note)
+    assert run("decompress", "-", input=archive).stdout == b"abcxyxy"
+    assert b"7 B" in run("info", "-", input=archive).stdout
+    assert "damaged" in refused("verify", "-", input=archive.replace(b"later", b"LATER", 1))
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        ((129, b"", b"needed"), "kind 129"),
+        ((4, b"abc", b"abc"), "codec 4"),
+        ((1, bytes(4098), bytes(2)), "sizes are invalid"),
+    ],
+)
+def test_what_cannot_be_skipped_is_refused(record, words):
+    for command in "verify", "info":
+        assert words in refused(command, "-", input=archive_of(record))
+
+
+def test_a_shape_cannot_promise_more_than_the_archive_holds():
+    archive = archive_of(
+        (128, b"", bytes([4, 0, 0, 1]) + (1 << 50).to_bytes(8, "little")), (0, b"abc", b"abc")
+    )
+    with pytest.raises(hansa.DataError, match="holds 3 bytes"):
+        hansa.decompress(archive)
