@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,12 @@ def size_table(build: Path) -> Table:
         yield [model.name, model.dtype.name, f"{whole / 1e6:.0f}", *shares, f"{ours / sizes[1]:.4f}"]
 
 
-def timed(call: Callable[[Any], Any], argument: Any) -> tuple[float, Any]:
+def timed(call: Callable[[Any], Any], prepare: Callable[[], Any]) -> tuple[float, Any]:
+    """Times the second of two calls. A virtual machine's host takes back memory that lies idle, and whoever
+    allocates next would be charged for fetching it.
+    """
+    call(prepare())
+    argument = prepare()
     start = time.perf_counter()
     result = call(argument)
     return time.perf_counter() - start, result
@@ -96,8 +102,8 @@ def race(codecs: Sequence[Codec], values: NDArray[Any]) -> list[tuple[float, flo
     runs: list[list[tuple[float, float, float]]] = [[] for _ in codecs]
     for _ in range(ROUNDS):
         for codec, results in zip(codecs, runs, strict=True):
-            encoding, archive = timed(codec.compress, codec.prepare(values))
-            decoding, restored = timed(codec.decompress, archive)
+            encoding, archive = timed(codec.compress, partial(codec.prepare, values))
+            decoding, restored = timed(codec.decompress, partial(bytes, archive))
             if not np.array_equal(as_bytes(restored), as_bytes(values)):
                 raise SystemExit(f"{codec.name} did not restore its input")
             gigabytes = values.nbytes / 1e9
@@ -115,8 +121,8 @@ def lmzip_speeds(model: Model) -> tuple[float, float]:
         archive, restored = f"{folder}/model.lmz", f"{folder}/restored"
         runs = [
             (
-                timed(lambda path: lmz.compress(path, archive, workers=1), str(model.path))[0],
-                timed(lambda path: lmz.decompress(path, restored, workers=1, overwrite=True), archive)[0],
+                timed(lambda path: lmz.compress(path, archive, workers=1), partial(str, model.path))[0],
+                timed(lambda path: lmz.decompress(path, restored, workers=1, overwrite=True), lambda: archive)[0],
             )
             for _ in range(ROUNDS)
         ]

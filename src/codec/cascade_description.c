@@ -18,9 +18,8 @@ bool hansa_cascade_complete_ranking(uint8_t symbols[256], unsigned listed) {
         used[symbols[rank]] = true;
     }
     uint8_t symbol = symbols[listed - 1];
-    for (unsigned rank = listed; rank < 256;)
-        if (!used[--symbol])
-            symbols[rank++] = symbol;
+    for (unsigned rank = listed; rank < 256; rank += !used[symbol])
+        symbols[rank] = --symbol;
     return true;
 }
 

@@ -34,12 +34,12 @@ static hansa_status lay_out_memory(planes_encoder *encoder) {
     /* No plane's coded form is larger than its raw form and its tag. */
     size_t tail_room = width * encoder->count + PAYLOAD_SLACK + MAX_CASCADE_DESCRIPTION;
     TRY(hansa_buffer_reserve(&encoder->space->scratch,
-                             jobs_room + 2 * (size_t)SAMPLE_SIZE + (width + 2) * plane_room + tail_room));
+                             jobs_room + 2 * (size_t)MAX_SAMPLE_SIZE + (width + 2) * plane_room + tail_room));
     uint8_t *next = encoder->space->scratch.data;
     encoder->jobs = (plane_job *)next;
     encoder->sample_room = next += jobs_room;
-    next += SAMPLE_SIZE;
-    for (size_t plane = 0; plane < width; plane++, next += SAMPLE_SIZE / width)
+    next += MAX_SAMPLE_SIZE;
+    for (size_t plane = 0; plane < width; plane++, next += MAX_SAMPLE_SIZE / width)
         encoder->sample_planes[plane] = next;
     for (size_t i = 0; i < 2; i++, next += plane_room)
         encoder->ranks[i] = next;
@@ -57,6 +57,9 @@ static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bo
     job->is_raw = !job->repeats && hansa_sample_is_noise(sample, sampled);
     if (job->is_raw)
         return;
+    /* Counting one value over and over is slow, and tells nothing more. */
+    if (memcmp(sample, sample + 1, sampled - 1) == 0)
+        sampled = 1;
     plane_histogram histogram;
     hansa_sample_count(sample, plane ? encoder->sample_planes[plane - 1] : NULL, sampled, &histogram);
     hansa_cascade_plan(&histogram, encoder->count, &job->plan);
@@ -67,8 +70,8 @@ static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bo
 /* Returns whether the data repeats. */
 static bool plan_planes(planes_encoder *encoder, const uint8_t *data, size_t size, bool counting) {
     size_t width = encoder->layout.width;
-    size_t sample_size = min_u64(size, SAMPLE_SIZE);
-    const uint8_t *sample = hansa_sample_take(data, size, encoder->sample_room);
+    size_t sample_size = sample_size_for(size, width);
+    const uint8_t *sample = hansa_sample_take(data, size, sample_size, encoder->sample_room);
     encoder->space->kernels->split(sample, sample_size / width, encoder->layout, NULL,
                                    encoder->sample_planes);
     for (size_t plane = 0; plane < width; plane++)
@@ -82,7 +85,7 @@ static bool plan_planes(planes_encoder *encoder, const uint8_t *data, size_t siz
 /* The sample's runs lie too far apart to show repeats within a row, as in rotary tables and dequantised
  * weights. Short words are used only where they hold enough information not to repeat by chance. */
 static bool repeats_nearby(const uint8_t *data, size_t size, size_t width, size_t payload_size) {
-    enum { WINDOW = 2048 };
+    enum { WINDOW = 1024 };
     size_t word_size = payload_size >= size / 2 && width < 8 ? 4 : 8;
     size_t window = min_u64(size, WINDOW);
     const uint8_t *middle = data + (size - window) / 16 * 8;

@@ -1,26 +1,27 @@
 #include "codec/sample.h"
 
 /* Many short runs, because rows of weights differ in scale. */
-enum { RUN_SIZE = 64, RUN_COUNT = SAMPLE_SIZE / RUN_SIZE };
+enum { RUN_COUNT = 128 };
 
-const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, uint8_t *room) {
-    if (size <= SAMPLE_SIZE)
+const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room) {
+    if (size == sample_size)
         return data;
     /* Each run lies at a random place in its share of the chunk. Even spacing would see the same few columns
      * of every row. */
-    size_t places = size / RUN_SIZE;
+    size_t run_size = sample_size / RUN_COUNT;
+    size_t places = size / run_size;
     const uint8_t *runs[RUN_COUNT];
     uint32_t random = 1;
     for (size_t run = 0; run < RUN_COUNT; run++) {
         size_t first = run * places / RUN_COUNT;
         size_t share = (run + 1) * places / RUN_COUNT - first;
         random = random * 1664525U + 1013904223U;
-        runs[run] = data + (first + (random * (uint64_t)share >> 32)) * RUN_SIZE;
+        runs[run] = data + (first + (random * (uint64_t)share >> 32)) * run_size;
         __builtin_prefetch(runs[run], 0, 2);
-        __builtin_prefetch(runs[run] + RUN_SIZE - 1, 0, 2);
+        __builtin_prefetch(runs[run] + run_size - 1, 0, 2);
     }
     for (size_t run = 0; run < RUN_COUNT; run++)
-        memcpy(room + run * RUN_SIZE, runs[run], RUN_SIZE);
+        memcpy(room + run * run_size, runs[run], run_size);
     return room;
 }
 
@@ -82,7 +83,7 @@ void hansa_sample_count(const uint8_t *plane, const uint8_t *context, size_t cou
     enum { TABLES = 4 };
     uint32_t counts[TABLES][512] = {{0}};
     /* A loop of its own, which the compiler turns into vectors. */
-    uint16_t keys[SAMPLE_SIZE];
+    uint16_t keys[MAX_SAMPLE_SIZE];
     const uint8_t *bits = context ? context : plane;
     unsigned bit = context ? 0x80 : 0;
     for (size_t i = 0; i < count; i++)

@@ -4,12 +4,16 @@
 
 #include "codec/cascade.h"
 
-/* A thirty-second of a full chunk. On weights, the code planned from it is 0.003 bit per value worse than the
- * best. */
-enum { SAMPLE_SIZE = 8192 };
+enum { MAX_SAMPLE_SIZE = 16384 };
 
-/* Returns `data` itself if it is no larger than SAMPLE_SIZE, else `room` filled with SAMPLE_SIZE bytes. */
-const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, uint8_t *room);
+/* 4096 values are enough for exponents: the code planned from them is 0.003 bit per value worse than the
+ * best. Single bytes have ten times as many symbols, and get more. */
+static inline size_t sample_size_for(size_t size, size_t width) {
+    return min_u64(size, width == 2 ? MAX_SAMPLE_SIZE / 2 : MAX_SAMPLE_SIZE);
+}
+
+/* Returns `room` filled with the sample, or `data` itself if the sample is all of it. */
+const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room);
 
 typedef struct repeat_probe {
     size_t width;     /* of an element */

@@ -74,8 +74,8 @@ ALWAYS_INLINE uint32_t stray_lanes(const byte_map *map, vec bytes) {
 }
 
 /* These two redo the elements of one batch that strayed. */
-static __attribute__((noinline, cold)) void mend_split(const byte_map *map, const uint8_t *symbols,
-                                                       const uint8_t *context, uint8_t *ranks) {
+static __attribute__((noinline)) void mend_split(const byte_map *map, const uint8_t *symbols,
+                                                 const uint8_t *context, uint8_t *ranks) {
     for (size_t at = 0; at < BATCH; at += VEC_BYTES) {
         for (uint32_t lanes = stray_lanes(map, vec_load(symbols + at)); lanes; lanes &= lanes - 1) {
             size_t i = at + (size_t)__builtin_ctz(lanes);
@@ -84,13 +84,17 @@ static __attribute__((noinline, cold)) void mend_split(const byte_map *map, cons
     }
 }
 
-static __attribute__((noinline, cold)) void mend_join(const uint8_t *const *planes, size_t first,
-                                                      plane_layout layout, const byte_map *map,
-                                                      uint8_t *elements) {
-    for (size_t at = first; at < first + BATCH; at += VEC_BYTES)
-        for (uint32_t lanes = stray_lanes(map, vec_load(planes[layout.width - 1] + at)); lanes;
-             lanes &= lanes - 1)
-            join_plainly(planes, at + (size_t)__builtin_ctz(lanes), 1, layout, map, elements);
+static __attribute__((noinline)) void mend_join(const uint8_t *const *planes, size_t first,
+                                                plane_layout layout, const byte_map *map, uint8_t *elements) {
+    const uint8_t *ranks = planes[layout.width - 1];
+    const uint8_t *low = planes[layout.width - 2];
+    for (size_t at = first; at < first + BATCH; at += VEC_BYTES) {
+        for (uint32_t lanes = stray_lanes(map, vec_load(ranks + at)); lanes; lanes &= lanes - 1) {
+            size_t i = at + (size_t)__builtin_ctz(lanes);
+            uint32_t top = (uint32_t)map->table[low[i] >> 7][ranks[i]] << 8 | low[i];
+            store_le(elements + (i + 1) * layout.width - 2, (top << 16 | top) >> layout.rotation, 2);
+        }
+    }
 }
 
 ALWAYS_INLINE void split_batches(const uint8_t *elements, size_t count, size_t width, unsigned rotation,
@@ -124,7 +128,7 @@ ALWAYS_INLINE void split_batches(const uint8_t *elements, size_t count, size_t w
                     __builtin_prefetch(out[plane] + i + FETCH_DISTANCE, 0, 3);
             }
         }
-        if (map && vec_top_bits(strays)) {
+        if (map && __builtin_expect(vec_top_bits(strays), 0)) {
             uint8_t bytes[BATCH];
             UNROLLED
             for (size_t step = 0; step < BATCH; step += VEC_BYTES)
@@ -164,7 +168,7 @@ ALWAYS_INLINE void join_batches(const uint8_t *const *planes, size_t count, size
             if (copy.to)
                 stream_lines(copy.to + i * width, copy.from + i * width, width * VEC_BYTES);
         }
-        if (map && vec_top_bits(strays))
+        if (map && __builtin_expect(vec_top_bits(strays), 0))
             mend_join(planes, first, (plane_layout){(unsigned)width, rotation}, map, elements);
     }
 }

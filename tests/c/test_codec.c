@@ -164,17 +164,18 @@ static void odd_data_of_any_size_survives(void **state) {
 static void a_misleading_sample_costs_only_size(void **state) {
     (void)state;
     static uint32_t offsets[CHUNK_SIZE / 4];
-    static uint32_t sampled[SAMPLE_SIZE / 4];
+    static uint32_t sampled[MAX_SAMPLE_SIZE / 4];
     for (uint32_t i = 0; i < COUNT_OF(offsets); i++)
         offsets[i] = 4 * i;
-    hansa_sample_take((uint8_t *)offsets, CHUNK_SIZE, (uint8_t *)sampled);
     for (size_t i = 0; i < 10; i++) {
-        static uint8_t decoy[SAMPLE_SIZE];
+        static uint8_t decoy[MAX_SAMPLE_SIZE];
         memset(decoy, 0, sizeof decoy);
         if (i < 5)
             fill_weights(decoy, sizeof decoy, types[i]);
+        size_t sample_size = sample_size_for(CHUNK_SIZE, (size_t)hansa_dtype_bits(types[i % 5]) / 8);
+        hansa_sample_take((uint8_t *)offsets, CHUNK_SIZE, sample_size, (uint8_t *)sampled);
         random_fill(data, CHUNK_SIZE);
-        for (size_t j = 0; j < COUNT_OF(sampled); j++)
+        for (size_t j = 0; j < sample_size / 4; j++)
             memcpy(data + sampled[j], decoy + 4 * j, 4);
         round_trip(CHUNK_SIZE, types[i % 5]);
     }
