@@ -122,7 +122,9 @@ def lmzip_speeds(model: Model) -> tuple[float, float]:
         runs = [
             (
                 timed(lambda path: lmz.compress(path, archive, workers=1), partial(str, model.path))[0],
-                timed(lambda path: lmz.decompress(path, restored, workers=1, overwrite=True), lambda: archive)[0],
+                timed(
+                    lambda path: lmz.decompress(path, restored, workers=1, overwrite=True), lambda: archive
+                )[0],
             )
             for _ in range(ROUNDS)
         ]
@@ -144,12 +146,14 @@ def peers_table(_: Path) -> Table:
 
 def memory_table(build: Path) -> Table:
     yield ["model", "", "one thread", "/ memcpy", "two threads", "/ one thread", "/ two-thread memcpy"]
-    for model in MODELS[:2]:
-        one, two = json.loads(subprocess.check_output([build / "bench/memory_speed", model.path]))
+    # glibc's memcpy changes its method for the largest sizes, so a smaller one is timed too.
+    for model, start in (MODELS[0], []), (MODELS[0], ["64"]), (MODELS[1], []):
+        name = model.name + "".join(f", first {mebibytes} MiB" for mebibytes in start)
+        one, two = json.loads(subprocess.check_output([build / "bench/memory_speed", model.path, *start]))
         for action in one:
             ratios = one[action] / one["memcpy"], two[action] / one[action], two[action] / two["memcpy"]
             figures = one[action], ratios[0], two[action], *ratios[1:]
-            yield [model.name, action, *(f"{figure:.2f}" for figure in figures)]
+            yield [name, action, *(f"{figure:.2f}" for figure in figures)]
 
 
 def types_table(_: Path) -> Table:

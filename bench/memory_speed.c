@@ -1,5 +1,5 @@
-/* Times memcpy, compression and decompression of a model file in memory, on one thread and on two, in turns.
- * Prints the medians in GB/s of the original as JSON. */
+/* Times memcpy, compression and decompression of a model file or its start, in memory, on one thread and on
+ * two, in turns. Prints the medians in GB/s of the original as JSON. */
 #include "timing.h"
 
 #include <hansa.h>
@@ -36,10 +36,16 @@ static void check(hansa_status status) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2)
-        give_up("usage: memory_speed MODEL");
+    if (argc != 2 && argc != 3)
+        give_up("usage: memory_speed MODEL [MEBIBYTES]");
     size_t size = 0;
     uint8_t *model = read_whole_file(argv[1], &size);
+    hansa_compress_options options = HANSA_COMPRESS_OPTIONS_INIT;
+    size_t start_size = argc == 3 ? strtoul(argv[2], NULL, 10) << 20 : size;
+    if (start_size < size) {
+        size = start_size;
+        options.flags = HANSA_COMPRESS_RAW;
+    }
     size_t capacity = hansa_compress_bound(size);
     uint8_t *archive = touched_memory(capacity);
     uint8_t *copied = touched_memory(size);
@@ -55,7 +61,7 @@ int main(int argc, char **argv) {
             marks[0] = seconds_now();
             copy(copied, model, size, threads);
             marks[1] = seconds_now();
-            check(hansa_compress_buffer(NULL, model, size, archive, capacity, &stored, NULL));
+            check(hansa_compress_buffer(NULL, model, size, archive, capacity, &stored, &options));
             marks[2] = seconds_now();
             check(hansa_decompress_buffer(NULL, archive, stored, restored, size, &restored_size, NULL));
             marks[3] = seconds_now();

@@ -26,7 +26,8 @@ static json_t *path_text(const char *path) {
 
 static void add_to(json_t *object, const char *key, uint64_t amount) {
     json_t *number = json_object_get(object, key);
-    json_integer_set(number, (json_int_t)((uint64_t)json_integer_value(number) + amount));
+    uint64_t sum = (uint64_t)json_integer_value(number) + amount;
+    json_integer_set(number, (json_int_t)sum);
 }
 
 static void add_tensor(json_t *report, const hansa_model_entry *entry, const char *file) {

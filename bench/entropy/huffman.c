@@ -109,7 +109,7 @@ static void fill_tables(void) {
 }
 
 static void decode(const exponent_chunk *chunk, const uint8_t *coded, uint8_t *out) {
-    enum { STEPS_PER_LOAD = 5, MARGIN = STEPS_PER_LOAD * MOST_AT_ONCE + sizeof(uint64_t) };
+    enum { STEPS_PER_LOAD = 5, MARGIN = STEPS_PER_LOAD * MOST_AT_ONCE + 8 };
     (void)chunk;
     fill_tables();
     const uint64_t *steps = tables + (1U << LONGEST);

@@ -1,13 +1,14 @@
 /* The version, and the macros that every other header uses. */
+#ifndef HANSA_BASE_H
+#define HANSA_BASE_H
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define HANSA_VERSION "0.1.0"
 
-#ifndef HANSA_API
 #define HANSA_API __attribute__((visibility("default")))
-#endif
 
 /* clang-format off */
 #ifdef __cplusplus
@@ -25,3 +26,5 @@ HANSA_BEGIN_DECLS
 HANSA_API const char *hansa_version(void);
 
 HANSA_END_DECLS
+
+#endif

@@ -34,9 +34,9 @@ PyObject *tuple_of_lengths(const int64_t *values, int count) {
 }
 
 static PyObject *describe(const exchanged_tensor *tensor, uint64_t flags) {
-    return Py_BuildValue("Ki(iii)NNK", (unsigned long long)((uintptr_t)tensor->data + tensor->byte_offset),
-                         tensor->device_type, tensor->type_code, tensor->bits, tensor->lanes,
-                         tuple_of_lengths(tensor->shape, tensor->rank),
+    unsigned long long address = (uintptr_t)tensor->data + tensor->byte_offset;
+    return Py_BuildValue("Ki(iii)NNK", address, tensor->device_type, tensor->type_code, tensor->bits,
+                         tensor->lanes, tuple_of_lengths(tensor->shape, tensor->rank),
                          tensor->strides ? tuple_of_lengths(tensor->strides, tensor->rank)
                                          : Py_NewRef(Py_None),
                          (unsigned long long)flags);

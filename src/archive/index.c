@@ -82,7 +82,7 @@ hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t inde
 static hansa_status read_description(hansa_archive *archive, buffer *room) {
     if (!archive->record_count || archive->index[0] != RECORD_TENSOR)
         return HANSA_OK;
-    record header;
+    record header = {0};
     const uint8_t *payload = NULL;
     TRY(hansa_archive_load_record(archive, 0, room, &header, &payload));
     TRY(hansa_blame_record(hansa_read_tensor_payload(payload, header.payload_size, &archive->description),

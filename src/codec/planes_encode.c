@@ -120,11 +120,12 @@ static uint64_t split_and_hash(const planes_encoder *encoder, const uint8_t *dat
     size_t width = encoder->layout.width;
     size_t top = width - 1;
     const cascade_plan *plan = &encoder->jobs[top].plan;
+    size_t block_count = (size_t)BLOCK_SIZE >> __builtin_ctz(encoder->layout.width);
     hash_state state;
     hash->start(&state);
-    for (size_t first = 0; first < encoder->count; first += BLOCK_SIZE / width) {
+    for (size_t first = 0; first < encoder->count; first += block_count) {
         const uint8_t *block = data + first * width;
-        size_t count = min_u64(BLOCK_SIZE / width, encoder->count - first);
+        size_t count = min_u64(block_count, encoder->count - first);
         uint8_t *planes[MAX_PLANES];
         for (size_t plane = 0; plane < width; plane++)
             planes[plane] = encoder->planes[plane] + (leads && plane == top ? 0 : first);
