@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+import hansa
 from models import MODELS, Model
 from peers import Codec, as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 
@@ -52,10 +54,8 @@ def round_trip_by_command(build: Path, original: Path, folder: Path) -> tuple[in
     ]
     if sha256(original) != sha256(restored):
         raise SystemExit(f"{original} was not restored")
-    size = archive.stat().st_size
-    archive.unlink()
     restored.unlink()
-    return size, costs
+    return archive.stat().st_size, costs
 
 
 def smallest_size(codec: Codec, model: Model) -> int:
@@ -86,12 +86,11 @@ def size_table(build: Path) -> Table:
         yield [model.name, model.dtype.name, f"{whole / 1e6:.0f}", *shares, f"{ours / sizes[1]:.4f}"]
 
 
-def timed(call: Callable[[Any], Any], prepare: Callable[[], Any]) -> tuple[float, Any]:
+def timed(call: Callable[[Any], Any], rehearsal: Any, argument: Any) -> tuple[float, Any]:
     """Times the second of two calls. A virtual machine's host takes back memory that lies idle, and whoever
     allocates next would be charged for fetching it.
     """
-    call(prepare())
-    argument = prepare()
+    call(rehearsal)
     start = time.perf_counter()
     result = call(argument)
     return time.perf_counter() - start, result
@@ -102,8 +101,8 @@ def race(codecs: Sequence[Codec], values: NDArray[Any]) -> list[tuple[float, flo
     runs: list[list[tuple[float, float, float]]] = [[] for _ in codecs]
     for _ in range(ROUNDS):
         for codec, results in zip(codecs, runs, strict=True):
-            encoding, archive = timed(codec.compress, partial(codec.prepare, values))
-            decoding, restored = timed(codec.decompress, partial(bytes, archive))
+            encoding, archive = timed(codec.compress, codec.prepare(values), codec.prepare(values))
+            decoding, restored = timed(codec.decompress, archive, archive)
             if not np.array_equal(as_bytes(restored), as_bytes(values)):
                 raise SystemExit(f"{codec.name} did not restore its input")
             gigabytes = values.nbytes / 1e9
@@ -118,20 +117,17 @@ def race(codecs: Sequence[Codec], values: NDArray[Any]) -> list[tuple[float, flo
 def lmzip_speeds(model: Model) -> tuple[float, float]:
     """lmzip works only on files, so it gets files in memory."""
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        archive, restored = f"{folder}/model.lmz", f"{folder}/restored"
-        runs = [
-            (
-                timed(lambda path: lmz.compress(path, archive, workers=1), partial(str, model.path))[0],
-                timed(
-                    lambda path: lmz.decompress(path, restored, workers=1, overwrite=True), lambda: archive
-                )[0],
+        original, archive, restored = str(model.path), f"{folder}/model.lmz", f"{folder}/restored"
+        runs = []
+        for _ in range(ROUNDS):
+            encoding, _ = timed(partial(lmz.compress, dst=archive, workers=1), original, original)
+            decoding, _ = timed(
+                partial(lmz.decompress, dst=restored, workers=1, overwrite=True), archive, archive
             )
-            for _ in range(ROUNDS)
-        ]
+            runs.append((encoding, decoding))
     gigabytes = model.path.stat().st_size / 1e9
-    return gigabytes / statistics.median(r[0] for r in runs), gigabytes / statistics.median(
-        r[1] for r in runs
-    )
+    encodings, decodings = zip(*runs, strict=True)
+    return gigabytes / statistics.median(encodings), gigabytes / statistics.median(decodings)
 
 
 def peers_table(_: Path) -> Table:
@@ -175,6 +171,51 @@ def types_table(_: Path) -> Table:
         yield [name, f"{ours[0]:.1%}", f"{zstd[0]:.1%}", *(f"{speed:.1f}" for speed in speeds)]
 
 
+def hans_speeds(values: NDArray[Any]) -> tuple[float, dict[str, float]]:
+    """The share of the size that HANS keeps, and the median GB/s of each call. No call allocates."""
+    pdf, *buffers = encoded = hansa.hans_encode(values)
+    restored = np.empty_like(values)
+    calls: dict[str, Callable[[], object]] = {
+        "memcpy": lambda: np.copyto(as_bytes(restored), as_bytes(values)),
+        "decode": lambda: hansa.hans_decode(buffers[0], buffers[1], buffers[2], pdf, out=restored),
+        "encode": lambda: hansa.hans_encode(values, out=encoded),
+        "with statistic": lambda: hansa.hans_encode(values, True, out=encoded),
+    }
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(21):
+        for name, call in calls.items():
+            times[name].append(timeit.timeit(call, number=1))
+    if not np.array_equal(as_bytes(restored), as_bytes(values)):
+        raise SystemExit("HANS did not restore its input")
+    header = as_bytes(buffers[1])[:512].view(np.uint32)
+    kept = buffers[0].nbytes + header.nbytes + int(header[8:120].sum())
+    return kept / values.nbytes, {
+        name: values.nbytes / 1e9 / statistics.median(times[name]) for name in times
+    }
+
+
+def hans_table(_: Path) -> Table:
+    yield [
+        "model",
+        "threads",
+        "size",
+        "memcpy",
+        "decode",
+        "/ memcpy",
+        "encode",
+        "/ memcpy",
+        "with statistic",
+        "/ memcpy",
+    ]
+    for model in MODELS[:2]:
+        for threads in 1, 2:
+            hansa.set_num_threads(threads)
+            share, speeds = hans_speeds(model.weights())
+            copy = speeds.pop("memcpy")
+            figures = [copy, *(figure for speed in speeds.values() for figure in (speed, speed / copy))]
+            yield [model.name, str(threads), f"{share:.1%}", *(f"{figure:.2f}" for figure in figures)]
+
+
 def write_repeated_model(path: Path, size: int) -> None:
     """One bfloat16 tensor of `size` bytes, made of real weights over and over."""
     weights = as_bytes(MODELS[0].weights())
@@ -188,14 +229,19 @@ def write_repeated_model(path: Path, size: int) -> None:
 
 
 def command_table(build: Path) -> Table:
-    yield ["file", "compress", "peak memory", "decompress", "peak memory"]
+    """Writing files costs what the disk makes it cost, so the work alone is timed too, and a plain copy."""
+    yield ["file", "compress to /dev/null", "verify", "compress", "decompress", "cp", "peak memory"]
     for size in 500_000_000, 5_000_000_000:
         with tempfile.TemporaryDirectory(dir=build) as folder:
             original = Path(folder, "model.safetensors")
             write_repeated_model(original, size)
             _, costs = round_trip_by_command(build, original, Path(folder))
-        cells = [cell for seconds, peak in costs for cell in (f"{seconds:.2f} s", f"{peak:.1f} MiB")]
-        yield [f"{size / 1e9:g} GB", *cells]
+            costs.insert(0, hansa_command(build, "compress", original, "-o", "/dev/null"))
+            costs.insert(1, hansa_command(build, "verify", Path(folder, "archive.hansa")))
+            copy = partial(subprocess.run, ["cp", "--reflink=never", original, f"{folder}/copy"], check=True)
+            times = [*(seconds for seconds, _ in costs), timeit.timeit(copy, number=1)]
+        peak = max(peak for _, peak in costs)
+        yield [f"{size / 1e9:g} GB", *(f"{seconds:.2f} s" for seconds in times), f"{peak:.1f} MiB"]
 
 
 def coders_table(build: Path) -> Table:
@@ -208,6 +254,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "peers": peers_table,
     "memory": memory_table,
     "types": types_table,
+    "hans": hans_table,
     "command": command_table,
     "coders": coders_table,
 }

@@ -13,9 +13,13 @@
 
 #include <hansa/archive.h>
 #include <hansa/base.h>
+#include <hansa/cann.h>
 #include <hansa/compress.h>
 #include <hansa/context.h>
 #include <hansa/dtype.h>
+#include <hansa/dtype_set.h>
+#include <hansa/format.h>
+#include <hansa/hans.h>
 #include <hansa/io.h>
 #include <hansa/model.h>
 #include <hansa/status.h>

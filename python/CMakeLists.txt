@@ -1,6 +1,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
-Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI native/module.c native/dlpack.c)
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+Python_add_library(_native MODULE USE_SABI 3.10 WITH_SOABI ${sources})
 target_link_libraries(_native PRIVATE hansa_static)
 # The library is part of the module, and must not clash with another copy in the same process.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)

@@ -9,7 +9,7 @@ static cascade_plan plan;
 static _Alignas(64) uint8_t scratch[2][SYMBOLS + RANKS_SLACK];
 
 static size_t encode(const exponent_chunk *chunk, uint8_t *coded) {
-    const codec_kernels *kernels = hansa_codec_kernels(hansa_isa_level());
+    const codec_kernels *kernels = codec_kernels_for(hansa_isa_level());
     plane_histogram histogram = {.total = SYMBOLS};
     memcpy(histogram.counts, chunk->counts, sizeof histogram.counts);
     hansa_cascade_plan(&histogram, SYMBOLS, &plan);
@@ -20,7 +20,7 @@ static size_t encode(const exponent_chunk *chunk, uint8_t *coded) {
 }
 
 static void decode(const exponent_chunk *chunk, const uint8_t *coded, uint8_t *out) {
-    const codec_kernels *kernels = hansa_codec_kernels(hansa_isa_level());
+    const codec_kernels *kernels = codec_kernels_for(hansa_isa_level());
     cascade_reader reader;
     hansa_cascade_open(kernels, &plan.code, coded, scratch[0], scratch[1], &reader);
     for (size_t at = 0; at < SYMBOLS; at += BLOCK) {

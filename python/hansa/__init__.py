@@ -1,8 +1,8 @@
 """Hansa moves tensors between types, layouts and storage."""
 
-from hansa import _native
+from hansa import _native, cann
 from hansa._compress import compress, decompress
-from hansa._dtype import DType, dtype
+from hansa._dtype import DType, dtype, promote
 from hansa._errors import (
     ArgumentError,
     DataError,
@@ -10,23 +10,37 @@ from hansa._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
 from hansa._runtime import get_num_threads, isa, set_num_threads
 from hansa._tensor import Tensor
 
 __version__: str = _native.version()
+
+# The names that torch_npu has.
+npu_hans_encode = hans_encode
+npu_hans_decode = hans_decode
 
 __all__ = [
     "ArgumentError",
     "DType",
     "DataError",
     "Error",
+    "HansSizes",
     "OutOfMemoryError",
     "Tensor",
     "UnsupportedError",
+    "cann",
     "compress",
     "decompress",
     "dtype",
     "get_num_threads",
+    "hans_bound",
+    "hans_decode",
+    "hans_encode",
+    "hans_sizes",
     "isa",
+    "npu_hans_decode",
+    "npu_hans_encode",
+    "promote",
     "set_num_threads",
 ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hansa import _native
-from hansa._errors import ArgumentError, UnsupportedError, whole_number
+from hansa._errors import ArgumentError, UnsupportedError, plain_name, whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,6 +17,9 @@ class DType:
     name: str
     code: int
     bits: int
+    cann_name: str | None
+    serial_name: str
+    size_code: int
 
     def nbytes(self, count: int) -> int:
         """Returns the bytes that `count` elements take, with sub-byte types packed."""
@@ -36,16 +39,17 @@ class DType:
 
 
 @functools.lru_cache(maxsize=256)
-def _named(name: str) -> DType:
-    if not (name.isascii() and name.isprintable()):
-        raise ArgumentError(f"no type is called {name!r}")
-    return DType(*_native.find_dtype(name))
+def _find(key: str | int) -> DType:
+    fields = _native.find_dtype(plain_name(key, "type") if isinstance(key, str) else key)
+    if fields is None:
+        raise ArgumentError(f"no type has the number {key}")
+    return DType(*fields)
 
 
 def _counterpart(name: str, foreign: object) -> DType:
     """Only an exact name counts: another library's "float" or "string" need not be ours."""
     try:
-        found = _named(name)
+        found = _find(name)
     except ArgumentError:
         found = None
     if found is None or found.name != name or not found.bits:
@@ -54,7 +58,7 @@ def _counterpart(name: str, foreign: object) -> DType:
 
 
 def dtype(name: object) -> DType:
-    """Returns the type for a name, or for a NumPy, ml_dtypes or PyTorch type.
+    """Returns the type for a name, for its number, or for a NumPy, ml_dtypes or PyTorch type.
 
     Names are NumPy's and ml_dtypes' ("bfloat16"), CANN's ("DT_BF16"), safetensors' ("F8_E4M3") or short
     ("fp16"), in any case.
@@ -62,7 +66,9 @@ def dtype(name: object) -> DType:
     if isinstance(name, DType):
         return name
     if isinstance(name, str):
-        return _named(name)
+        return _find(name)
+    if isinstance(name, int | np.integer) and not isinstance(name, bool):
+        return _find(whole_number(name, "the type's number", bits=32))
     if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
         try:
             numpy_type = np.dtype(name)
@@ -75,3 +81,10 @@ def dtype(name: object) -> DType:
     if torch is not None and isinstance(name, torch.dtype):
         return _counterpart(str(name).removeprefix("torch."), name)
     raise ArgumentError(f"{name!r} is not a type or the name of one")
+
+
+def promote(*dtypes: object) -> DType:
+    """Returns the type in which CANN combines two or more types, or the type "undefined" if there is none."""
+    if len(dtypes) < 2:
+        raise ArgumentError(f"promotion needs two or more types, not {len(dtypes)}")
+    return _find(functools.reduce(_native.promote, (dtype(each).code for each in dtypes)))

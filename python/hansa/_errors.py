@@ -1,4 +1,4 @@
-"""The exceptions, and the check on whole numbers that keeps Python's own from leaking out."""
+"""The exceptions, and the checks on arguments that keep Python's own from leaking out."""
 
 import operator
 from typing import SupportsIndex
@@ -61,3 +61,10 @@ def whole_number(value: SupportsIndex, what: str, bits: int = 64) -> int:
     if not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise ArgumentError(f"{what} is {number}, which does not fit in {bits} bits")
     return number
+
+
+def plain_name(name: str, what: str) -> str:
+    """Returns a name that can be passed to C."""
+    if not (name.isascii() and name.isprintable()):
+        raise ArgumentError(f"no {what} is called {name!r}")
+    return name

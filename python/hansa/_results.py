@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -58,6 +59,14 @@ def allocator_for(framework: str) -> Allocator:
     if not isinstance(framework, str) or framework not in _ALLOCATORS:
         raise ArgumentError(f"framework must be 'np' or 'pt', not {framework!r}")
     return _ALLOCATORS[framework]
+
+
+def allocator_like(x: Any) -> Allocator:
+    """For results of the same kind as an input. Those of a DLPack object are NumPy's."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(x, torch.Tensor):
+        return _new_torch
+    return (lambda kind, shape: None) if isinstance(x, Tensor) else _new_numpy
 
 
 def new_result(allocate: Allocator, kind: DType, unpacked: bool, shape: tuple[int, ...]) -> Any:

@@ -5,7 +5,7 @@ from hansa._errors import whole_number
 
 
 def set_num_threads(n: int) -> None:
-    """Sets how many threads one call may use. 0 restores the default: HANSA_THREADS, else the usable cores."""
+    """Sets how many threads one call may use. 0 restores the default: HANSA_THREADS, else all cores."""
     _native.set_num_threads(whole_number(n, "the thread count", bits=32))
 
 

@@ -1,6 +1,5 @@
 """Hansa's own tensor, for types that NumPy and PyTorch lack."""
 
-import math
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hansa import _dtype
+from hansa import _dtype, _native
 from hansa._errors import ArgumentError, whole_number
+from hansa._layout import Layout
 
 
 def as_bytes(buffer: Any, what: str) -> NDArray[np.uint8]:
@@ -41,13 +41,10 @@ class Tensor:
 
     def __init__(self, buffer: Any, dtype: object, shape: int | Iterable[int]) -> None:
         self._dtype = _dtype.dtype(dtype)
-        lengths: Iterable[Any] = (
-            shape if isinstance(shape, Iterable) and getattr(shape, "ndim", 1) else (shape,)
-        )
+        is_sequence = isinstance(shape, Iterable) and not (hasattr(shape, "ndim") and shape.ndim == 0)
+        lengths: Any = shape if is_sequence else (shape,)
         self._shape = tuple(whole_number(length, "a length in the shape") for length in lengths)
-        if any(length < 0 for length in self._shape):
-            raise ArgumentError(f"the shape {self._shape} has a negative length")
-        nbytes = self._dtype.nbytes(math.prod(self._shape))
+        nbytes = _native.tensor_nbytes(Layout(0, 0, 0, self._dtype.code, False, self._shape, None))
         held = as_bytes(buffer, "the buffer")
         if held.size < nbytes:
             raise ArgumentError(

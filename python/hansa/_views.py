@@ -9,19 +9,8 @@ from numpy.typing import NDArray
 from hansa import _native
 from hansa._dtype import DType, dtype
 from hansa._errors import ArgumentError, UnsupportedError
+from hansa._layout import Layout
 from hansa._tensor import Tensor
-
-
-class Layout(NamedTuple):
-    """The fields of a hansa_tensor."""
-
-    address: int
-    size: int
-    offset: int
-    code: int
-    unpacked: bool
-    shape: tuple[int, ...]
-    strides: tuple[int, ...] | None
 
 
 class View(NamedTuple):
@@ -149,10 +138,10 @@ def view_of(x: Any) -> View:
     )
 
 
-def output_view_of(out: Any) -> View:
+def output_view_of(out: Any, name: str = "out") -> View:
     view = view_of(out)
     if not view.writable:
-        raise ArgumentError("out is read-only")
+        raise ArgumentError(f"{name} is read-only")
     return view
 
 

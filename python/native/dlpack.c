@@ -1,4 +1,5 @@
-#include "dlpack.h"
+/* Reading a DLPack capsule. */
+#include "native.h"
 
 /* The layouts that the DLPack standard fixes for major version 1. */
 typedef struct exchanged_tensor {
@@ -23,16 +24,6 @@ typedef struct versioned_tensor {
     exchanged_tensor tensor;
 } versioned_tensor;
 
-PyObject *tuple_of_lengths(const int64_t *values, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *value = PyLong_FromLongLong(values[i]);
-        if (!value || PyTuple_SetItem(tuple, i, value) != 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
 static PyObject *describe(const exchanged_tensor *tensor, uint64_t flags) {
     unsigned long long address = (uintptr_t)tensor->data + tensor->byte_offset;
     return Py_BuildValue("Ki(iii)NNK", address, tensor->device_type, tensor->type_code, tensor->bits,
@@ -42,7 +33,9 @@ static PyObject *describe(const exchanged_tensor *tensor, uint64_t flags) {
                          (unsigned long long)flags);
 }
 
-PyObject *describe_dlpack(PyObject *module, PyObject *capsule) {
+/* capsule -> (address, device, (type code, bits, lanes), shape, strides or None, flags).
+ * The capsule is not consumed, so the memory lives as long as it does. */
+static PyObject *describe_dlpack(PyObject *module, PyObject *capsule) {
     (void)module;
     if (PyCapsule_IsValid(capsule, "dltensor"))
         return describe(PyCapsule_GetPointer(capsule, "dltensor"), 0);
@@ -53,3 +46,5 @@ PyObject *describe_dlpack(PyObject *module, PyObject *capsule) {
         return PyErr_Format(PyExc_BufferError, "DLPack version %u is not supported", versioned->major);
     return describe(&versioned->tensor, versioned->flags);
 }
+
+PyMethodDef dlpack_methods[] = {{"describe_dlpack", describe_dlpack, METH_O, NULL}, {NULL, NULL, 0, NULL}};

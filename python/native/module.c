@@ -1,68 +1,8 @@
 /* hansa._native: the C library's calls, with memory given as addresses. The Python layer finds the addresses
  * and keeps their owners alive. */
-#include "dlpack.h"
-
-#include <hansa.h>
+#include "native.h"
 
 #include <sys/mman.h>
-
-typedef struct tensor_argument {
-    hansa_tensor tensor;
-    int64_t shape[HANSA_MAX_RANK];
-    int64_t strides[HANSA_MAX_RANK];
-} tensor_argument;
-
-static PyObject *raise_error(hansa_status status, const char *message) {
-    PyObject *errors = PyImport_ImportModule("hansa._errors");
-    PyObject *error = errors ? PyObject_CallMethod(errors, "from_status", "iy", (int)status, message) : NULL;
-    if (error)
-        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_XDECREF(error);
-    Py_XDECREF(errors);
-    return NULL;
-}
-
-static PyObject *raise_last_error(hansa_status status) {
-    return raise_error(status, hansa_last_error());
-}
-
-/* A rank above the limit is passed on without its lengths, for the library to refuse. */
-static bool read_lengths(PyObject *tuple, int32_t rank, int64_t *values) {
-    for (int axis = 0; axis < rank && axis < HANSA_MAX_RANK; axis++) {
-        PyObject *value = PyTuple_GetItem(tuple, axis);
-        values[axis] = value ? PyLong_AsLongLong(value) : -1;
-        if (PyErr_Occurred())
-            return false;
-    }
-    return true;
-}
-
-/* An "O&" converter for a hansa._views.Layout. */
-static int read_tensor(PyObject *layout, void *result) {
-    tensor_argument *argument = result;
-    hansa_tensor *tensor = &argument->tensor;
-    unsigned long long address = 0;
-    Py_ssize_t size = 0;
-    long long offset = 0;
-    int dtype = 0;
-    int unpacked = 0;
-    PyObject *shape = NULL;
-    PyObject *strides = NULL;
-    if (!PyArg_ParseTuple(layout, "KnLipO!O", &address, &size, &offset, &dtype, &unpacked, &PyTuple_Type,
-                          &shape, &strides))
-        return 0;
-    *tensor = (hansa_tensor){.struct_size = sizeof *tensor,
-                             .data = (void *)(uintptr_t)address,
-                             .size = (size_t)size,
-                             .offset = offset,
-                             .dtype = (hansa_dtype)dtype,
-                             .rank = (int32_t)PyTuple_Size(shape),
-                             .shape = argument->shape,
-                             .strides = strides == Py_None ? NULL : argument->strides,
-                             .flags = unpacked ? HANSA_TENSOR_UNPACKED : 0};
-    return read_lengths(shape, tensor->rank, argument->shape) &&
-           (!tensor->strides || read_lengths(strides, tensor->rank, argument->strides));
-}
 
 static PyObject *tensor_nbytes(PyObject *module, PyObject *layout) {
     (void)module;
@@ -174,29 +114,6 @@ static PyObject *decompress(PyObject *module, PyObject *arguments) {
     return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
 }
 
-static PyObject *find_dtype(PyObject *module, PyObject *arguments) {
-    (void)module;
-    const char *name = NULL;
-    hansa_dtype dtype = HANSA_UNDEFINED;
-    if (!PyArg_ParseTuple(arguments, "s", &name))
-        return NULL;
-    hansa_status status = hansa_dtype_from_name(name, &dtype);
-    return status == HANSA_OK
-               ? Py_BuildValue("sii", hansa_dtype_name(dtype), (int)dtype, hansa_dtype_bits(dtype))
-               : raise_last_error(status);
-}
-
-static PyObject *dtype_nbytes(PyObject *module, PyObject *arguments) {
-    (void)module;
-    int dtype = 0;
-    long long count = 0;
-    int64_t nbytes = 0;
-    if (!PyArg_ParseTuple(arguments, "iL", &dtype, &count))
-        return NULL;
-    hansa_status status = hansa_dtype_nbytes((hansa_dtype)dtype, count, &nbytes);
-    return status == HANSA_OK ? PyLong_FromLongLong(nbytes) : raise_last_error(status);
-}
-
 static PyObject *set_num_threads(PyObject *module, PyObject *arguments) {
     (void)module;
     int threads = 0;
@@ -229,9 +146,6 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"compress", compress, METH_O, NULL},
         {"decompress", decompress, METH_VARARGS, NULL},
         {"describe_archive", describe_archive, METH_VARARGS, NULL},
-        {"describe_dlpack", describe_dlpack, METH_O, NULL},
-        {"dtype_nbytes", dtype_nbytes, METH_VARARGS, NULL},
-        {"find_dtype", find_dtype, METH_VARARGS, NULL},
         {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
         {"isa", isa, METH_NOARGS, NULL},
         {"set_num_threads", set_num_threads, METH_VARARGS, NULL},
@@ -239,6 +153,12 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"version", version, METH_NOARGS, NULL},
         {NULL, NULL, 0, NULL},
     };
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_methods = methods};
-    return PyModuleDef_Init(&definition);
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
+                                     .m_methods = methods};
+    PyObject *module = PyModule_Create(&definition);
+    PyMethodDef *const others[] = {dlpack_methods, hans_methods, type_methods};
+    for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
+        if (PyModule_AddFunctions(module, others[i]) != 0)
+            Py_CLEAR(module);
+    return module;
 }

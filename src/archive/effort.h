@@ -17,9 +17,4 @@ static inline uint64_t threads_for(const hansa_source *source) {
     return source_can_seek(source) ? threads_for_size(source->size) : MAX_ARCHIVE_THREADS;
 }
 
-/* Whether output of this size would push itself out of the cache anyway. */
-static inline bool outgrows_cache(uint64_t size) {
-    return size >= (8 << 20);
-}
-
 #endif

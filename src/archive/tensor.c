@@ -81,9 +81,7 @@ static int scatter_next(void *user, const void *data, size_t size) {
 }
 
 static hansa_status check_writable(const tensor_view *view, const void *archive, size_t size) {
-    if (hansa_view_may_overlap_itself(view))
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "the output cannot hold the values: its strides make it overlap itself");
+    TRY(hansa_view_check_writable(view));
     if (hansa_view_overlaps(view, archive, size))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the output overlaps the archive");
     return HANSA_OK;

@@ -150,30 +150,6 @@ static void plan_candidate(const uint32_t (*counts)[256], unsigned contexts, uin
     result->size = bits / 8 + result->listed[0] + result->listed[1] + 4 * (size_t)result->code.tier_count;
 }
 
-/* Finds the fewest sections, from any first symbol, that leave out hardly any of the sample. */
-static void focus_on_common_symbols(const uint32_t counts[256], uint32_t sampled, byte_map *map) {
-    for (unsigned sections = 1; sections < MAX_SECTIONS; sections++) {
-        unsigned span = sections * SECTION_SIZE;
-        uint32_t inside = 0;
-        for (unsigned symbol = 0; symbol < span; symbol++)
-            inside += counts[symbol];
-        uint32_t most = 0;
-        unsigned best_first = 0;
-        for (unsigned first = 0; first < 256; first++) {
-            if (inside > most) {
-                most = inside;
-                best_first = first;
-            }
-            inside += counts[(first + span) % 256] - counts[first];
-        }
-        if (sampled - most <= sampled / STRAY_COST) {
-            hansa_byte_map_focus(map, (uint8_t)best_first, sections);
-            return;
-        }
-    }
-    hansa_byte_map_focus(map, 0, MAX_SECTIONS);
-}
-
 void hansa_cascade_plan(const plane_histogram *sample, size_t count, cascade_plan *plan) {
     uint32_t merged[1][256];
     for (unsigned symbol = 0; symbol < 256; symbol++)
@@ -199,5 +175,5 @@ void hansa_cascade_plan(const plane_histogram *sample, size_t count, cascade_pla
     }
     if (plan->code.contexts == 1)
         memcpy(plan->ranks.table[1], plan->ranks.table[0], 256);
-    focus_on_common_symbols(merged[0], sample->total, &plan->ranks);
+    hansa_byte_map_focus_on(&plan->ranks, merged[0]);
 }

@@ -2,7 +2,7 @@
 #ifndef HANSA_CODEC_KERNELS_H
 #define HANSA_CODEC_KERNELS_H
 
-#include "core/bytes.h"
+#include "lookup/byte_map.h"
 #include "runtime/isa.h"
 
 enum {
@@ -10,11 +10,7 @@ enum {
     GROUP_LANES = 32,
     GROUP_DIGITS = 8 * GROUP_LANES,
     /* A tier kernel may touch this many bytes past the ranks that it passes on or takes back. */
-    REST_SLACK = 32,
-    SECTION_SIZE = 16,
-    MAX_SECTIONS = 256 / SECTION_SIZE,
-    /* A byte outside a map's sections costs as much time as one more section does for this many bytes. */
-    STRAY_COST = 512
+    REST_SLACK = 32
 };
 
 /* How elements turn into byte planes. */
@@ -42,20 +38,6 @@ static inline unsigned tier_carried_mask(tier step) {
     return ((1U << step.escape_bits) - 1) << step.scale;
 }
 
-/* A mapping of bytes, for each of two contexts. Only the table affects results; the rest is for speed. */
-typedef struct byte_map {
-    uint8_t table[2][256];
-    bool uses_context; /* if not, the tables are equal */
-    /* Nearly all inputs lie in `sections` runs of 16 values from `first` up, modulo 256. */
-    uint8_t first;
-    unsigned sections;
-    /* Each section of the table, XOR the next one; see hansa_byte_map_focus(). */
-    uint8_t differences[2][MAX_SECTIONS][SECTION_SIZE];
-} byte_map;
-
-/* Readies a map whose table is filled in. */
-void hansa_byte_map_focus(byte_map *map, uint8_t first, unsigned sections);
-
 /* Memory that a busy kernel fetches on the side, so many lines for each group that it codes. */
 typedef struct side_fetch {
     const uint8_t *from;
@@ -77,10 +59,6 @@ typedef void split_kernel(const uint8_t *elements, size_t count, plane_layout la
                           uint8_t *const *planes);
 typedef void join_kernel(const uint8_t *const *planes, size_t count, plane_layout layout, const byte_map *map,
                          uint8_t *elements, side_copy copy);
-
-/* out[i] = table[top bit of context[i]][in[i]], or table[0] if `context` is NULL. `out` may be `in`. */
-typedef void translate_kernel(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,
-                              uint8_t *out);
 
 /* Packs one digit of each rank of whole groups. Appends what remains of each rank that escapes to `rest`, and
  * returns their number. */
@@ -108,6 +86,13 @@ typedef struct codec_kernels {
 extern const codec_kernels hansa_codec_kernels_scalar;
 extern const codec_kernels hansa_codec_kernels_avx2;
 
-const codec_kernels *hansa_codec_kernels(isa_level level);
+static inline const codec_kernels *codec_kernels_for(isa_level level) {
+#ifdef HANSA_HAVE_AVX2
+    if (level == ISA_AVX2)
+        return &hansa_codec_kernels_avx2;
+#endif
+    (void)level;
+    return &hansa_codec_kernels_scalar;
+}
 
 #endif

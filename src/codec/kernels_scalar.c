@@ -7,12 +7,6 @@ static unsigned rotate_left_16(unsigned value, unsigned bits) {
     return (value << bits | value >> (16 - bits)) & 0xFFFF;
 }
 
-static void translate(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,
-                      uint8_t *out) {
-    for (size_t i = 0; i < count; i++)
-        out[i] = map->table[context ? context[i] >> 7 : 0][in[i]];
-}
-
 static void split(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
                   uint8_t *const *planes) {
     size_t width = layout.width;
@@ -32,7 +26,7 @@ static void split(const uint8_t *elements, size_t count, plane_layout layout, co
         high[i] = (uint8_t)(top >> 8);
     }
     if (map)
-        translate(map, high, low, count, high);
+        hansa_translate_scalar(map, high, low, count, high);
 }
 
 static void join(const uint8_t *const *planes, size_t count, plane_layout layout, const byte_map *map,
@@ -110,5 +104,5 @@ static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t size) {
 static void fence(void) {
 }
 
-const codec_kernels hansa_codec_kernels_scalar = {split,           join, translate, encode_tier, decode_tier,
-                                                  copy_past_cache, fence};
+const codec_kernels hansa_codec_kernels_scalar = {
+    split, join, hansa_translate_scalar, encode_tier, decode_tier, copy_past_cache, fence};

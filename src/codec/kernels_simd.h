@@ -3,14 +3,13 @@
 #define HANSA_CODEC_KERNELS_SIMD_H
 
 #include "codec/kernels.h"
-#include "simd/vector.h"
+#include "lookup/translate_simd.h"
 
 /* How far ahead of themselves the loops fetch. The hardware's own fetching stops at each page. */
 enum { FETCH_DISTANCE = 4096 };
 
 split_kernel ISA_NAME(hansa_split);
 join_kernel ISA_NAME(hansa_join);
-translate_kernel ISA_NAME(hansa_translate);
 encode_tier_kernel ISA_NAME(hansa_encode_tier);
 decode_tier_kernel ISA_NAME(hansa_decode_tier);
 copy_kernel ISA_NAME(hansa_copy_past_cache);

@@ -10,7 +10,7 @@ enum { ZSTD_LEVEL = 3 };
 void hansa_workspace_choose_kernels(codec_workspace *space) {
     if (space->kernels)
         return;
-    space->kernels = hansa_codec_kernels(hansa_isa_level());
+    space->kernels = codec_kernels_for(hansa_isa_level());
     space->hash = hash_kernels_for(hansa_isa_level());
 }
 

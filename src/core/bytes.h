@@ -2,6 +2,7 @@
 #ifndef HANSA_CORE_BYTES_H
 #define HANSA_CORE_BYTES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -32,6 +33,11 @@ static inline uint64_t load_le(const void *from, size_t size) {
 static inline uint8_t *store_le(uint8_t *to, uint64_t value, size_t size) {
     memcpy(to, &value, size);
     return to + size;
+}
+
+/* Whether output of this size would push itself out of the cache anyway. */
+static inline bool outgrows_cache(uint64_t size) {
+    return size >= (8 << 20);
 }
 
 static inline uint64_t min_u64(uint64_t a, uint64_t b) {

@@ -19,7 +19,7 @@ typedef struct dtype_info {
     uint8_t bits;
     uint8_t exponent_bits; /* of a float or of each half of a complex; 0 where that varies */
     const char *name;
-    const char *cann_name; /* without DT_; this and the rest may be NULL */
+    const char *cann_name; /* this and the rest may be NULL */
     const char *safetensors_name;
     const char *short_name;
 } dtype_info;

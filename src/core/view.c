@@ -3,12 +3,27 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <hansa/cann.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 
 static hansa_status import_tensor(const hansa_tensor *tensor, hansa_tensor *ours) {
     REQUIRE_POINTER(tensor);
     return hansa_import_struct(ours, sizeof *ours, tensor, SIZE_THROUGH(hansa_tensor, flags), "the tensor");
+}
+
+static hansa_status refuse_length(int axis, int64_t length) {
+    const char *meaning = length == HANSA_UNKNOWN_DIM    ? "an unknown dimension"
+                          : length == HANSA_UNKNOWN_RANK ? "an unknown rank"
+                          : length == HANSA_DUMMY_DIM    ? "a dummy shape"
+                                                         : NULL;
+    if (meaning)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "axis %d has the negative length %" PRId64
+                    ", which stands for %s; the shape must be known",
+                    axis, length, meaning);
+    return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "axis %d has the negative length %" PRId64, axis, length);
 }
 
 static hansa_status count_elements(tensor_view *view) {
@@ -18,8 +33,7 @@ static hansa_status count_elements(tensor_view *view) {
     for (int axis = view->rank - 1; axis >= 0; axis--) {
         int64_t length = view->shape[axis];
         if (length < 0)
-            return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "axis %d has the negative length %" PRId64, axis,
-                        length);
+            return refuse_length(axis, length);
         view->strides[axis] = view->count;
         empty |= length == 0;
         overflow |= __builtin_mul_overflow(view->count, length, &view->count);
@@ -116,7 +130,7 @@ bool hansa_view_is_dense(const tensor_view *view) {
     return true;
 }
 
-bool hansa_view_may_overlap_itself(const tensor_view *view) {
+hansa_status hansa_view_check_writable(const tensor_view *view) {
     for (int axis = 0; axis < view->rank && view->count; axis++) {
         if (view->shape[axis] == 1)
             continue;
@@ -126,9 +140,10 @@ bool hansa_view_may_overlap_itself(const tensor_view *view) {
                 imaxabs(view->strides[other]) <= imaxabs(view->strides[axis]))
                 reach += (view->shape[other] - 1) * imaxabs(view->strides[other]);
         if (imaxabs(view->strides[axis]) <= reach)
-            return true;
+            return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                        "the output cannot hold the values: its strides make it overlap itself");
     }
-    return false;
+    return HANSA_OK;
 }
 
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size) {

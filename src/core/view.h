@@ -28,8 +28,8 @@ hansa_status hansa_view_import_shape(const hansa_tensor *tensor, tensor_view *vi
 /* Whether the elements follow each other in row-major order with no gaps. */
 bool hansa_view_is_dense(const tensor_view *view);
 
-/* False if each stride steps over everything that the smaller ones reach, as in any slice or transpose. */
-bool hansa_view_may_overlap_itself(const tensor_view *view);
+/* Succeeds if each stride steps over everything that the smaller ones reach, as in any slice or transpose. */
+hansa_status hansa_view_check_writable(const tensor_view *view);
 
 /* Whether the span from the view's lowest element to its highest meets these bytes. */
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size);

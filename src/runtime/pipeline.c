@@ -108,7 +108,7 @@ static void work(void *argument) {
         if (status != HANSA_OK)
             record_failure(line, item, status);
     }
-    if (worker)
+    if (worker && line->stages->release)
         line->stages->release(worker);
     free(worker);
 }

@@ -21,7 +21,7 @@ typedef struct pipeline_stages {
     pipeline_stage *commit;
     /* In parallel, after a commit. May be NULL. */
     void (*deliver)(void *job, void *worker);
-    /* Frees what the worker holds. */
+    /* Frees what the worker holds. May be NULL. */
     void (*release)(void *worker);
 } pipeline_stages;
 

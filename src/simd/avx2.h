@@ -25,6 +25,13 @@ ALWAYS_INLINE void vec_stream(uint8_t *to, vec value) {
     _mm256_stream_si256((vec *)to, value);
 }
 
+/* The same, to an address aligned only as malloc aligns. */
+enum { VEC_STREAM_ALIGNMENT = 16 };
+ALWAYS_INLINE void vec_stream_loosely(uint8_t *to, vec value) {
+    _mm_stream_si128((__m128i *)to, _mm256_castsi256_si128(value));
+    _mm_stream_si128((__m128i *)to + 1, _mm256_extracti128_si256(value, 1));
+}
+
 ALWAYS_INLINE void vec_stream_fence(void) {
     _mm_sfence();
 }
@@ -83,10 +90,48 @@ ALWAYS_INLINE vec vec_shift_right_u16(vec value, unsigned bits) {
     return _mm256_srli_epi16(value, (int)bits);
 }
 
+ALWAYS_INLINE vec vec_splat_u16(unsigned value) {
+    return _mm256_set1_epi16((short)value);
+}
+
+ALWAYS_INLINE vec vec_multiply_low_u16(vec a, vec b) {
+    return _mm256_mullo_epi16(a, b);
+}
+
+ALWAYS_INLINE vec vec_multiply_high_u16(vec a, vec b) {
+    return _mm256_mulhi_epu16(a, b);
+}
+
 /* Multiplies, because shifts would compete with shuffles for the same ports. `bits` is 0 to 15. */
 ALWAYS_INLINE vec vec_rotate_left_u16(vec value, unsigned bits) {
-    vec factor = _mm256_set1_epi16((short)(1U << bits));
-    return vec_or(_mm256_mullo_epi16(value, factor), _mm256_mulhi_epu16(value, factor));
+    vec factor = vec_splat_u16(1U << bits);
+    return vec_or(vec_multiply_low_u16(value, factor), vec_multiply_high_u16(value, factor));
+}
+
+/* Half a vector of bytes, each in 16 bits. */
+ALWAYS_INLINE vec vec_load_widened_u8(const uint8_t *from) {
+    return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
+}
+
+/* The lanes of both, which must be under 256, as bytes in order. */
+ALWAYS_INLINE vec vec_narrow_u16(vec first, vec second) {
+    return _mm256_permute4x64_epi64(_mm256_packus_epi16(first, second), 0xD8);
+}
+
+ALWAYS_INLINE uint32_t vec_sum_u8(vec value) {
+    vec sums = _mm256_sad_epu8(value, vec_zero());
+    __m128i pair = _mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi64(pair, _mm_unpackhi_epi64(pair, pair)));
+}
+
+/* Byte i is the OR of all the bytes of vector i. */
+ALWAYS_INLINE uint32_t vec_or_of_each(const vec four[4]) {
+    vec first = vec_or(_mm256_unpacklo_epi8(four[0], four[1]), _mm256_unpackhi_epi8(four[0], four[1]));
+    vec second = vec_or(_mm256_unpacklo_epi8(four[2], four[3]), _mm256_unpackhi_epi8(four[2], four[3]));
+    vec all = vec_or(_mm256_unpacklo_epi16(first, second), _mm256_unpackhi_epi16(first, second));
+    __m128i half = _mm_or_si128(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
+    uint64_t quarter = (uint64_t)_mm_cvtsi128_si64(_mm_or_si128(half, _mm_unpackhi_epi64(half, half)));
+    return (uint32_t)(quarter | quarter >> 32);
 }
 
 /* Bit i is the top bit of byte i. */
@@ -202,6 +247,52 @@ ALWAYS_INLINE void vec_unzip(vec first, vec second, size_t unit, vec *a, vec *b)
     second = _mm256_shuffle_epi8(second, _mm256_broadcastsi128_si256(order));
     *a = _mm256_unpacklo_epi64(first, second);
     *b = _mm256_unpackhi_epi64(first, second);
+}
+
+/* Loads VEC_BYTES elements of 2 or 4 bytes. Returns their top bytes, and gives the rest of each, back to
+ * back, in width - 1 vectors. */
+ALWAYS_INLINE vec vec_load_apart(const uint8_t *from, size_t width, vec *rest) {
+    vec v[4];
+    vec tops;
+    if (width == 2) {
+        vec_load_run(from, v, 2);
+        vec_unzip(v[0], v[1], 1, &rest[0], &tops);
+        return tops;
+    }
+    /* Each half becomes three words of rests and one of tops. Each vector's six words of rests then turn to
+     * where they belong in the output, and its tops fill the two places left over. */
+    __m128i order = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 3, 7, 11, 15);
+    const vec turns[4] = {
+        _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 3, 7), _mm256_setr_epi32(2, 4, 5, 6, 3, 7, 0, 1),
+        _mm256_setr_epi32(5, 6, 3, 7, 0, 1, 2, 4), _mm256_setr_epi32(3, 7, 0, 1, 2, 4, 5, 6)};
+    UNROLLED
+    for (size_t i = 0; i < 4; i++)
+        v[i] = _mm256_permutevar8x32_epi32(
+            vec_lookup(vec_load(from + i * VEC_BYTES), _mm256_broadcastsi128_si256(order)), turns[i]);
+    rest[0] = _mm256_blend_epi32(v[0], v[1], 0xC0);
+    rest[1] = _mm256_blend_epi32(v[1], v[2], 0xF0);
+    rest[2] = _mm256_blend_epi32(v[2], v[3], 0xFC);
+    tops =
+        _mm256_blend_epi32(_mm256_blend_epi32(v[3], v[2], 0x0C), _mm256_blend_epi32(v[1], v[0], 0xC0), 0xF0);
+    return _mm256_permute4x64_epi64(tops, 0x1B);
+}
+
+/* The inverse, from memory to `width` vectors. */
+ALWAYS_INLINE void vec_load_together(const uint8_t *rest, const uint8_t *tops, size_t width, vec *elements) {
+    if (width == 2) {
+        vec_zip(_mm256_permute4x64_epi64(vec_load(rest), 0xD8),
+                _mm256_permute4x64_epi64(vec_load(tops), 0xD8), 1, &elements[0], &elements[1]);
+        return;
+    }
+    /* The high half is loaded four bytes early, so that the last load ends with the data. */
+    vec order = _mm256_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1, 4, 5, 6, -1, 7, 8, 9,
+                                 -1, 10, 11, 12, -1, 13, 14, 15, -1);
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        vec top =
+            _mm256_slli_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(tops + 8 * i))), 24);
+        elements[i] = vec_or(top, vec_lookup(load_halves(rest + 24 * i, rest + 24 * i + 8), order));
+    }
 }
 
 #endif

@@ -14,8 +14,10 @@ endforeach()
 # An ISA that this CPU lacks must show as skipped, not as passed.
 set_tests_properties(test_kernels PROPERTIES SKIP_RETURN_CODE 77)
 
-add_test(NAME test_archive_scalar COMMAND test_archive)
-set_tests_properties(test_archive_scalar PROPERTIES ENVIRONMENT HANSA_ISA=scalar)
+foreach(name test_archive test_hans)
+  add_test(NAME ${name}_scalar COMMAND ${name})
+  set_tests_properties(${name}_scalar PROPERTIES ENVIRONMENT HANSA_ISA=scalar)
+endforeach()
 
 # Each public header must compile on its own.
 file(GLOB public_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/hansa/*.h)

@@ -217,7 +217,7 @@ int main(void) {
             print_message("%s was skipped: this machine cannot run it\n", hansa_isa_name(level));
             continue;
         }
-        simd = hansa_codec_kernels(level);
+        simd = codec_kernels_for(level);
         failures += cmocka_run_group_tests_name(hansa_isa_name(level), tests, NULL, NULL);
     }
     return simd ? failures != 0 : EXIT_SKIPPED;

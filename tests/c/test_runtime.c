@@ -107,13 +107,9 @@ static hansa_status commit_number(void *shared, void *own) {
     return HANSA_OK;
 }
 
-static void release_nothing(void *own) {
-    (void)own;
-}
-
 static void *count_twice(void *context) {
     static const pipeline_stages stages = {sizeof(int),   claim_number, process_number,
-                                           commit_number, NULL,         release_nothing};
+                                           commit_number, NULL,         NULL};
     count_job whole = {.first_failure = 300, .in_order = true};
     count_job broken = {.first_failure = 123, .in_order = true};
     bool right = hansa_pipeline_run(context, 8, &stages, &whole) == HANSA_OK && whole.committed == 300 &&

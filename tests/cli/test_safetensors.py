@@ -180,7 +180,10 @@ def test_a_tensor_over_4_gib_takes_little_memory(here):
         file.write(with_length(json.dumps(header).encode()))
         file.seek(size - len(last), 1)
         file.write(last + last)
-    script = 'command time -f %M "$0" compress -q big && command time -f %M "$0" decompress big.hansa -o - | cmp - big'
+    script = """
+        command time -f %M "$0" compress -q big &&
+        command time -f %M "$0" decompress big.hansa -o - | cmp - big
+    """
     peaks = subprocess.run(
         ["bash", "-o", "pipefail", "-c", script, HANSA], stderr=subprocess.PIPE, check=True
     ).stderr

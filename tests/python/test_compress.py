@@ -13,8 +13,8 @@ from helpers import info, run, weights
 
 NUMPY_TYPES = [np.dtype(code).name for code in "?bBhHiIqQefdFD"]
 ML_TYPES = (
-    "bfloat16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu float8_e4m3 float8_e3m4 "
-    "float8_e4m3b11fnuz float6_e2m3fn float6_e3m2fn float4_e2m1fn int4 uint4 int2 uint2"
+    "bfloat16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu float8_e4m3 "
+    "float8_e3m4 float8_e4m3b11fnuz float6_e2m3fn float6_e3m2fn float4_e2m1fn int4 uint4 int2 uint2"
 )
 
 

@@ -7,7 +7,7 @@ import pytest
 import hansa
 
 
-@pytest.mark.parametrize("spelling", ["bfloat16", "BF16", "DT_BF16", "dt_bfloat16", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("spelling", ["bfloat16", "BF16", "DT_BF16", "dt_bfloat16", 27, ml_dtypes.bfloat16])
 def test_a_type_has_many_spellings(spelling):
     dtype = hansa.dtype(spelling)
     assert (dtype.name, dtype.code, dtype.bits, dtype.nbytes(3)) == ("bfloat16", 27, 16, 6)
@@ -15,7 +15,7 @@ def test_a_type_has_many_spellings(spelling):
     assert dtype != hansa.dtype("fp16")
 
 
-@pytest.mark.parametrize("spelling", ["float17", "float32\0", "\udc80", 3, np.floating])
+@pytest.mark.parametrize("spelling", ["float17", "float32\0", "\udc80", 5, 1 << 40, np.floating])
 def test_what_is_no_type_is_refused(spelling):
     with pytest.raises(hansa.Error):
         hansa.dtype(spelling)
@@ -36,9 +36,10 @@ def test_a_tensor_shares_its_buffer():
     ("buffer", "shape", "words"),
     [
         (bytes(7), (2,), "needs 8 bytes, but the buffer has 7"),
-        (bytes(8), (-1,), "negative"),
+        (bytes(8), (-1,), "unknown dimension"),
+        (bytes(8), (-2,), "unknown rank"),
         (bytes(8), (2.0,), "whole number"),
-        (bytes(8), (1 << 40, 1 << 40), "does not fit"),
+        (bytes(8), (1 << 40, 1 << 40), "overflows"),
         (np.zeros(8)[::2], (1,), "contiguous"),
         ([1, 2, 3, 4], (1,), "bytes-like"),
     ],

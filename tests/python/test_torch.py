@@ -61,3 +61,16 @@ def test_tensors_without_plain_cpu_memory_are_refused():
     for tensor in torch.zeros(3, device="meta"), torch.eye(3).to_sparse():
         with pytest.raises(hansa.UnsupportedError):
             hansa.compress(tensor)
+
+
+def test_hans_as_a_trainer_calls_it():
+    activations = torch.randn(1 << 18, generator=torch.Generator().manual_seed(0)).to(torch.bfloat16)
+    original = activations.clone()
+    pdf = torch.zeros(256, dtype=torch.int32)
+    mantissa, fixed, var = (torch.ones(size, dtype=torch.bfloat16) for size in (1 << 17, 1 << 16, 1 << 17))
+    hansa.npu_hans_encode(activations, True, False, out=(pdf, mantissa, fixed, var))
+    activations.untyped_storage().resize_(0)
+    activations.untyped_storage().resize_(original.nbytes)
+    hansa.npu_hans_decode(mantissa, fixed, var, pdf, False, out=activations)
+    assert torch.equal(bits(activations), bits(original))
+    assert [buffer.dtype for buffer in hansa.hans_encode(original)] == [torch.int32] + 3 * [torch.bfloat16]

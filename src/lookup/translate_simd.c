@@ -1,5 +1,5 @@
 /* Mapping bytes through a table of up to 256 entries, 16 to a shuffle. */
-#include "codec/kernels_simd.h"
+#include "lookup/translate_simd.h"
 
 /* Vectors translated together, so that they share each table load and the loop over sections. */
 enum { BATCH = 4, BATCH_BYTES = BATCH * VEC_BYTES };
@@ -99,6 +99,5 @@ void ISA_NAME(hansa_translate)(const byte_map *map, const uint8_t *in, const uin
         translate_batches(map, in, context, whole, out);
     else
         translate_batches(map, in, NULL, whole, out);
-    hansa_codec_kernels_scalar.translate(map, in + whole, context ? context + whole : NULL, count - whole,
-                                         out + whole);
+    hansa_translate_scalar(map, in + whole, context ? context + whole : NULL, count - whole, out + whole);
 }

@@ -1,0 +1,63 @@
+/* Errors and tensors between C and Python. */
+#include "native.h"
+
+PyObject *raise_error(hansa_status status, const char *message) {
+    PyObject *errors = PyImport_ImportModule("hansa._errors");
+    PyObject *error = errors ? PyObject_CallMethod(errors, "from_status", "iy", (int)status, message) : NULL;
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(errors);
+    return NULL;
+}
+
+PyObject *raise_last_error(hansa_status status) {
+    return raise_error(status, hansa_last_error());
+}
+
+/* A rank above the limit is passed on without its lengths, for the library to refuse. */
+static bool read_lengths(PyObject *tuple, int32_t rank, int64_t *values) {
+    for (int axis = 0; axis < rank && axis < HANSA_MAX_RANK; axis++) {
+        PyObject *value = PyTuple_GetItem(tuple, axis);
+        values[axis] = value ? PyLong_AsLongLong(value) : -1;
+        if (PyErr_Occurred())
+            return false;
+    }
+    return true;
+}
+
+int read_tensor(PyObject *layout, void *result) {
+    tensor_argument *argument = result;
+    hansa_tensor *tensor = &argument->tensor;
+    unsigned long long address = 0;
+    Py_ssize_t size = 0;
+    long long offset = 0;
+    int dtype = 0;
+    int unpacked = 0;
+    PyObject *shape = NULL;
+    PyObject *strides = NULL;
+    if (!PyArg_ParseTuple(layout, "KnLipO!O", &address, &size, &offset, &dtype, &unpacked, &PyTuple_Type,
+                          &shape, &strides))
+        return 0;
+    *tensor = (hansa_tensor){.struct_size = sizeof *tensor,
+                             .data = (void *)(uintptr_t)address,
+                             .size = (size_t)size,
+                             .offset = offset,
+                             .dtype = (hansa_dtype)dtype,
+                             .rank = (int32_t)PyTuple_Size(shape),
+                             .shape = argument->shape,
+                             .strides = strides == Py_None ? NULL : argument->strides,
+                             .flags = unpacked ? HANSA_TENSOR_UNPACKED : 0};
+    return read_lengths(shape, tensor->rank, argument->shape) &&
+           (!tensor->strides || read_lengths(strides, tensor->rank, argument->strides));
+}
+
+PyObject *tuple_of_lengths(const int64_t *values, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}

@@ -1,0 +1,28 @@
+/* What the extension's files share. */
+#ifndef HANSA_PYTHON_NATIVE_NATIVE_H
+#define HANSA_PYTHON_NATIVE_NATIVE_H
+
+#include <Python.h>
+
+#include <hansa.h>
+
+extern PyMethodDef dlpack_methods[];
+extern PyMethodDef hans_methods[];
+extern PyMethodDef type_methods[];
+
+/* Both return NULL. */
+PyObject *raise_error(hansa_status status, const char *message);
+PyObject *raise_last_error(hansa_status status);
+
+typedef struct tensor_argument {
+    hansa_tensor tensor;
+    int64_t shape[HANSA_MAX_RANK];
+    int64_t strides[HANSA_MAX_RANK];
+} tensor_argument;
+
+/* An "O&" converter from a hansa._layout.Layout to a tensor_argument. */
+int read_tensor(PyObject *layout, void *result);
+
+PyObject *tuple_of_lengths(const int64_t *values, int count);
+
+#endif

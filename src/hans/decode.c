@@ -1,0 +1,194 @@
+#include "hans/layout.h"
+
+#include "copy/strided.h"
+#include "core/error.h"
+#include "runtime/pipeline.h"
+
+/* Ranks of up to 4, 5, 6, 7 and 8 bits. */
+enum { MAP_COUNT = 5, SECTION_BITS = 4 };
+
+typedef struct core_work {
+    size_t core;
+    core_share share;
+    size_t coded_rows;
+    size_t stream_offset;
+    size_t stream_size;
+    size_t var_offset;
+} core_work;
+
+typedef struct decode_job {
+    hans_job base;
+    byte_map top_bytes[MAP_COUNT];
+    core_work cores[HANSA_HANS_MAX_CORES];
+    size_t next_core;
+} decode_job;
+
+#define BAD_HEADER(...)                                                                                      \
+    FAIL(HANSA_ERROR_CORRUPT, "the header in fixed is damaged or does not suit the operands: " __VA_ARGS__)
+
+static hansa_status check_totals(const hans_job *job, const hans_header *header) {
+    size_t most_cores = min_u64(job->rows * ROW_VALUES / LEAST_CORE_VALUES, HANSA_HANS_MAX_CORES);
+    if (!header->magic || header->magic != (uint64_t)HANS_MAGIC * header->cores)
+        return FAIL(HANSA_ERROR_WRONG_FORMAT,
+                    "fixed does not start with a HANS header: its magic number is %u for %u cores",
+                    header->magic, header->cores);
+    if (header->rows != job->rows)
+        return BAD_HEADER("it is for %zu values, and out has %zu", (size_t)header->rows * ROW_VALUES,
+                          job->rows * ROW_VALUES);
+    if (header->cores > most_cores)
+        return BAD_HEADER("it has %u cores, and these values allow %zu", header->cores, most_cores);
+    if ((uint64_t)header->coded_rows + header->spilled_rows != header->rows)
+        return BAD_HEADER("its coded and spilled rows do not add up");
+    bool needs_mark = job->options.reshuff && header->spilled_rows;
+    if (needs_mark && !header->spill_was_written)
+        return FAIL(HANSA_ERROR_CORRUPT,
+                    "%u rows spilled, and under reshuff Ascend's encoder never writes those; "
+                    "they are lost, unless the buffers were encoded without reshuff",
+                    header->spilled_rows);
+    if (header->spill_was_written != needs_mark)
+        return BAD_HEADER("it marks a spill under reshuff");
+    if ((size_t)header->spilled_rows * ROW_VALUES > job->var.size)
+        return BAD_HEADER("%zu bytes spilled, and var has %zu", (size_t)header->spilled_rows * ROW_VALUES,
+                          job->var.size);
+
+    uint32_t unused = header->unused[0] | header->unused[1];
+    for (size_t i = 0; i < COUNT_OF(header->unused_end); i++)
+        unused |= header->unused_end[i];
+    for (size_t core = header->cores; core < HANSA_HANS_MAX_CORES; core++)
+        unused |= header->stream_sizes[core] | header->spilled_values[core];
+    return unused ? BAD_HEADER("its unused words are not zero") : HANSA_OK;
+}
+
+static hansa_status read_header(decode_job *job) {
+    hans_header header;
+    memcpy(&header, job->base.fixed.data, sizeof header);
+    TRY(check_totals(&job->base, &header));
+    job->base.cores = header.cores;
+    size_t streams_end = HANS_HEADER_SIZE;
+    size_t spilled = 0;
+    for (size_t core = 0; core < header.cores; core++) {
+        core_share share = hansa_hans_core_share(&job->base, core);
+        size_t size = header.stream_sizes[core];
+        size_t offset = job->base.options.reshuff ? streams_end : share.slot_offset;
+        size_t spilled_rows = header.spilled_values[core] / ROW_VALUES;
+        if (header.spilled_values[core] % ROW_VALUES || spilled_rows > share.rows ||
+            (spilled_rows && (share.rows - spilled_rows) % TILE_ROWS))
+            return BAD_HEADER("core %zu cannot have spilled %u values", core, header.spilled_values[core]);
+        if (size > share.slot_size || offset + size > job->base.fixed.size ||
+            (size < TAIL_SIZE && (size || spilled_rows < share.rows)))
+            return BAD_HEADER("core %zu cannot have a stream of %zu bytes", core, size);
+        job->cores[core] =
+            (core_work){core, share, share.rows - spilled_rows, offset, size, spilled * ROW_VALUES};
+        streams_end += size;
+        spilled += spilled_rows;
+    }
+    return spilled == header.spilled_rows ? HANSA_OK : BAD_HEADER("its cores' spills do not add up");
+}
+
+static void join_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops) {
+    size_t row_size = ROW_VALUES * job->form.width;
+    if (job->values) {
+        job->kernels->join(mantissa_of_row(job, first_row), tops, rows, job->form,
+                           job->values + first_row * row_size);
+        return;
+    }
+    _Alignas(CACHE_LINE) uint8_t joined[TILE_VALUES * 4];
+    job->kernels->join(mantissa_of_row(job, first_row), tops, rows, (value_form){job->form.width, false},
+                       joined);
+    hansa_scatter(&job->tensor, first_row * row_size, joined, rows * row_size);
+}
+
+/* Reads a tile's widths, and takes `held` back to what it was before the tile. Returns the largest width, or
+ * 0 if they are impossible. */
+static unsigned read_tile_shape(const uint8_t *stored, bool is_first, uint8_t held[TILE_ROWS],
+                                tile_shape *tile) {
+    uint16_t widths[TILE_ROWS];
+    uint8_t full[TILE_ROWS];
+    uint8_t wrong = 0;
+    uint8_t widest = 0;
+    uint8_t rows = (uint8_t)tile->rows;
+    memcpy(widths, stored, sizeof widths);
+    for (uint8_t line = 0; line < TILE_ROWS; line++) {
+        uint8_t width = tile->widths[line] = (uint8_t)widths[line];
+        full[line] = !is_first & (width != 0) & (held[line] <= width);
+        held[line] = (uint8_t)(held[line] + STATE_BITS * full[line] - width);
+        wrong |=
+            (widths[line] > 8) | ((width != 0) != (line < rows)) | (held[line] > (is_first ? 0 : STATE_BITS));
+        widest = width > widest ? width : widest;
+    }
+    tile->full_lines = gather_flags(full);
+    return wrong ? 0 : widest;
+}
+
+static bool decode_stream(const decode_job *job, const core_work *work) {
+    const hans_job *base = &job->base;
+    const uint8_t *stream = base->fixed.data + work->stream_offset;
+    size_t left = work->stream_size - TAIL_SIZE;
+    line_states states;
+    uint8_t held[TILE_ROWS];
+    memcpy(&states, stream + left, sizeof states);
+    for (size_t line = 0; line < TILE_ROWS; line++) {
+        uint64_t count = load_le(stream + left + sizeof states + 4 * line, 4);
+        if (count > (work->coded_rows ? STATE_BITS : 0))
+            return false;
+        held[line] = (uint8_t)count;
+    }
+    for (size_t index = divide_up(work->coded_rows, TILE_ROWS); index-- > 0;) {
+        _Alignas(CACHE_LINE) uint8_t tops[TILE_VALUES];
+        size_t first_row = work->share.first_row + index * TILE_ROWS;
+        tile_shape tile = {.rows = min_u64(TILE_ROWS, work->coded_rows - index * TILE_ROWS)};
+        unsigned widest =
+            left < WIDTHS_SIZE ? 0 : read_tile_shape(stream + left - WIDTHS_SIZE, !index, held, &tile);
+        size_t size = WIDTHS_SIZE + LINE_SIZE * (size_t)__builtin_popcountll(tile.full_lines);
+        if (!widest || size > left)
+            return false;
+        left -= size;
+        row_fetch next = {mantissa_of_row(base, first_row - (index ? TILE_ROWS : 0)), base->form.width - 1};
+        base->kernels->unpack(stream + left, &tile, &states, tops, next);
+        base->kernels->translate(&job->top_bytes[max_u64(widest, SECTION_BITS) - SECTION_BITS], tops, NULL,
+                                 tile.rows * ROW_VALUES, tops);
+        join_rows(base, first_row, tile.rows, tops);
+    }
+    return !left;
+}
+
+static hansa_status claim_core(void *shared, void *own, bool *finished) {
+    decode_job *job = shared;
+    *finished = job->next_core == job->base.cores;
+    if (!*finished)
+        *(core_work *)own = job->cores[job->next_core++];
+    return HANSA_OK;
+}
+
+static hansa_status decode_core(void *shared, void *own) {
+    const decode_job *job = shared;
+    const core_work *work = own;
+    bool sound = !work->stream_size || decode_stream(job, work);
+    for (size_t row = work->coded_rows; sound && row < work->share.rows; row += TILE_ROWS)
+        join_rows(&job->base, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
+                  job->base.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES);
+    job->base.kernels->fence();
+    return sound ? HANSA_OK
+                 : FAIL(HANSA_ERROR_CORRUPT,
+                        "the stream of core %zu is damaged, or reshuff or the size of fixed is not as it was "
+                        "for encoding",
+                        work->core);
+}
+
+hansa_status hansa_hans_decode(hansa_context *context, const hansa_tensor *mantissa,
+                               const hansa_tensor *fixed, const hansa_tensor *var, const hansa_tensor *pdf,
+                               const hansa_tensor *out, const hansa_hans_options *options) {
+    static const pipeline_stages stages = {sizeof(core_work), claim_core, decode_core, NULL, NULL, NULL};
+    decode_job job = {0};
+    TRY(hansa_hans_prepare(out, "out", pdf, mantissa, fixed, var, options, &job.base));
+    TRY(hansa_view_check_writable(&job.base.tensor));
+    uint8_t top_bytes[256];
+    TRY(hansa_hans_rank_bytes(&job.base, top_bytes));
+    TRY(read_header(&job));
+    for (unsigned i = 0; i < MAP_COUNT; i++) {
+        memcpy(job.top_bytes[i].table[0], top_bytes, 256);
+        memcpy(job.top_bytes[i].table[1], top_bytes, 256);
+        hansa_byte_map_focus(&job.top_bytes[i], 0, 1U << i);
+    }
+    return hansa_pipeline_run(context, hans_threads(&job.base), &stages, &job);
+}

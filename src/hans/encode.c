@@ -1,0 +1,245 @@
+#include "hans/layout.h"
+
+#include "copy/strided.h"
+#include "core/buffer.h"
+#include "core/error.h"
+#include "runtime/pipeline.h"
+
+typedef struct encode_job {
+    hans_job base;
+    byte_map ranks; /* key to rank */
+    size_t threads;
+    size_t next_core;
+    uint32_t key_counts[256];
+    hans_header header;
+    size_t streams_size;
+} encode_job;
+
+typedef struct encode_worker {
+    size_t core;
+    core_share share;
+    uint32_t key_counts[256];
+    buffer scratch;
+    uint8_t *stream;
+    uint8_t *place; /* of the stream in `fixed` */
+    size_t stream_size;
+    size_t coded_rows;
+    size_t var_offset;
+} encode_worker;
+
+/* Splits up to a tile. Returns the values that follow it, for a kernel to fetch. */
+static row_fetch split_rows(const hans_job *job, size_t first_row, size_t rows, bool to_mantissa,
+                            bool as_keys, uint8_t *tops) {
+    _Alignas(CACHE_LINE) uint8_t gathered[TILE_VALUES * 4];
+    size_t row_size = ROW_VALUES * job->form.width;
+    const uint8_t *values = job->values ? job->values + first_row * row_size : gathered;
+    if (!job->values)
+        hansa_gather(&job->tensor, first_row * row_size, gathered, rows * row_size);
+    job->kernels->split(values, rows, job->form, to_mantissa ? mantissa_of_row(job, first_row) : NULL,
+                        as_keys, tops);
+    return job->values ? (row_fetch){values + rows * row_size, row_size / CACHE_LINE} : (row_fetch){NULL, 0};
+}
+
+/* The pdf may be stale or absent, so the data itself says which keys must be quick. */
+static void find_common_keys(const hans_job *job, uint32_t counts[256]) {
+    enum { SAMPLED_ROWS = 64 };
+    for (size_t i = 0; i < SAMPLED_ROWS; i++) {
+        uint8_t keys[ROW_VALUES];
+        split_rows(job, i * (job->rows / SAMPLED_ROWS) + i % 8, 1, false, true, keys);
+        for (size_t at = 0; at < ROW_VALUES; at++)
+            counts[keys[at]]++;
+    }
+}
+
+static hansa_status claim_core(void *shared, void *own, bool *finished) {
+    encode_job *job = shared;
+    encode_worker *worker = own;
+    *finished = job->next_core == job->base.cores;
+    worker->core = job->next_core++;
+    worker->share = hansa_hans_core_share(&job->base, worker->core);
+    return HANSA_OK;
+}
+
+static void release_worker(void *own) {
+    hansa_buffer_free(&((encode_worker *)own)->scratch);
+}
+
+/* ---- Counting the top bytes ---- */
+
+static hansa_status count_core(void *shared, void *own) {
+    const encode_job *job = shared;
+    encode_worker *worker = own;
+    memset(worker->key_counts, 0, sizeof worker->key_counts);
+    for (size_t done = 0; done < worker->share.rows; done += TILE_ROWS) {
+        _Alignas(CACHE_LINE) uint8_t keys[TILE_VALUES];
+        size_t rows = min_u64(TILE_ROWS, worker->share.rows - done);
+        row_fetch next = split_rows(&job->base, worker->share.first_row + done, rows, false, true, keys);
+        job->base.kernels->count(&job->ranks, keys, rows, worker->key_counts, next);
+    }
+    return HANSA_OK;
+}
+
+static hansa_status add_counts(void *shared, void *own) {
+    for (size_t key = 0; key < 256; key++)
+        ((encode_job *)shared)->key_counts[key] += ((encode_worker *)own)->key_counts[key];
+    return HANSA_OK;
+}
+
+static hansa_status count_top_bytes(hansa_context *context, encode_job *job) {
+    static const pipeline_stages stages = {sizeof(encode_worker), claim_core, count_core, add_counts, NULL,
+                                           release_worker};
+    TRY(hansa_pipeline_run(context, job->threads, &stages, job));
+    job->next_core = 0;
+    for (unsigned byte = 0; byte < 256; byte++)
+        store_le(job->base.pdf.data + 4 * (size_t)byte, job->key_counts[key_of(byte)], 4);
+    return HANSA_OK;
+}
+
+/* ---- One core's stream ---- */
+
+static uint8_t *write_tile_widths(const tile_shape *tile, uint8_t *out) {
+    uint16_t widths[TILE_ROWS];
+    for (size_t line = 0; line < TILE_ROWS; line++)
+        widths[line] = tile->widths[line];
+    memcpy(out, widths, sizeof widths);
+    return out + sizeof widths;
+}
+
+static void encode_stream(const encode_job *job, encode_worker *worker) {
+    const hans_kernels *kernels = job->base.kernels;
+    line_states states = {0};
+    uint8_t held[TILE_ROWS] = {0};
+    uint8_t *end = worker->stream;
+    for (tile_shape tile; worker->coded_rows < worker->share.rows; worker->coded_rows += tile.rows) {
+        _Alignas(CACHE_LINE) uint8_t ranks[TILE_VALUES];
+        tile = (tile_shape){.rows = min_u64(TILE_ROWS, worker->share.rows - worker->coded_rows)};
+        row_fetch next = split_rows(&job->base, worker->share.first_row + worker->coded_rows, tile.rows, true,
+                                    true, ranks);
+        kernels->translate(&job->ranks, ranks, NULL, tile.rows * ROW_VALUES, ranks);
+        kernels->find_widths(ranks, tile.rows, tile.widths);
+
+        uint8_t full[TILE_ROWS];
+        for (size_t line = 0; line < TILE_ROWS; line++)
+            full[line] = (uint8_t)(held[line] + tile.widths[line]) > STATE_BITS;
+        tile.full_lines = gather_flags(full);
+        size_t lines_size = LINE_SIZE * (size_t)__builtin_popcountll(tile.full_lines);
+        if ((size_t)(end - worker->stream) + TILE_RESERVE + lines_size > worker->share.slot_size - TAIL_SIZE)
+            break;
+        for (size_t line = 0; line < TILE_ROWS; line++)
+            held[line] = (uint8_t)(held[line] + tile.widths[line] - STATE_BITS * full[line]);
+        /* The widths cover the one line more that packing may write. */
+        kernels->pack(ranks, &tile, &states, end, next);
+        end = write_tile_widths(&tile, end + lines_size);
+    }
+    memcpy(end, &states, sizeof states);
+    end += sizeof states;
+    for (size_t line = 0; line < TILE_ROWS; line++)
+        end = store_le(end, held[line], 4);
+    worker->stream_size = (size_t)(end - worker->stream);
+}
+
+static hansa_status encode_core(void *shared, void *own) {
+    const encode_job *job = shared;
+    encode_worker *worker = own;
+    worker->stream_size = worker->coded_rows = 0;
+    if (!job->base.options.reshuff) {
+        worker->stream = job->base.fixed.data + worker->share.slot_offset;
+    } else if (job->threads == 1) {
+        worker->stream = job->base.fixed.data + HANS_HEADER_SIZE + job->streams_size;
+    } else {
+        /* The stream's place is known only when the earlier ones are finished. */
+        TRY(hansa_buffer_reserve(&worker->scratch, worker->share.slot_size));
+        worker->stream = worker->scratch.data;
+    }
+    if (worker->share.slot_size >= TAIL_SIZE)
+        encode_stream(job, worker);
+    job->base.kernels->fence();
+    return HANSA_OK;
+}
+
+/* A `var` that is too small is reported at the end, when the size needed is known. */
+static hansa_status place_core(void *shared, void *own) {
+    encode_job *job = shared;
+    encode_worker *worker = own;
+    hans_header *header = &job->header;
+    size_t spilled_rows = worker->share.rows - worker->coded_rows;
+    worker->place = job->base.options.reshuff ? job->base.fixed.data + HANS_HEADER_SIZE + job->streams_size
+                                              : worker->stream;
+    worker->var_offset = (size_t)header->spilled_rows * ROW_VALUES;
+    job->streams_size += worker->stream_size;
+    header->stream_sizes[worker->core] = (uint32_t)worker->stream_size;
+    header->spilled_values[worker->core] = (uint32_t)(spilled_rows * ROW_VALUES);
+    header->coded_rows += (uint32_t)worker->coded_rows;
+    header->spilled_rows += (uint32_t)spilled_rows;
+    return HANSA_OK;
+}
+
+static void finish_core(void *shared, void *own) {
+    const hans_job *job = &((const encode_job *)shared)->base;
+    const encode_worker *worker = own;
+    if (worker->place != worker->stream)
+        memcpy(worker->place, worker->stream, worker->stream_size);
+    size_t spilled_rows = worker->share.rows - worker->coded_rows;
+    if (worker->var_offset + spilled_rows * ROW_VALUES > job->var.size)
+        return;
+    for (size_t done = 0; done < spilled_rows; done += TILE_ROWS)
+        split_rows(job, worker->share.first_row + worker->coded_rows + done,
+                   min_u64(TILE_ROWS, spilled_rows - done), true, false,
+                   job->var.data + worker->var_offset + done * ROW_VALUES);
+    job->kernels->fence();
+}
+
+static hansa_status check_room(const hans_job *job) {
+    size_t bound = hansa_hans_bound_for(job->rows * ROW_VALUES, job->cores);
+    if (job->options.reshuff && job->fixed.size < bound)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "with reshuff, fixed must reach the bound of %zu bytes, and has %zu", bound,
+                    job->fixed.size);
+    if (job->fixed.size + job->var.size < bound)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "fixed and var together must reach the bound of %zu bytes, and have %zu and %zu", bound,
+                    job->fixed.size, job->var.size);
+    return HANSA_OK;
+}
+
+static hansa_status write_header(encode_job *job) {
+    hans_header *header = &job->header;
+    size_t spilled = (size_t)header->spilled_rows * ROW_VALUES;
+    bool fits = spilled <= job->base.var.size;
+    header->cores = (uint32_t)job->base.cores;
+    header->magic = HANS_MAGIC * header->cores;
+    header->rows = (uint32_t)job->base.rows;
+    header->spill_was_written = job->base.options.reshuff && spilled;
+    /* After a failure, not even the header of an earlier call may be left to vouch for the streams. */
+    memcpy(job->base.fixed.data, fits ? header : &(hans_header){0}, sizeof *header);
+    return fits ? HANSA_OK
+                : FAIL(HANSA_ERROR_BUFFER_TOO_SMALL,
+                       "var is too small: it has %zu bytes, and %zu spill from fixed", job->base.var.size,
+                       spilled);
+}
+
+hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input, const hansa_tensor *pdf,
+                               const hansa_tensor *mantissa, const hansa_tensor *fixed,
+                               const hansa_tensor *var, const hansa_hans_options *options) {
+    static const pipeline_stages stages = {sizeof(encode_worker), claim_core,    encode_core, place_core,
+                                           finish_core,           release_worker};
+    encode_job job = {0};
+    TRY(hansa_hans_prepare(input, "the input", pdf, mantissa, fixed, var, options, &job.base));
+    TRY(check_room(&job.base));
+    job.threads = min_u64(hans_threads(&job.base), (uint64_t)hansa_get_num_threads(context));
+
+    uint32_t sample[256] = {0};
+    find_common_keys(&job.base, sample);
+    hansa_byte_map_focus_on(&job.ranks, sample);
+    if (job.base.options.statistic)
+        TRY(count_top_bytes(context, &job));
+    uint8_t top_bytes[256];
+    TRY(hansa_hans_rank_bytes(&job.base, top_bytes));
+    for (unsigned rank = 0; rank < 256; rank++)
+        job.ranks.table[0][key_of(top_bytes[rank])] = job.ranks.table[1][key_of(top_bytes[rank])] =
+            (uint8_t)rank;
+    hansa_byte_map_focus(&job.ranks, job.ranks.first, job.ranks.sections);
+
+    TRY(hansa_pipeline_run(context, job.threads, &stages, &job));
+    return write_header(&job);
+}
