@@ -123,6 +123,8 @@ const char *hansa_format_cann_name(hansa_format format) {
 char *hansa_format_serial_name(hansa_format format, char out[HANSA_FORMAT_SERIAL_NAME_SIZE]) {
     uint32_t primary = hansa_format_primary(format);
     const char *name = primary == HANSA_FORMAT_RESERVED ? "FORMAT_RESERVED" : formats[primary].name;
+    if (formats[primary].cann_name && formats[primary].cann_name != unknown)
+        name = formats[primary].cann_name;
     bool has_text = name && primary != HANSA_FORMAT_FRACTAL_ZZ;
     if (has_text && hansa_format_sub_format(format))
         snprintf(out, HANSA_FORMAT_SERIAL_NAME_SIZE, "%s:%u", name, hansa_format_sub_format(format));

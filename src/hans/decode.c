@@ -85,16 +85,18 @@ static hansa_status read_header(decode_job *job) {
     return spilled == header.spilled_rows ? HANSA_OK : BAD_HEADER("its cores' spills do not add up");
 }
 
-static void join_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops) {
+static void join_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops,
+                      size_t next_row) {
+    row_fetch next = {mantissa_of_row(job, next_row), job->form.width - 1};
     size_t row_size = ROW_VALUES * job->form.width;
     if (job->values) {
         job->kernels->join(mantissa_of_row(job, first_row), tops, rows, job->form,
-                           job->values + first_row * row_size);
+                           job->values + first_row * row_size, next);
         return;
     }
     _Alignas(CACHE_LINE) uint8_t joined[TILE_VALUES * 4];
     job->kernels->join(mantissa_of_row(job, first_row), tops, rows, (value_form){job->form.width, false},
-                       joined);
+                       joined, next);
     hansa_scatter(&job->tensor, first_row * row_size, joined, rows * row_size);
 }
 
@@ -143,11 +145,10 @@ static bool decode_stream(const decode_job *job, const core_work *work) {
         if (!widest || size > left)
             return false;
         left -= size;
-        row_fetch next = {mantissa_of_row(base, first_row - (index ? TILE_ROWS : 0)), base->form.width - 1};
-        base->kernels->unpack(stream + left, &tile, &states, tops, next);
+        base->kernels->unpack(stream + left, &tile, &states, tops);
         base->kernels->translate(&job->top_bytes[max_u64(widest, SECTION_BITS) - SECTION_BITS], tops, NULL,
                                  tile.rows * ROW_VALUES, tops);
-        join_rows(base, first_row, tile.rows, tops);
+        join_rows(base, first_row, tile.rows, tops, first_row - (index ? TILE_ROWS : 0));
     }
     return !left;
 }
@@ -166,7 +167,8 @@ static hansa_status decode_core(void *shared, void *own) {
     bool sound = !work->stream_size || decode_stream(job, work);
     for (size_t row = work->coded_rows; sound && row < work->share.rows; row += TILE_ROWS)
         join_rows(&job->base, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
-                  job->base.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES);
+                  job->base.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES,
+                  min_u64(work->share.first_row + row + TILE_ROWS, job->base.rows));
     job->base.kernels->fence();
     return sound ? HANSA_OK
                  : FAIL(HANSA_ERROR_CORRUPT,

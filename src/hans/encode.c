@@ -8,6 +8,7 @@
 typedef struct encode_job {
     hans_job base;
     byte_map ranks; /* key to rank */
+    uint8_t common_keys;
     size_t threads;
     size_t next_core;
     uint32_t key_counts[256];
@@ -27,7 +28,8 @@ typedef struct encode_worker {
     size_t var_offset;
 } encode_worker;
 
-/* Splits up to a tile. Returns the values that follow it, for a kernel to fetch. */
+/* Splits up to a tile. To keep memory evenly busy it fetches only part of the next rows, and returns the rest
+ * for a later kernel to fetch. */
 static row_fetch split_rows(const hans_job *job, size_t first_row, size_t rows, bool to_mantissa,
                             bool as_keys, uint8_t *tops) {
     _Alignas(CACHE_LINE) uint8_t gathered[TILE_VALUES * 4];
@@ -35,9 +37,11 @@ static row_fetch split_rows(const hans_job *job, size_t first_row, size_t rows, 
     const uint8_t *values = job->values ? job->values + first_row * row_size : gathered;
     if (!job->values)
         hansa_gather(&job->tensor, first_row * row_size, gathered, rows * row_size);
+    size_t lines = job->values ? row_size / CACHE_LINE : 0;
+    row_fetch own = {values + rows * row_size, lines ? lines - 1 : 0};
     job->kernels->split(values, rows, job->form, to_mantissa ? mantissa_of_row(job, first_row) : NULL,
-                        as_keys, tops);
-    return job->values ? (row_fetch){values + rows * row_size, row_size / CACHE_LINE} : (row_fetch){NULL, 0};
+                        as_keys, tops, own);
+    return (row_fetch){own.from + rows * own.lines_per_row * CACHE_LINE, lines - own.lines_per_row};
 }
 
 /* The pdf may be stale or absent, so the data itself says which keys must be quick. */
@@ -74,7 +78,7 @@ static hansa_status count_core(void *shared, void *own) {
         _Alignas(CACHE_LINE) uint8_t keys[TILE_VALUES];
         size_t rows = min_u64(TILE_ROWS, worker->share.rows - done);
         row_fetch next = split_rows(&job->base, worker->share.first_row + done, rows, false, true, keys);
-        job->base.kernels->count(&job->ranks, keys, rows, worker->key_counts, next);
+        job->base.kernels->count(job->common_keys, keys, rows, worker->key_counts, next);
     }
     return HANSA_OK;
 }
@@ -231,6 +235,7 @@ hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input
     uint32_t sample[256] = {0};
     find_common_keys(&job.base, sample);
     hansa_byte_map_focus_on(&job.ranks, sample);
+    hansa_fullest_window(sample, SECTION_SIZE, &job.common_keys);
     if (job.base.options.statistic)
         TRY(count_top_bytes(context, &job));
     uint8_t top_bytes[256];

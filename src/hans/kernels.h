@@ -29,6 +29,8 @@ typedef struct row_fetch {
     size_t lines_per_row;
 } row_fetch;
 
+#define NO_ROW_FETCH ((row_fetch){NULL, 0})
+
 typedef struct value_form {
     size_t width;    /* 2 or 4 bytes */
     bool past_cache; /* what is written will not be read soon; fence() must follow */
@@ -37,20 +39,20 @@ typedef struct value_form {
 typedef struct hans_kernels {
     /* Gives each value's low bytes, unless `mantissa` is NULL, and its top byte or that byte's key. */
     void (*split)(const uint8_t *values, size_t rows, value_form form, uint8_t *mantissa, bool as_keys,
-                  uint8_t *tops);
-    void (*join)(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form, uint8_t *values);
+                  uint8_t *tops, row_fetch fetch);
+    void (*join)(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form, uint8_t *values,
+                 row_fetch fetch);
 
-    /* Adds to the counts. The map only tells which keys are common. At most a tile. */
-    void (*count)(const byte_map *common, const uint8_t *keys, size_t rows, uint32_t counts[256],
-                  row_fetch fetch);
+    /* Adds to the counts. It is quickest for the 16 keys from `common` up. At most a tile. */
+    void (*count)(uint8_t common, const uint8_t *keys, size_t rows, uint32_t counts[256], row_fetch fetch);
     translate_kernel *translate;
+    /* At most a tile. */
     void (*find_widths)(const uint8_t *ranks, size_t rows, uint8_t *widths);
 
     /* Writes the full lines, and may write one line more. */
     void (*pack)(const uint8_t *ranks, const tile_shape *tile, line_states *states, uint8_t *stream,
                  row_fetch fetch);
-    void (*unpack)(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks,
-                   row_fetch fetch);
+    void (*unpack)(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks);
     void (*fence)(void);
 } hans_kernels;
 

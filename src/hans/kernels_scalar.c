@@ -10,7 +10,8 @@ ALWAYS_INLINE void split_values(const uint8_t *values, size_t count, size_t widt
 }
 
 static void split(const uint8_t *values, size_t rows, value_form form, uint8_t *mantissa, bool as_keys,
-                  uint8_t *tops) {
+                  uint8_t *tops, row_fetch fetch) {
+    (void)fetch;
     if (form.width == 2)
         split_values(values, rows * ROW_VALUES, 2, mantissa, as_keys, tops);
     else
@@ -25,16 +26,16 @@ ALWAYS_INLINE void join_values(const uint8_t *mantissa, const uint8_t *tops, siz
     }
 }
 
-static void join(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form,
-                 uint8_t *values) {
+static void join(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form, uint8_t *values,
+                 row_fetch fetch) {
+    (void)fetch;
     if (form.width == 2)
         join_values(mantissa, tops, rows * ROW_VALUES, 2, values);
     else
         join_values(mantissa, tops, rows * ROW_VALUES, 4, values);
 }
 
-static void count(const byte_map *common, const uint8_t *keys, size_t rows, uint32_t counts[256],
-                  row_fetch fetch) {
+static void count(uint8_t common, const uint8_t *keys, size_t rows, uint32_t counts[256], row_fetch fetch) {
     (void)common, (void)fetch;
     for (size_t i = 0; i < rows * ROW_VALUES; i++)
         counts[keys[i]]++;
@@ -64,9 +65,7 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
     }
 }
 
-static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks,
-                   row_fetch fetch) {
-    (void)fetch;
+static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks) {
     for (size_t row = 0; row < tile->rows; row++) {
         bool full = tile->full_lines >> row & 1;
         for (size_t i = 0; i < ROW_VALUES; i++) {

@@ -4,7 +4,15 @@
 
 _Static_assert(ROW_VALUES == 2 * VEC_BYTES, "a row of bytes is two vectors");
 
+/* About two tiles of weights. */
+enum { STREAM_FETCH_DISTANCE = 4096 };
+
 ALWAYS_INLINE void fetch_for_row(row_fetch *fetch) {
+    if (fetch->lines_per_row == 1) {
+        __builtin_prefetch(fetch->from, 0, 2);
+        fetch->from += CACHE_LINE;
+        return;
+    }
     for (size_t line = 0; line < fetch->lines_per_row; line++, fetch->from += CACHE_LINE)
         __builtin_prefetch(fetch->from, 0, 2);
 }
@@ -23,63 +31,90 @@ ALWAYS_INLINE void put_vectors(uint8_t *to, const vec *vectors, size_t n, bool s
     }
 }
 
-ALWAYS_INLINE void split_values(const uint8_t *values, size_t count, size_t width, uint8_t *mantissa,
-                                bool streams, bool as_keys, uint8_t *tops) {
-    for (size_t i = 0; i < count; i += VEC_BYTES) {
-        vec low[3];
-        vec top = vec_load_apart(values + i * width, width, low);
-        if (mantissa)
-            put_vectors(mantissa + i * (width - 1), low, width - 1, streams);
-        vec_store(tops + i,
-                  as_keys ? vec_sub_u8(vec_add_u8(top, top), vec_greater_i8(vec_zero(), top)) : top);
+ALWAYS_INLINE void split_rows(const uint8_t *values, size_t rows, size_t width, uint8_t *mantissa,
+                              bool streams, bool as_keys, uint8_t *tops, row_fetch fetch) {
+    for (size_t row = 0; row < rows; row++) {
+        fetch_for_row(&fetch);
+        UNROLLED
+        for (size_t half = 0; half < 2; half++) {
+            size_t i = row * ROW_VALUES + half * VEC_BYTES;
+            vec low[3];
+            vec top = vec_load_apart(values + i * width, width, low);
+            if (mantissa)
+                put_vectors(mantissa + i * (width - 1), low, width - 1, streams);
+            vec_store(tops + i,
+                      as_keys ? vec_sub_u8(vec_add_u8(top, top), vec_greater_i8(vec_zero(), top)) : top);
+        }
     }
 }
 
 static void split(const uint8_t *values, size_t rows, value_form form, uint8_t *mantissa, bool as_keys,
-                  uint8_t *tops) {
-    if (form.width == 2)
-        split_values(values, rows * ROW_VALUES, 2, mantissa, streams_to(mantissa, form), as_keys, tops);
+                  uint8_t *tops, row_fetch fetch) {
+    bool streams = streams_to(mantissa, form);
+    /* The two loops that large tensors of 16-bit values spend their time in get no branches. */
+    bool usual = form.width == 2 && as_keys && fetch.lines_per_row == 1;
+    if (usual && !mantissa)
+        split_rows(values, rows, 2, NULL, false, true, tops, (row_fetch){fetch.from, 1});
+    else if (usual && streams)
+        split_rows(values, rows, 2, mantissa, true, true, tops, (row_fetch){fetch.from, 1});
+    else if (form.width == 2)
+        split_rows(values, rows, 2, mantissa, streams, as_keys, tops, fetch);
     else
-        split_values(values, rows * ROW_VALUES, 4, mantissa, streams_to(mantissa, form), as_keys, tops);
+        split_rows(values, rows, 4, mantissa, streams, as_keys, tops, fetch);
 }
 
-ALWAYS_INLINE void join_values(const uint8_t *mantissa, const uint8_t *tops, size_t count, size_t width,
-                               uint8_t *values, bool streams) {
-    for (size_t i = 0; i < count; i += VEC_BYTES) {
-        vec joined[4];
-        vec_load_together(mantissa + i * (width - 1), tops + i, width, joined);
-        put_vectors(values + i * width, joined, width, streams);
+ALWAYS_INLINE void join_rows(const uint8_t *mantissa, const uint8_t *tops, size_t rows, size_t width,
+                             uint8_t *values, bool streams, row_fetch fetch) {
+    for (size_t row = 0; row < rows; row++) {
+        fetch_for_row(&fetch);
+        UNROLLED
+        for (size_t half = 0; half < 2; half++) {
+            size_t i = row * ROW_VALUES + half * VEC_BYTES;
+            vec joined[4];
+            vec_load_together(mantissa + i * (width - 1), tops + i, width, joined);
+            put_vectors(values + i * width, joined, width, streams);
+        }
     }
 }
 
-static void join(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form,
-                 uint8_t *values) {
-    if (form.width == 2)
-        join_values(mantissa, tops, rows * ROW_VALUES, 2, values, streams_to(values, form));
+static void join(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form, uint8_t *values,
+                 row_fetch fetch) {
+    if (form.width == 2 && streams_to(values, form) && fetch.lines_per_row == 1)
+        join_rows(mantissa, tops, rows, 2, values, true, (row_fetch){fetch.from, 1});
+    else if (form.width == 2)
+        join_rows(mantissa, tops, rows, 2, values, streams_to(values, form), fetch);
     else
-        join_values(mantissa, tops, rows * ROW_VALUES, 4, values, streams_to(values, form));
+        join_rows(mantissa, tops, rows, 4, values, streams_to(values, form), fetch);
 }
 
-/* Counts the 16 keys from `first` up. Each byte of a counter holds two of them, four bits apiece, so a
- * look-up and an add serve two keys, and the counters are emptied after 14 vectors. */
-static void count_section(const uint8_t *keys, size_t rows, uint8_t first, uint32_t counts[256],
-                          row_fetch fetch) {
+/* Counts the 16 keys from `first` up, and returns their total. Each byte of a counter holds two of them, four
+ * bits apiece, so a look-up and an add serve two keys, and the counters are emptied after 14 vectors. */
+static size_t count_section(const uint8_t *keys, size_t rows, uint8_t first, uint32_t counts[256],
+                            row_fetch fetch) {
     enum { PAIRS = SECTION_SIZE / 2, BATCH_ROWS = 7 };
-    /* Read from 14 - 2p, this is the table for pair p. */
-    static const uint8_t increments[2 * SECTION_SIZE] = {[14] = 0x01, [15] = 0x10};
+    static const _Alignas(SECTION_SIZE) uint8_t increments[PAIRS][SECTION_SIZE] = {
+        {[0] = 1, 16}, {[2] = 1, 16},  {[4] = 1, 16},  {[6] = 1, 16},
+        {[8] = 1, 16}, {[10] = 1, 16}, {[12] = 1, 16}, {[14] = 1, 16}};
     vec totals[SECTION_SIZE] = {0};
     for (size_t row = 0; row < rows;) {
         vec counters[PAIRS] = {0};
         for (size_t end = min_u64(rows, row + BATCH_ROWS); row < end; row++) {
             fetch_for_row(&fetch);
+            vec indices[2];
             UNROLLED
-            for (size_t at = 0; at < ROW_VALUES; at += VEC_BYTES) {
-                vec index = vec_sub_u8(vec_load(keys + row * ROW_VALUES + at), vec_splat_u8(first));
-                index = vec_add_saturated_u8(index, vec_splat_u8(0x80 - SECTION_SIZE));
-                UNROLLED
-                for (size_t pair = 0; pair < PAIRS; pair++)
-                    counters[pair] = vec_add_u8(
-                        counters[pair], vec_lookup(vec_load_table(increments + 14 - 2 * pair), index));
+            for (size_t half = 0; half < 2; half++)
+                indices[half] = vec_add_saturated_u8(
+                    vec_sub_u8(vec_load(keys + row * ROW_VALUES + half * VEC_BYTES), vec_splat_u8(first)),
+                    vec_splat_u8(0x80 - SECTION_SIZE));
+            /* There are no registers for both the tables and the counters, and the counters need them more.
+             */
+            const uint8_t *tables = increments[0];
+            __asm__ volatile("" : "+r"(tables));
+            UNROLLED
+            for (size_t pair = 0; pair < PAIRS; pair++) {
+                vec table = vec_load_table(tables + pair * SECTION_SIZE);
+                counters[pair] = vec_add_u8(
+                    counters[pair], vec_add_u8(vec_lookup(table, indices[0]), vec_lookup(table, indices[1])));
             }
         }
         /* A tile is 128 vectors, so these totals fit in bytes. */
@@ -88,48 +123,72 @@ static void count_section(const uint8_t *keys, size_t rows, uint8_t first, uint3
             totals[key] = vec_add_u8(
                 totals[key], vec_and(vec_shift_right_u16(counters[key / 2], key % 2 * 4), vec_splat_u8(15)));
     }
-    for (size_t key = 0; key < SECTION_SIZE; key++)
-        counts[(uint8_t)(first + key)] += vec_sum_u8(totals[key]);
+    size_t total = 0;
+    for (size_t key = 0; key < SECTION_SIZE; key++) {
+        uint32_t sum = vec_sum_u8(totals[key]);
+        counts[(uint8_t)(first + key)] += sum;
+        total += sum;
+    }
+    return total;
 }
 
-static void count(const byte_map *common, const uint8_t *keys, size_t rows, uint32_t counts[256],
-                  row_fetch fetch) {
-    /* Beyond this, counting one key at a time is faster. */
-    enum { MOST_SECTIONS = 8 };
-    if (common->sections > MOST_SECTIONS) {
-        hansa_hans_kernels_scalar.count(common, keys, rows, counts, fetch);
-        return;
-    }
-    for (unsigned section = 0; section < common->sections; section++, fetch.lines_per_row = 0)
-        count_section(keys, rows, (uint8_t)(common->first + section * SECTION_SIZE), counts, fetch);
-    vec first = vec_splat_u8(common->first);
-    vec limit_complement = vec_splat_u8(255 - common->sections * SECTION_SIZE);
+/* Copies the keys outside a section to `out`, and returns their number. */
+static size_t keep_strays(const uint8_t *keys, size_t rows, uint8_t first, uint8_t *out) {
+    uint8_t *end = out;
     for (; rows; rows--, keys += ROW_VALUES) {
-        vec low = vec_average_u8(vec_sub_u8(vec_load(keys), first), limit_complement);
-        vec high = vec_average_u8(vec_sub_u8(vec_load(keys + VEC_BYTES), first), limit_complement);
-        if (!vec_top_bits(vec_or(low, high)))
-            continue;
-        for (uint64_t strays = vec_top_bits(low) | (uint64_t)vec_top_bits(high) << VEC_BYTES; strays;
-             strays &= strays - 1)
-            counts[keys[__builtin_ctzll(strays)]]++;
+        vec limit_complement = vec_splat_u8(255 - SECTION_SIZE);
+        vec low = vec_average_u8(vec_sub_u8(vec_load(keys), vec_splat_u8(first)), limit_complement);
+        vec high =
+            vec_average_u8(vec_sub_u8(vec_load(keys + VEC_BYTES), vec_splat_u8(first)), limit_complement);
+        if (vec_top_bits(vec_or(low, high)))
+            end = vec_compress_store(end, keys, (uint32_t[]){vec_top_bits(low), vec_top_bits(high)}, 2);
     }
+    return (size_t)(end - out);
+}
+
+/* Weights need one section. Where many keys lie outside it, as zeros do, the next section is put around one
+ * of them. */
+static void count(uint8_t common, const uint8_t *keys, size_t rows, uint32_t counts[256], row_fetch fetch) {
+    enum { MOST_PASSES = 3, FEWEST_ROWS = 4 };
+    uint8_t strays[2][TILE_VALUES + VEC_BYTES];
+    size_t left = rows * ROW_VALUES;
+    for (size_t pass = 0; pass < MOST_PASSES && rows >= FEWEST_ROWS; pass++) {
+        for (size_t i = rows * ROW_VALUES; i < left; i++)
+            counts[keys[i]]++;
+        uint8_t first = pass ? (uint8_t)(keys[0] - SECTION_SIZE / 2) : common;
+        if (count_section(keys, rows, first, counts, pass ? NO_ROW_FETCH : fetch) == rows * ROW_VALUES)
+            return;
+        left = keep_strays(keys, rows, first, strays[pass % 2]);
+        keys = strays[pass % 2];
+        rows = left / ROW_VALUES;
+    }
+    for (size_t i = 0; i < left; i++)
+        counts[keys[i]]++;
 }
 
 static void find_widths(const uint8_t *ranks, size_t rows, uint8_t *widths) {
     enum { BATCH = 4 };
-    size_t row = 0;
-    for (; row + BATCH <= rows; row += BATCH, ranks += (size_t)BATCH * ROW_VALUES) {
+    static const uint8_t low_widths[SECTION_SIZE] = {1, 1, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4};
+    static const uint8_t high_widths[SECTION_SIZE] = {0, 5, 6, 6, 7, 7, 7, 7, 8, 8, 8, 8, 8, 8, 8, 8};
+    uint8_t any[TILE_ROWS] = {0};
+    size_t whole = rows - rows % BATCH;
+    for (size_t row = 0; row < whole; row += BATCH, ranks += (size_t)BATCH * ROW_VALUES) {
         vec halves[BATCH];
         UNROLLED
         for (size_t i = 0; i < BATCH; i++)
             halves[i] =
                 vec_or(vec_load(ranks + i * ROW_VALUES), vec_load(ranks + i * ROW_VALUES + VEC_BYTES));
-        uint32_t any = vec_or_of_each(halves) | 0x01010101;
-        UNROLLED
-        for (size_t i = 0; i < BATCH; i++)
-            widths[row + i] = (uint8_t)(32 - __builtin_clz(any >> 8 * i & 255));
+        store_le(any + row, vec_or_of_each(halves), BATCH);
     }
-    hansa_hans_kernels_scalar.find_widths(ranks, rows - row, widths + row);
+    for (size_t at = 0; at < TILE_ROWS; at += VEC_BYTES) {
+        vec bits = vec_load(any + at);
+        vec low = vec_lookup(vec_load_table(low_widths), vec_and(bits, vec_splat_u8(15)));
+        vec high =
+            vec_lookup(vec_load_table(high_widths), vec_and(vec_shift_right_u16(bits, 4), vec_splat_u8(15)));
+        vec_store(any + at, vec_max_u8(low, high));
+    }
+    memcpy(widths, any, whole);
+    hansa_hans_kernels_scalar.find_widths(ranks, rows - whole, widths + whole);
 }
 
 /* Whether a line is full is as good as random, so neither loop branches on it. Multiplying by a power of two
@@ -139,6 +198,8 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
     uint64_t full_lines = tile->full_lines;
     for (size_t row = 0, rows = tile->rows; row < rows; row++, full_lines >>= 1) {
         fetch_for_row(&fetch);
+        __builtin_prefetch(stream + STREAM_FETCH_DISTANCE);
+        __builtin_prefetch(stream + STREAM_FETCH_DISTANCE + CACHE_LINE);
         size_t full = full_lines & 1;
         vec factor = vec_splat_u16(1U << tile->widths[row]);
         vec keeps_high = vec_splat_u16((unsigned)-full);
@@ -154,15 +215,12 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
     }
 }
 
-static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks,
-                   row_fetch fetch) {
+static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks) {
     /* The tiles are read last to first, so the next one's lines lie before these. */
-    enum { FETCH_BEHIND = 4096 };
     uint64_t full_lines = tile->full_lines;
     for (size_t row = 0, rows = tile->rows; row < rows; row++, full_lines >>= 1, ranks += ROW_VALUES) {
-        fetch_for_row(&fetch);
-        __builtin_prefetch(stream - FETCH_BEHIND, 0, 2);
-        __builtin_prefetch(stream - FETCH_BEHIND + CACHE_LINE, 0, 2);
+        __builtin_prefetch(stream - STREAM_FETCH_DISTANCE, 0, 2);
+        __builtin_prefetch(stream - STREAM_FETCH_DISTANCE + CACHE_LINE, 0, 2);
         size_t full = full_lines & 1;
         unsigned width = tile->widths[row];
         uint8_t *line = states->lines[row];

@@ -21,30 +21,32 @@ void hansa_byte_map_focus(byte_map *map, uint8_t first, unsigned sections) {
     }
 }
 
+uint32_t hansa_fullest_window(const uint32_t counts[256], unsigned span, uint8_t *first) {
+    uint32_t inside = 0;
+    for (unsigned byte = 0; byte < span; byte++)
+        inside += counts[byte];
+    uint32_t most = 0;
+    unsigned best = 0;
+    for (unsigned start = 0; start < 256; start++) {
+        if (inside > most) {
+            most = inside;
+            best = start;
+        }
+        inside += counts[(start + span) % 256] - counts[start];
+    }
+    *first = (uint8_t)best;
+    return most;
+}
+
 void hansa_byte_map_focus_on(byte_map *map, const uint32_t counts[256]) {
     uint32_t sampled = 0;
-    for (unsigned symbol = 0; symbol < 256; symbol++)
-        sampled += counts[symbol];
-    for (unsigned sections = 1; sections < MAX_SECTIONS; sections++) {
-        unsigned span = sections * SECTION_SIZE;
-        uint32_t inside = 0;
-        for (unsigned symbol = 0; symbol < span; symbol++)
-            inside += counts[symbol];
-        uint32_t most = 0;
-        unsigned best_first = 0;
-        for (unsigned first = 0; first < 256; first++) {
-            if (inside > most) {
-                most = inside;
-                best_first = first;
-            }
-            inside += counts[(first + span) % 256] - counts[first];
-        }
-        if (sampled - most <= sampled / STRAY_COST) {
-            hansa_byte_map_focus(map, (uint8_t)best_first, sections);
-            return;
-        }
-    }
-    hansa_byte_map_focus(map, 0, MAX_SECTIONS);
+    for (unsigned byte = 0; byte < 256; byte++)
+        sampled += counts[byte];
+    uint8_t first = 0;
+    unsigned sections = 1;
+    while (sampled - hansa_fullest_window(counts, sections * SECTION_SIZE, &first) > sampled / STRAY_COST)
+        sections++;
+    hansa_byte_map_focus(map, first, sections);
 }
 
 void hansa_translate_scalar(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,

@@ -28,6 +28,9 @@ void hansa_byte_map_focus(byte_map *map, uint8_t first, unsigned sections);
 /* The same, with the fewest sections that leave out hardly any of a sample with these counts. */
 void hansa_byte_map_focus_on(byte_map *map, const uint32_t counts[256]);
 
+/* Finds the `span` consecutive bytes, modulo 256, with the greatest total count, and returns that. */
+uint32_t hansa_fullest_window(const uint32_t counts[256], unsigned span, uint8_t *first);
+
 /* out[i] = table[top bit of context[i]][in[i]], or table[0] if `context` is NULL. `out` may be `in`. */
 typedef void translate_kernel(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,
                               uint8_t *out);

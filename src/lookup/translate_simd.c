@@ -61,9 +61,8 @@ static __attribute__((noinline)) void translate_strays(const byte_map *map, vec 
     }
 }
 
-ALWAYS_INLINE void translate_batches(const byte_map *map, const uint8_t *in, const uint8_t *context,
-                                     size_t count, uint8_t *out) {
-    unsigned sections = map->sections;
+ALWAYS_INLINE void translate_batches(const byte_map *map, unsigned sections, const uint8_t *in,
+                                     const uint8_t *context, size_t count, uint8_t *out) {
     vec first = vec_splat_u8(map->first);
     for (size_t at = 0; at < count; at += BATCH_BYTES) {
         vec index[BATCH];
@@ -96,8 +95,12 @@ void ISA_NAME(hansa_translate)(const byte_map *map, const uint8_t *in, const uin
                                uint8_t *out) {
     size_t whole = count - count % BATCH_BYTES;
     if (context && map->uses_context)
-        translate_batches(map, in, context, whole, out);
+        translate_batches(map, map->sections, in, context, whole, out);
+    else if (map->sections == 1)
+        translate_batches(map, 1, in, NULL, whole, out);
+    else if (map->sections == 2)
+        translate_batches(map, 2, in, NULL, whole, out);
     else
-        translate_batches(map, in, NULL, whole, out);
+        translate_batches(map, map->sections, in, NULL, whole, out);
     hansa_translate_scalar(map, in + whole, context ? context + whole : NULL, count - whole, out + whole);
 }

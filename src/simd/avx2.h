@@ -73,6 +73,10 @@ ALWAYS_INLINE vec vec_greater_i8(vec a, vec b) {
     return _mm256_cmpgt_epi8(a, b);
 }
 
+ALWAYS_INLINE vec vec_max_u8(vec a, vec b) {
+    return _mm256_max_epu8(a, b);
+}
+
 ALWAYS_INLINE vec vec_min_u8(vec a, vec b) {
     return _mm256_min_epu8(a, b);
 }

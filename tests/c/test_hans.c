@@ -34,14 +34,18 @@ static void check_split_and_join(size_t rows, unsigned placement, value_form for
     for (int as_keys = 1; as_keys >= 0; as_keys--) {
         uint8_t *mantissa = output_place(1, mantissa_size, placement);
         uint8_t *tops = output_place(2, count, placement);
-        twin->split(values, rows, form, expected[0], as_keys, expected[1]);
-        simd->split(values, rows, form, mantissa, as_keys, tops);
+        simd->split(values, rows, form, NULL, as_keys, tops, (row_fetch){values, 1});
+        twin->split(values, rows, form, NULL, as_keys, expected[1], NO_ROW_FETCH);
+        check_output(2, tops, expected[1], count);
+        tops = output_place(2, count, placement);
+        twin->split(values, rows, form, expected[0], as_keys, expected[1], NO_ROW_FETCH);
+        simd->split(values, rows, form, mantissa, as_keys, tops, (row_fetch){values, 1});
         simd->fence();
         check_output(1, mantissa, expected[0], mantissa_size);
         check_output(2, tops, expected[1], count);
         for (int side = 0; side < 2 && !as_keys; side++) {
             uint8_t *joined = output_place(3, count * form.width, placement);
-            (side ? simd : twin)->join(mantissa, tops, rows, form, joined);
+            (side ? simd : twin)->join(mantissa, tops, rows, form, joined, (row_fetch){values, 1});
             simd->fence();
             check_output(3, joined, values, count * form.width);
         }
@@ -49,15 +53,15 @@ static void check_split_and_join(size_t rows, unsigned placement, value_form for
 }
 
 static void check_count(size_t rows, unsigned placement) {
-    byte_map map = {.first = (uint8_t)random_bits(),
-                    .sections = 1 + (unsigned)random_below(random_below(2) ? 2 : 16)};
+    uint8_t common = (uint8_t)random_bits();
+    size_t far = random_below(4);
     uint8_t *keys = guarded_place(places[0], rows * ROW_VALUES, placement);
     size_t spread = (size_t)1 << random_below(9);
     for (size_t i = 0; i < rows * ROW_VALUES; i++)
-        keys[i] = (uint8_t)(map.first + random_below(spread));
+        keys[i] = (uint8_t)(common + random_below(spread) + (random_below(4) < far ? 100 : 0));
     uint32_t counts[2][256] = {{7}, {7}};
-    twin->count(&map, keys, rows, counts[0], (row_fetch){NULL, 0});
-    simd->count(&map, keys, rows, counts[1], (row_fetch){keys, 2});
+    twin->count(common, keys, rows, counts[0], NO_ROW_FETCH);
+    simd->count(common, keys, rows, counts[1], (row_fetch){keys, 2});
     assert_memory_equal(counts[0], counts[1], sizeof counts[0]);
 }
 
@@ -79,15 +83,15 @@ static void check_packing(size_t rows, unsigned placement) {
     random_fill((uint8_t *)&states[0], sizeof states[0]);
     states[1] = states[0];
     uint8_t *stream = guarded_place(places[1], size + LINE_SIZE, placement);
-    twin->pack(ranks, &tile, &states[0], expected[0], (row_fetch){NULL, 0});
+    twin->pack(ranks, &tile, &states[0], expected[0], NO_ROW_FETCH);
     simd->pack(ranks, &tile, &states[1], stream, (row_fetch){ranks, 2});
     assert_true(memcmp(stream, expected[0], size) == 0 &&
                 memcmp(&states[0], &states[1], sizeof states[0]) == 0);
 
     stream = memcpy(guarded_place(places[1], size, placement), expected[0], size);
     uint8_t *unpacked = output_place(2, count, placement);
-    twin->unpack(stream, &tile, &states[0], expected[1], (row_fetch){NULL, 0});
-    simd->unpack(stream, &tile, &states[1], unpacked, (row_fetch){ranks, 1});
+    twin->unpack(stream, &tile, &states[0], expected[1]);
+    simd->unpack(stream, &tile, &states[1], unpacked);
     check_output(2, unpacked, ranks, count);
     assert_true(memcmp(expected[1], ranks, count) == 0 &&
                 memcmp(&states[0], &states[1], sizeof states[0]) == 0);
