@@ -27,9 +27,9 @@ typedef struct hansa_string_head {
 } hansa_string_head;
 
 /* Lengths that stand for something else. No operator takes a shape that holds one. */
-#define HANSA_UNKNOWN_DIM (-1)  /* alone, it is the unknown shape */
-#define HANSA_UNKNOWN_RANK (-2) /* the only length of its shape */
-#define HANSA_DUMMY_DIM (-3)    /* alone, a placeholder until the shape is inferred */
+#define HANSA_UNKNOWN_DIM (-1)     /* alone, it is the unknown shape */
+#define HANSA_UNKNOWN_DIM_NUM (-2) /* alone, it is the unknown rank */
+#define HANSA_DUMMY_DIM (-3)       /* alone, a placeholder until the shape is inferred */
 #define HANSA_SHAPE_RANGE_LOWER_LIMIT 0
 
 /* What an output's shape depends on. */

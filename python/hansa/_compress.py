@@ -6,7 +6,7 @@ from hansa import _native
 from hansa._dtype import dtype
 from hansa._results import allocator_for, new_result
 from hansa._tensor import as_bytes
-from hansa._views import address_of, mark_written, output_view_of, view_of
+from hansa._views import address_of, mark_written, operand_view, view_of
 
 
 def compress(x: Any) -> bytearray:
@@ -35,7 +35,7 @@ def decompress(data: Any, *, out: Any = None, framework: str = "np") -> Any:
     if out is None:
         name, unpacked, shape = _native.describe_archive(address, archive.size)
         result = new_result(allocate, dtype(name), unpacked, shape)
-    view = output_view_of(result)
+    view = operand_view(result, "out", written=True)
     _native.decompress(address, archive.size, view.layout)
     mark_written(out)
     return result

@@ -31,6 +31,9 @@ class DType:
     def __hash__(self) -> int:
         return hash(self.name)
 
+    def __index__(self) -> int:
+        return self.code
+
     def __str__(self) -> str:
         return self.name
 

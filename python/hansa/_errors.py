@@ -52,13 +52,13 @@ def from_status(status: int, message: bytes) -> Error:
     return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))
 
 
-def whole_number(value: SupportsIndex, what: str, bits: int = 64) -> int:
-    """Returns the value as an int that fits a signed C integer of so many bits."""
+def whole_number(value: SupportsIndex, what: str, bits: int | None = 64) -> int:
+    """Returns the value as an int that fits a signed C integer of so many bits, if any are given."""
     try:
         number = operator.index(value)
     except TypeError:
         raise ArgumentError(f"{what} must be a whole number, not {value!r}") from None
-    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+    if bits is not None and not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise ArgumentError(f"{what} is {number}, which does not fit in {bits} bits")
     return number
 

@@ -1,14 +1,17 @@
 """HANS, with the signatures that torch_npu gives it."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from hansa import _dtype, _native
 from hansa._errors import ArgumentError, whole_number
 from hansa._results import allocator_like, new_result
 from hansa._tensor import as_bytes
-from hansa._views import View, mark_written, output_view_of, view_of
+from hansa._views import View, mark_written, operand_view
 
 _BUFFER_NAMES = ("pdf", "mantissa", "fixed", "var")
 
@@ -29,6 +32,13 @@ def _cores(max_cores: int) -> int:
     return cores
 
 
+def _flag(value: object, name: str) -> bool:
+    """Buffers passed by position would otherwise count as true, and never be written."""
+    if not isinstance(value, int | np.bool_):
+        raise ArgumentError(f"{name} must be True or False, not {type(value).__name__}")
+    return bool(value)
+
+
 def hans_bound(count: int, *, max_cores: int = 40) -> int:
     """Returns the bytes that `fixed` and `var` must have together. With reshuff, `fixed` alone must."""
     any_float = _dtype.dtype("float32").code
@@ -47,7 +57,9 @@ def hans_sizes(
         raise ArgumentError(f"the budget is {budget}, and cannot be negative")
     wanted = 0 if budget is None else max(budget, 1)
     code, count = _dtype.dtype(dtype).code, whole_number(count, "the count")
-    return HansSizes(*_native.hans_sizes(code, count, wanted, reshuff, _cores(max_cores))[:3])
+    return HansSizes(
+        *_native.hans_sizes(code, count, wanted, _flag(reshuff, "reshuff"), _cores(max_cores))[:3]
+    )
 
 
 def _new_buffers(input: Any, view: View, reshuff: bool, max_cores: int) -> tuple[Any, ...]:
@@ -81,16 +93,16 @@ def hans_encode(
 
     `max_cores` is the chip's number of vector cores. It shapes the output, and is not a thread count.
     """
-    view = view_of(input)
+    statistic, reshuff = _flag(statistic, "statistic"), _flag(reshuff, "reshuff")
+    view = operand_view(input, "the input")
     if out is None:
         out, statistic = _new_buffers(input, view, reshuff, max_cores), True
     if not isinstance(out, Sequence) or len(out) != len(_BUFFER_NAMES):
         raise ArgumentError("out must be the four buffers (pdf, mantissa, fixed, var)")
-    first_written = 0 if statistic else 1
-    views = [view, *map(view_of, out[:first_written])]
-    views += map(output_view_of, out[first_written:], _BUFFER_NAMES[first_written:])
+    written = statistic, True, True, True
+    views = [view, *map(operand_view, out, _BUFFER_NAMES, written)]
     _native.hans_run(True, tuple(each.layout for each in views), statistic, reshuff, _cores(max_cores))
-    for buffer in out[first_written:]:
+    for buffer in itertools.compress(out, written):
         mark_written(buffer)
     return tuple(out)
 
@@ -101,7 +113,8 @@ def hans_decode(mantissa: Any, fixed: Any, var: Any, pdf: Any, reshuff: bool = F
     `reshuff` and `pdf` must be as they were for encoding. The format has no checksum, so damage to the
     values' bits goes unnoticed.
     """
-    views = [*map(view_of, (mantissa, fixed, var, pdf)), output_view_of(out)]
-    _native.hans_run(False, tuple(view.layout for view in views), False, reshuff, 0)
+    inputs = {"mantissa": mantissa, "fixed": fixed, "var": var, "pdf": pdf}
+    views = [*map(operand_view, inputs.values(), inputs), operand_view(out, "out", written=True)]
+    _native.hans_run(False, tuple(view.layout for view in views), False, _flag(reshuff, "reshuff"), 0)
     mark_written(out)
     return out

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hansa import _native
 from hansa._dtype import DType, dtype
-from hansa._errors import ArgumentError, UnsupportedError
+from hansa._errors import ArgumentError, Error, UnsupportedError
 from hansa._layout import Layout
 from hansa._tensor import Tensor
 
@@ -138,9 +138,13 @@ def view_of(x: Any) -> View:
     )
 
 
-def output_view_of(out: Any, name: str = "out") -> View:
-    view = view_of(out)
-    if not view.writable:
+def operand_view(value: Any, name: str, written: bool = False) -> View:
+    """As view_of(), with the operand's name in any error."""
+    try:
+        view = view_of(value)
+    except Error as error:
+        raise type(error)(f"{name}: {error}") from None
+    if written and not view.writable:
         raise ArgumentError(f"{name} is read-only")
     return view
 

@@ -10,12 +10,13 @@ import numpy as np
 
 from hansa import _native
 from hansa._dtype import DType, dtype, promote
-from hansa._errors import ArgumentError, plain_name, whole_number
+from hansa._errors import ArgumentError, Error, plain_name, whole_number
 
 __all__ = [
     "DEFAULT_DTYPE",
     "DEFAULT_FORMAT",
     "DTYPES",
+    "DUMMY_DIM",
     "DUMMY_SHAPE",
     "FORMATS",
     "SHAPE_RANGE_LOWER_LIMIT",
@@ -37,15 +38,15 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Format:
-    """A format value; get one from `tensor_format` or `make_format`.
+    """A format value; get one from `tensor_format` or `make_format`. A bare one equals its name.
 
     `name` and `kind` are those of the primary format, or None if it has none. `sub_format` and `c0_field` are
     0 where they are absent, and `c0`, the block length, is then -1.
     """
 
-    value: int
+    code: int
     name: str | None
     kind: str | None
     cann_name: str
@@ -59,10 +60,23 @@ class Format:
         return make_format(self.primary, self.sub_format, c0_field)
 
     def __index__(self) -> int:
-        return self.value
+        return self.code
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            str(self) == other
+            if isinstance(other, str)
+            else isinstance(other, Format) and self.code == other.code
+        )
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        return self.name if self.name and self.code == self.primary else f"{self.code:#x}"
 
     def __repr__(self) -> str:
-        return f"<format {self.name} {self.value:#x}>"
+        return f"<format {self.name} {self.code:#x}>"
 
 
 def tensor_format(name: str | int | Format) -> Format:
@@ -79,8 +93,10 @@ def tensor_format(name: str | int | Format) -> Format:
 
 def make_format(primary: str | int | Format, sub_format: int = 0, c0_field: int = 0) -> Format:
     """Cuts each argument to its field's width. A C0 field of c stands for blocks of 2 ** (c - 1)."""
-    fields = whole_number(sub_format, "the sub-format"), whole_number(c0_field, "the C0 field")
-    return tensor_format(_native.make_format(tensor_format(primary).value, *fields))
+    fields = tensor_format(primary) if isinstance(primary, str) else primary, sub_format, c0_field
+    return tensor_format(
+        _native.make_format(*(whole_number(field, "a field", bits=None) for field in fields))
+    )
 
 
 @dataclass(frozen=True, init=False)
@@ -91,7 +107,9 @@ class TypeSet:
     is_list: bool
 
     def __init__(self, dtypes: object, *, is_list: bool = False) -> None:
-        members = dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str) else (dtypes,)
+        members = (
+            dtypes if isinstance(dtypes, Iterable) and not isinstance(dtypes, str | np.ndarray) else (dtypes,)
+        )
         object.__setattr__(self, "dtypes", frozenset(map(dtype, members)))
         object.__setattr__(self, "is_list", is_list)
 
@@ -101,7 +119,10 @@ class TypeSet:
         return sum(1 << member.code for member in self.dtypes)
 
     def __contains__(self, name: object) -> bool:
-        return dtype(name) in self.dtypes
+        try:
+            return dtype(name) in self.dtypes
+        except Error:
+            return False
 
     def __iter__(self) -> Iterator[DType]:
         return iter(sorted(self.dtypes, key=lambda member: member.code))
@@ -117,16 +138,23 @@ class Promote:
     names: tuple[str, ...]
 
     def __init__(self, *names: str | None) -> None:
+        if not all(isinstance(name, str | None) for name in names):
+            raise ArgumentError("each name must be a string or None, and an argument of its own")
         object.__setattr__(self, "names", tuple(name or "" for name in names))
 
-    def evaluate(self, operands: Mapping[str, object]) -> DType | list[DType]:
+    def evaluate(self, operands: Mapping[str | None, object]) -> DType | list[DType]:
         """Each name maps to a type, or each to a list of types; those are promoted position by position."""
+        if not isinstance(operands, Mapping):
+            raise ArgumentError(f"operands must map names to types, and is a {type(operands).__name__}")
+        operands = {name or "": value for name, value in operands.items()}
         for name in self.names:
             if name not in operands:
                 raise ArgumentError(f"no input or attribute is called {name!r}")
         values = [operands[name] for name in self.names]
         lists = [value for value in values if isinstance(value, list | tuple)]
-        if len(lists) != len(values) or len(lists) < 2:
+        if 0 < len(lists) < len(values):
+            raise ArgumentError("lists of types cannot be promoted with single types")
+        if len(lists) < 2:
             return promote(*values)
         if len(set(map(len, lists))) > 1:
             raise ArgumentError(f"lists must be equally long, but have {list(map(len, lists))} types")
@@ -174,16 +202,17 @@ def _type_groups() -> Iterator[tuple[str, TypeSet]]:
 
 UNKNOWN_DIM = -1
 UNKNOWN_DIM_NUM = -2
+DUMMY_DIM = -3
 SHAPE_RANGE_LOWER_LIMIT = 0
 UNKNOWN_SHAPE = (UNKNOWN_DIM,)
 UNKNOWN_RANK = (UNKNOWN_DIM_NUM,)
-DUMMY_SHAPE = (-3,)
+DUMMY_SHAPE = (DUMMY_DIM,)
 
 # One element of a string tensor.
 STRING_HEAD = np.dtype([("address", "<i8"), ("length", "<i8")])
 
 DTYPES = tuple(dtype(code) for code in range(256) if _native.find_dtype(code))
-FORMATS = tuple(map(tensor_format, range(tensor_format("END").value)))
+FORMATS = tuple(map(tensor_format, range(tensor_format("END").code)))
 TYPE_GROUPS: Mapping[str, TypeSet] = types.MappingProxyType(dict(_type_groups()))
 DEFAULT_FORMAT = tensor_format("RESERVED")
 DEFAULT_DTYPE = dtype("undefined")

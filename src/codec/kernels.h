@@ -87,12 +87,7 @@ extern const codec_kernels hansa_codec_kernels_scalar;
 extern const codec_kernels hansa_codec_kernels_avx2;
 
 static inline const codec_kernels *codec_kernels_for(isa_level level) {
-#ifdef HANSA_HAVE_AVX2
-    if (level == ISA_AVX2)
-        return &hansa_codec_kernels_avx2;
-#endif
-    (void)level;
-    return &hansa_codec_kernels_scalar;
+    return KERNELS_FOR(level, hansa_codec_kernels);
 }
 
 #endif

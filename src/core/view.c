@@ -14,10 +14,10 @@ static hansa_status import_tensor(const hansa_tensor *tensor, hansa_tensor *ours
 }
 
 static hansa_status refuse_length(int axis, int64_t length) {
-    const char *meaning = length == HANSA_UNKNOWN_DIM    ? "an unknown dimension"
-                          : length == HANSA_UNKNOWN_RANK ? "an unknown rank"
-                          : length == HANSA_DUMMY_DIM    ? "a dummy shape"
-                                                         : NULL;
+    const char *meaning = length == HANSA_UNKNOWN_DIM       ? "an unknown dimension"
+                          : length == HANSA_UNKNOWN_DIM_NUM ? "an unknown rank"
+                          : length == HANSA_DUMMY_DIM       ? "a dummy shape"
+                                                            : NULL;
     if (meaning)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
                     "axis %d has the negative length %" PRId64

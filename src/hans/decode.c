@@ -110,7 +110,7 @@ static unsigned read_tile_shape(const uint8_t *stored, bool is_first, uint8_t he
     uint8_t widest = 0;
     uint8_t rows = (uint8_t)tile->rows;
     memcpy(widths, stored, sizeof widths);
-    for (uint8_t line = 0; line < TILE_ROWS; line++) {
+    for (uint8_t line = 0; line < (uint8_t)TILE_ROWS; line++) {
         uint8_t width = tile->widths[line] = (uint8_t)widths[line];
         full[line] = !is_first & (width != 0) & (held[line] <= width);
         held[line] = (uint8_t)(held[line] + STATE_BITS * full[line] - width);

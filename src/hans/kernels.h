@@ -60,12 +60,7 @@ extern const hans_kernels hansa_hans_kernels_scalar;
 extern const hans_kernels hansa_hans_kernels_avx2;
 
 static inline const hans_kernels *hans_kernels_for(isa_level level) {
-#ifdef HANSA_HAVE_AVX2
-    if (level == ISA_AVX2)
-        return &hansa_hans_kernels_avx2;
-#endif
-    (void)level;
-    return &hansa_hans_kernels_scalar;
+    return KERNELS_FOR(level, hansa_hans_kernels);
 }
 
 #endif

@@ -52,7 +52,7 @@ hansa_status hansa_hans_sizes(hansa_dtype dtype, int64_t count, size_t budget,
     REQUIRE_POINTER(var_size);
     hansa_hans_options settings;
     size_t cores = 0;
-    TRY(hansa_dtype_set_check(hansa_dtype_group_set(HANSA_GROUP_FLOAT), dtype, "the type"));
+    TRY(hansa_dtype_set_check(hansa_dtype_group_set(HANSA_GROUP_FLOAT), dtype, "the tensor"));
     TRY(import_options(options, &settings));
     TRY(count_cores(count, &settings, &cores));
     size_t width = (size_t)hansa_dtype_bits(dtype) / 8;

@@ -4,7 +4,7 @@
 #ifdef HANSA_TARGET
 #include "simd/vector.h"
 #else
-#define ISA_NAME(name) name##_baseline
+#define ISA_NAME(name) name##_scalar
 #endif
 
 #define XXH_INLINE_ALL

@@ -20,16 +20,11 @@ typedef struct hash_kernels {
     uint64_t (*finish)(const hash_state *state);
 } hash_kernels;
 
-extern const hash_kernels hansa_hash_kernels_baseline;
+extern const hash_kernels hansa_hash_kernels_scalar;
 extern const hash_kernels hansa_hash_kernels_avx2;
 
 static inline const hash_kernels *hash_kernels_for(isa_level level) {
-#ifdef HANSA_HAVE_AVX2
-    if (level == ISA_AVX2)
-        return &hansa_hash_kernels_avx2;
-#endif
-    (void)level;
-    return &hansa_hash_kernels_baseline;
+    return KERNELS_FOR(level, hansa_hash_kernels);
 }
 
 static inline uint64_t hash_bytes(const void *data, size_t size, uint64_t seed) {

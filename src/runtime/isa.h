@@ -13,6 +13,13 @@ isa_level hansa_isa_level(void);
  * The level's kernels may be called once this has returned true. */
 bool hansa_isa_is_available(isa_level level);
 
+/* The address of `table`_<level>. Only the tables that this build has are named. */
+#ifdef HANSA_HAVE_AVX2
+#define KERNELS_FOR(level, table) ((level) == ISA_AVX2 ? &table##_avx2 : &table##_scalar)
+#else
+#define KERNELS_FOR(level, table) ((void)(level), &table##_scalar)
+#endif
+
 const char *hansa_isa_name(isa_level level);
 
 #endif

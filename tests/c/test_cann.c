@@ -46,7 +46,7 @@ static void promotion_of_several_types_and_of_lists(void **state) {
 
 static void an_operator_names_a_sentinel(void **state) {
     (void)state;
-    int64_t length = HANSA_UNKNOWN_RANK;
+    int64_t length = HANSA_UNKNOWN_DIM_NUM;
     hansa_tensor tensor = HANSA_TENSOR_INIT;
     tensor.rank = 1;
     tensor.shape = &length;

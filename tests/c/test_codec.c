@@ -5,7 +5,7 @@
 #include "codec/sample.h"
 
 static codec_workspace best;
-static codec_workspace plain = {.kernels = &hansa_codec_kernels_scalar, .hash = &hansa_hash_kernels_baseline};
+static codec_workspace plain = {.kernels = &hansa_codec_kernels_scalar, .hash = &hansa_hash_kernels_scalar};
 static guarded input;
 static guarded room;
 static guarded output;

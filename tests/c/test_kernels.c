@@ -138,13 +138,13 @@ static void check_hash(size_t size, unsigned placement) {
     const hash_kernels *hash = hash_kernels_for(level);
     const uint8_t *in = fresh_input(0, size, placement);
     uint64_t seed = random_bits();
-    assert_int_equal(hash->hash(in, size, seed), hansa_hash_kernels_baseline.hash(in, size, seed));
+    assert_int_equal(hash->hash(in, size, seed), hansa_hash_kernels_scalar.hash(in, size, seed));
     size_t first = random_below(size + 1);
     hash_state state;
     hash->start(&state);
     hash->add(&state, in, first);
     hash->add(&state, in + first, size - first);
-    assert_int_equal(hash->finish(&state), hansa_hash_kernels_baseline.hash(in, size, 0));
+    assert_int_equal(hash->finish(&state), hansa_hash_kernels_scalar.hash(in, size, 0));
 }
 
 static void check_tier(tier step, size_t groups, unsigned placement) {

@@ -48,16 +48,15 @@ def test_the_types():
 def test_the_formats():
     formats = [*cann.FORMATS, cann.tensor_format("END"), cann.tensor_format("FORMAT_MAX")]
     assert len(cann.FORMATS) == 55
-    assert (
-        digest([f.value, f.name, f.cann_name, f.serial_name, f.kind] for f in formats) == "b6d1ca8ad099700b"
-    )
+    assert digest([f.code, f.name, f.cann_name, f.serial_name, f.kind] for f in formats) == "b6d1ca8ad099700b"
     assert all(cann.tensor_format(each.name.lower()) == each for each in formats)
 
 
 def test_format_fields():
-    assert int(cann.make_format("FRACTAL_Z", 8)) == 0x804 == cann.tensor_format("FRACTAL_Z:8").value
+    assert int(cann.make_format("FRACTAL_Z", 8)) == 0x804 == cann.tensor_format("FRACTAL_Z:8").code
     assert int(cann.make_format(255, 65535)) == 0xFFFFFF
-    assert int(cann.make_format(0x103, 0x10028, 0x15)) == 0x05002803
+    assert int(cann.make_format(2**64 + 3, 0x10028, 0x15)) == 0x05002803
+    assert cann.tensor_format(2) == "ND" != cann.make_format("ND", 1)
     full = cann.tensor_format(0xF5002803)
     assert (full.primary, full.sub_format, full.c0_field, full.c0) == (3, 40, 5, 16)
     assert (full.name, full.cann_name, full.serial_name) == ("NC1HWC0", "UNKNOWN", "NC1HWC0:40")
@@ -75,6 +74,7 @@ def test_the_groups():
     ]
     assert digest(rows) == "cad7fe42b6d95848"
     assert "bf16" in cann.TYPE_GROUPS["FLOAT"]
+    assert 5 not in cann.TYPE_GROUPS["ALL"]
     assert "bf16" not in cann.TYPE_GROUPS["FloatingDataType"]
     assert cann.TypeSet("int32") == cann.TypeSet([3, "DT_INT32"]) != cann.TypeSet("int32", is_list=True)
 
@@ -97,6 +97,8 @@ def test_promotion_by_name():
     for bad, operands, words in [
         (rule, {"x": "fp16"}, "called ''"),
         (rule, {"x": ["fp16"], "": []}, "equally long"),
+        (rule, {"x": ["fp16"], None: "fp16"}, "single types"),
+        (rule, None, "must map"),
         (cann.Promote("x"), {"x": "fp16"}, "two or more"),
     ]:
         with pytest.raises(hansa.ArgumentError, match=words):

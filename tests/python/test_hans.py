@@ -228,10 +228,11 @@ def operands(**changes):
         ({"var": VALUES}, "var overlaps the input"),
         ({"var": np.frombuffer(bytes(65536), np.float16)}, "var is read-only"),
         ({"reshuff": True}, "with reshuff, fixed must reach"),
+        ({"statistic": [1, 2, 3, 4]}, "statistic must be True or False"),
         ({"max_cores": 0}, "max_cores is 0"),
         ({"max_cores": 57}, "max_cores is 57"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_each_broken_rule_has_its_own_error_and_writes_nothing(changes, words):
     given = operands(**changes)
