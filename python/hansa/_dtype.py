@@ -1,13 +1,13 @@
 """Element types."""
 
 import functools
-import sys
 from dataclasses import dataclass
 
 import numpy as np
 
 from hansa import _native
 from hansa._errors import ArgumentError, UnsupportedError, plain_name, whole_number
+from hansa._torch import torch_if_instance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,8 +80,7 @@ def dtype(name: object) -> DType:
         if not numpy_type.isnative:
             raise UnsupportedError(f"{numpy_type} is big-endian; convert it with astype first")
         return _counterpart(numpy_type.name, numpy_type)
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(name, torch.dtype):
+    if torch_if_instance(name, "dtype"):
         return _counterpart(str(name).removeprefix("torch."), name)
     raise ArgumentError(f"{name!r} is not a type or the name of one")
 

@@ -2,7 +2,6 @@
 
 import importlib
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from hansa import _native
 from hansa._dtype import DType
 from hansa._errors import ArgumentError, OutOfMemoryError, UnsupportedError
 from hansa._tensor import Tensor
+from hansa._torch import torch_if_instance
 
 # Gives an empty result with each value in whole bytes, or None if that kind lacks the type.
 Allocator = Callable[[DType, tuple[int, ...]], Any]
@@ -63,8 +63,7 @@ def allocator_for(framework: str) -> Allocator:
 
 def allocator_like(x: Any) -> Allocator:
     """For results of the same kind as an input. Those of a DLPack object are NumPy's."""
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(x, torch.Tensor):
+    if torch_if_instance(x):
         return _new_torch
     return (lambda kind, shape: None) if isinstance(x, Tensor) else _new_numpy
 

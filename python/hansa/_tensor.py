@@ -1,6 +1,5 @@
 """Hansa's own tensor, for types that NumPy and PyTorch lack."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,15 +9,16 @@ from numpy.typing import NDArray
 from hansa import _dtype, _native
 from hansa._errors import ArgumentError, whole_number
 from hansa._layout import Layout
+from hansa._torch import torch_if_instance
 
 
 def as_bytes(buffer: Any, what: str) -> NDArray[np.uint8]:
     """Returns the bytes of a buffer as an array that shares them, and that pins them while it lives."""
     if isinstance(buffer, Tensor):
         return buffer._bytes
-    torch = sys.modules.get("torch")
+    torch = torch_if_instance(buffer)
     try:
-        if torch is not None and isinstance(buffer, torch.Tensor) and buffer.is_contiguous():
+        if torch and buffer.is_contiguous():
             buffer = buffer.detach().reshape(-1).view(torch.uint8).numpy()
         if not isinstance(buffer, np.ndarray):
             return np.frombuffer(buffer, np.uint8)

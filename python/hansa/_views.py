@@ -1,6 +1,5 @@
 """Describes arrays of every kind to the C library, without copying them."""
 
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from hansa._dtype import DType, dtype
 from hansa._errors import ArgumentError, Error, UnsupportedError
 from hansa._layout import Layout
 from hansa._tensor import Tensor
+from hansa._torch import torch_if_instance
 
 
 class View(NamedTuple):
@@ -127,8 +127,7 @@ def view_of(x: Any) -> View:
         return _view_numpy(x)
     if isinstance(x, np.generic):
         return _view_numpy(np.asarray(x))._replace(writable=False)
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(x, torch.Tensor):
+    if torch := torch_if_instance(x):
         return _view_torch(x, torch)
     if hasattr(x, "__dlpack__"):
         return _view_dlpack(x)
@@ -151,6 +150,6 @@ def operand_view(value: Any, name: str, written: bool = False) -> View:
 
 def mark_written(out: Any) -> None:
     """Tells autograd about a write that went past PyTorch, so that it refuses to use stale saved values."""
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(out, torch.Tensor) and not out.is_inference():
+    torch = torch_if_instance(out)
+    if torch and not out.is_inference():
         torch.autograd.graph.increment_version(out)

@@ -17,7 +17,7 @@ static hansa_status find_dense_bytes(const tensor_view *view, uint8_t **bytes) {
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "a packed tensor must have no gaps and start on a byte, and this %s does not",
                     hansa_view_text(view).text);
-    *bytes = dense && view->count ? view->data + first_bit / 8 : NULL;
+    *bytes = dense ? view_first_byte(view) : NULL;
     return HANSA_OK;
 }
 

@@ -34,7 +34,7 @@ static unsigned bits_needed(const uint8_t *ranks, size_t count, unsigned scale) 
     uint8_t any = 0;
     for (size_t i = 0; i < count; i++)
         any |= ranks[i];
-    return any ? 32 - (unsigned)__builtin_clz(any) - scale : 0;
+    return bit_length((uint32_t)any >> scale);
 }
 
 /* Makes sure that the tier at `index`, if it is to be the last, can hold the ranks that really came. */

@@ -30,8 +30,7 @@ typedef struct tier_search {
 } tier_search;
 
 static unsigned bits_to_finish(const tier_search *search, unsigned start, unsigned scale) {
-    unsigned highest = (search->rank_limit - 1 - start) >> scale;
-    return highest ? 32 - (unsigned)__builtin_clz(highest) : 0;
+    return bit_length((search->rank_limit - 1 - start) >> scale);
 }
 
 static unsigned start_after(unsigned start, unsigned scale, unsigned bits, unsigned escape_bits) {

@@ -34,6 +34,11 @@ hansa_status hansa_view_check_writable(const tensor_view *view);
 /* Whether the span from the view's lowest element to its highest meets these bytes. */
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size);
 
+/* The byte that holds element (0, 0, ...), or NULL if the view is empty. */
+static inline uint8_t *view_first_byte(const tensor_view *view) {
+    return view->count ? view->data + (size_t)view->offset * view->element_bits / 8 : NULL;
+}
+
 static inline bool view_is_unpacked(const tensor_view *view) {
     return view->element_bits != view->type->bits;
 }

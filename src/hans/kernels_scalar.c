@@ -46,7 +46,7 @@ static void find_widths(const uint8_t *ranks, size_t rows, uint8_t *widths) {
         uint8_t any = 1;
         for (size_t i = 0; i < ROW_VALUES; i++)
             any |= ranks[row * ROW_VALUES + i];
-        widths[row] = (uint8_t)(32 - __builtin_clz(any));
+        widths[row] = (uint8_t)bit_length(any);
     }
 }
 

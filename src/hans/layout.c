@@ -73,10 +73,6 @@ static hansa_status import_view(const hansa_tensor *tensor, const char *name, ha
     return hansa_dtype_set_check(types, view->type->code, name);
 }
 
-static uint8_t *first_byte(const tensor_view *view) {
-    return view->count ? view->data + (size_t)view->offset * view->element_bits / 8 : NULL;
-}
-
 static hansa_status import_buffers(const hansa_tensor *const tensors[4], const char *tensor_name,
                                    hans_job *job) {
     static const char *const names[] = {"pdf", "mantissa", "fixed", "var"};
@@ -89,7 +85,7 @@ static hansa_status import_buffers(const hansa_tensor *const tensors[4], const c
         TRY(import_view(tensors[i], names[i], types, &view));
         if (!hansa_view_is_dense(&view))
             return INVALID("%s must be contiguous", names[i]);
-        *buffers[i] = (hans_buffer){first_byte(&view), view.nbytes};
+        *buffers[i] = (hans_buffer){view_first_byte(&view), view.nbytes};
         if (hansa_view_overlaps(&job->tensor, buffers[i]->data, buffers[i]->size))
             return INVALID("%s overlaps %s", names[i], tensor_name);
         for (size_t other = 0; other < i; other++)
@@ -106,7 +102,7 @@ hansa_status hansa_hans_prepare(const hansa_tensor *tensor, const char *tensor_n
     TRY(import_options(options, &job->options));
     TRY(import_view(tensor, tensor_name, hansa_dtype_group_set(HANSA_GROUP_FLOAT), &job->tensor));
     TRY(count_cores(job->tensor.count, &job->options, &job->cores));
-    job->values = hansa_view_is_dense(&job->tensor) ? first_byte(&job->tensor) : NULL;
+    job->values = hansa_view_is_dense(&job->tensor) ? view_first_byte(&job->tensor) : NULL;
     job->form = (value_form){job->tensor.element_bits / 8, outgrows_cache(job->tensor.nbytes)};
     job->rows = (size_t)job->tensor.count / ROW_VALUES;
     TRY(import_buffers((const hansa_tensor *[]){pdf, mantissa, fixed, var}, tensor_name, job));

@@ -23,12 +23,6 @@ def assert_same(result, original):
     assert result.tobytes() == original.tobytes()
 
 
-@pytest.fixture(autouse=True)
-def default_threads():
-    yield
-    hansa.set_num_threads(0)
-
-
 @pytest.mark.parametrize("name", NUMPY_TYPES + ML_TYPES.split())
 def test_every_type_keeps_every_bit(name):
     dtype = np.dtype(getattr(ml_dtypes, name, name))

@@ -66,12 +66,6 @@ def header(encoded):
     return raw(encoded[2])[:512].view(np.int32)
 
 
-@pytest.fixture(autouse=True)
-def default_threads():
-    yield
-    hansa.set_num_threads(0)
-
-
 @pytest.mark.parametrize("seed", range(1, 17))
 def test_known_buffers(seed):
     count, width, spread, kind, *sizes, mantissa, fixed, var = VECTORS.splitlines()[seed].split()
