@@ -16,12 +16,15 @@
 #include <hansa/cann.h>
 #include <hansa/compress.h>
 #include <hansa/context.h>
+#include <hansa/copy.h>
 #include <hansa/dtype.h>
 #include <hansa/dtype_set.h>
 #include <hansa/format.h>
 #include <hansa/hans.h>
 #include <hansa/io.h>
+#include <hansa/layout.h>
 #include <hansa/model.h>
+#include <hansa/select.h>
 #include <hansa/status.h>
 #include <hansa/tensor.h>
 

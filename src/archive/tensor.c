@@ -9,16 +9,9 @@
 #include <errno.h>
 #include <string.h>
 
-/* Sets *bytes to where the elements lie if they have no gaps, else to NULL. */
-static hansa_status find_dense_bytes(const tensor_view *view, uint8_t **bytes) {
-    bool dense = hansa_view_is_dense(view);
-    uint64_t first_bit = (uint64_t)view->offset * view->element_bits;
-    if (view->element_bits < 8 && (!dense || first_bit % 8))
-        return FAIL(HANSA_ERROR_UNSUPPORTED,
-                    "a packed tensor must have no gaps and start on a byte, and this %s does not",
-                    hansa_view_text(view).text);
-    *bytes = dense ? view_first_byte(view) : NULL;
-    return HANSA_OK;
+/* Where the elements lie if they have no gaps and start on a byte, else NULL. */
+static uint8_t *dense_bytes(const tensor_view *view) {
+    return view_is_flat(view) ? view_first_byte(view) : NULL;
 }
 
 static int gather_at(void *user, uint64_t offset, void *out, size_t size) {
@@ -32,10 +25,9 @@ hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *t
     REQUIRE_POINTER(out_size);
     hansa_compress_options settings;
     tensor_view view;
-    uint8_t *bytes = NULL;
     TRY(hansa_import_compress_options(options, &settings));
     TRY(hansa_view_import(tensor, &view));
-    TRY(find_dense_bytes(&view, &bytes));
+    uint8_t *bytes = dense_bytes(&view);
     if (hansa_view_overlaps(&view, out, capacity))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the output overlaps the tensor");
 
@@ -55,8 +47,7 @@ static hansa_status check_same_kind(const hansa_tensor *held, const tensor_view 
         return FAIL(HANSA_ERROR_WRONG_FORMAT, "the archive holds a file, not one tensor");
     tensor_view view;
     TRY(hansa_view_import_shape(held, &view));
-    if (view.type != out->type || view.rank != out->rank ||
-        memcmp(view.shape, out->shape, (size_t)view.rank * sizeof view.shape[0]) != 0)
+    if (view.type != out->type || !hansa_views_have_one_shape(&view, out))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the archive holds %s, but the output is %s",
                     hansa_view_text(&view).text, hansa_view_text(out).text);
     if (view.element_bits != out->element_bits)
@@ -93,10 +84,9 @@ hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive
         REQUIRE_POINTER(archive);
     hansa_decompress_options settings;
     tensor_view view;
-    uint8_t *bytes = NULL;
     TRY(hansa_import_decompress_options(options, &settings));
     TRY(hansa_view_import(out, &view));
-    TRY(find_dense_bytes(&view, &bytes));
+    uint8_t *bytes = dense_bytes(&view);
     TRY(check_writable(&view, archive, size));
 
     hansa_source source = hansa_memory_source(archive, size);

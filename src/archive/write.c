@@ -4,6 +4,7 @@
 #include "archive/format.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
+#include "simd/fence.h"
 
 #include <inttypes.h>
 
@@ -115,7 +116,7 @@ static void deliver_chunk(void *shared, void *own) {
         return;
     if (outgrows_cache(job->reader->source->size)) {
         worker->space.kernels->copy_past_cache(worker->place, chunk->payload, chunk->payload_size);
-        worker->space.kernels->fence();
+        stream_fence();
     } else {
         memcpy(worker->place, chunk->payload, chunk->payload_size);
     }

@@ -77,10 +77,8 @@ typedef struct codec_kernels {
     translate_kernel *translate;
     encode_tier_kernel *encode_tier;
     decode_tier_kernel *decode_tier;
-    /* memcpy, for output that will not be read soon. */
+    /* memcpy, for output that will not be read soon. stream_fence() must follow. */
     copy_kernel *copy_past_cache;
-    /* Lets other threads see what went past the cache. */
-    void (*fence)(void);
 } codec_kernels;
 
 extern const codec_kernels hansa_codec_kernels_scalar;

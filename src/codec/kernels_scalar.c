@@ -101,8 +101,5 @@ static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t size) {
     memcpy(to, from, size);
 }
 
-static void fence(void) {
-}
-
-const codec_kernels hansa_codec_kernels_scalar = {
-    split, join, hansa_translate_scalar, encode_tier, decode_tier, copy_past_cache, fence};
+const codec_kernels hansa_codec_kernels_scalar = {split,       join,        hansa_translate_scalar,
+                                                  encode_tier, decode_tier, copy_past_cache};

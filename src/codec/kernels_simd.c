@@ -8,16 +8,7 @@ void ISA_NAME(hansa_copy_past_cache)(uint8_t *to, const uint8_t *from, size_t si
     memcpy(to + at, from + at, size - at);
 }
 
-static void fence(void) {
-    vec_stream_fence();
-}
-
 const codec_kernels ISA_NAME(hansa_codec_kernels) = {
-    ISA_NAME(hansa_split),
-    ISA_NAME(hansa_join),
-    ISA_NAME(hansa_translate),
-    ISA_NAME(hansa_encode_tier),
-    ISA_NAME(hansa_decode_tier),
-    ISA_NAME(hansa_copy_past_cache),
-    fence,
+    ISA_NAME(hansa_split),       ISA_NAME(hansa_join),        ISA_NAME(hansa_translate),
+    ISA_NAME(hansa_encode_tier), ISA_NAME(hansa_decode_tier), ISA_NAME(hansa_copy_past_cache),
 };

@@ -1,6 +1,7 @@
 #include "codec/planes.h"
 
 #include "core/error.h"
+#include "simd/fence.h"
 
 /* Bytes of output that are decoded, joined and hashed together while they are in the first-level cache. */
 enum { BLOCK_SIZE = 8192 };
@@ -182,7 +183,7 @@ hansa_status hansa_planes_decode(codec_workspace *space, const coded_chunk *chun
     space->hash->start(&decoder.hash);
     bool fits = past_cache ? decode_past_cache(&decoder, out) : decode_in_place(&decoder, 0, out);
     if (past_cache)
-        space->kernels->fence();
+        stream_fence();
     for (size_t i = 0; i < width; i++)
         fits &= !is_cascade(&decoder.planes[i]) || cascade_reader_is_spent(&decoder.planes[i].reader);
     *hash = space->hash->finish(&decoder.hash);

@@ -173,7 +173,7 @@ ALWAYS_INLINE void join_batches(const uint8_t *const *planes, size_t count, size
     }
 }
 
-#define WITH_CONSTANT_WIDTH(width, statement)                                                                \
+#define WITH_WIDE_WIDTH(width, statement)                                                                    \
     if ((width) == 2) {                                                                                      \
         enum { WIDTH = 2 };                                                                                  \
         statement;                                                                                           \
@@ -190,10 +190,9 @@ void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout l
     size_t whole = count - count % BATCH;
     size_t top = layout.width - 1;
     if (top && map && map->sections == 1) {
-        WITH_CONSTANT_WIDTH(layout.width, split_batches(elements, whole, WIDTH, layout.rotation, map, planes))
+        WITH_WIDE_WIDTH(layout.width, split_batches(elements, whole, WIDTH, layout.rotation, map, planes))
     } else if (top) {
-        WITH_CONSTANT_WIDTH(layout.width,
-                            split_batches(elements, whole, WIDTH, layout.rotation, NULL, planes))
+        WITH_WIDE_WIDTH(layout.width, split_batches(elements, whole, WIDTH, layout.rotation, NULL, planes))
         if (map)
             ISA_NAME(hansa_translate)(map, planes[top], planes[top - 1], whole, planes[top]);
     } else if (map) {
@@ -225,8 +224,8 @@ static void translate_then_join(const uint8_t *const *planes, size_t count, plan
             memcpy(elements + at, piece[0], size);
         }
         if (top) {
-            WITH_CONSTANT_WIDTH(layout.width, join_batches(piece, size, WIDTH, layout.rotation, NULL,
-                                                           elements + at, piece_copy))
+            WITH_WIDE_WIDTH(layout.width, join_batches(piece, size, WIDTH, layout.rotation, NULL,
+                                                       elements + at, piece_copy))
         } else if (copy.to) {
             ISA_NAME(hansa_copy_past_cache)(piece_copy.to, piece_copy.from, size);
         }
@@ -237,8 +236,8 @@ void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layo
                           const byte_map *map, uint8_t *elements, side_copy copy) {
     size_t whole = count - count % BATCH;
     if (layout.width > 1 && map && map->sections == 1 && !map->first) {
-        WITH_CONSTANT_WIDTH(layout.width,
-                            join_batches(planes, whole, WIDTH, layout.rotation, map, elements, copy))
+        WITH_WIDE_WIDTH(layout.width,
+                        join_batches(planes, whole, WIDTH, layout.rotation, map, elements, copy))
     } else {
         translate_then_join(planes, whole, layout, map, elements, copy);
     }

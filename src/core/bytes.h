@@ -21,7 +21,22 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+/* Calls an inlined function with a width of 1, 2, 4 or 8 as its last argument, as a constant. */
+#define WITH_CONSTANT_WIDTH(width, function, ...)                                                            \
+    ((width) == 1   ? function(__VA_ARGS__, 1)                                                               \
+     : (width) == 2 ? function(__VA_ARGS__, 2)                                                               \
+     : (width) == 4 ? function(__VA_ARGS__, 4)                                                               \
+                    : function(__VA_ARGS__, 8))
+
 enum { CACHE_LINE = 64 };
+
+/* How far ahead of a sequential read to fetch. */
+enum { READ_AHEAD = 1024 };
+
+/* Computes in integers, because the address may lie outside every buffer. */
+ALWAYS_INLINE void fetch_ahead(const uint8_t *from, int64_t ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)ahead));
+}
 
 static inline uint64_t load_le(const void *from, size_t size) {
     uint64_t value = 0;

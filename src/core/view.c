@@ -81,17 +81,26 @@ static bool find_extent(const tensor_view *view, int64_t *lowest, int64_t *highe
     return true;
 }
 
-static hansa_status check_bounds(const tensor_view *view) {
+/* The element number furthest from 0, for one that 64 bits cannot hold. */
+static long double rough_reach(const tensor_view *view) {
+    long double ends[2] = {view->offset, view->offset};
+    for (int axis = 0; axis < view->rank; axis++)
+        ends[view->strides[axis] > 0] += (long double)(view->shape[axis] - 1) * view->strides[axis];
+    return ends[-ends[0] < ends[1]];
+}
+
+hansa_status hansa_view_check_reach(const tensor_view *view, uint64_t held) {
     int64_t lowest = 0;
     int64_t highest = 0;
     if (!find_extent(view, &lowest, &highest))
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the strides of %s overflow", hansa_view_text(view).text);
-    uint64_t bits = view->element_bits;
-    uint64_t held = min_u64(view->size, INT64_MAX / 8) * 8 / bits;
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "%s is out of bounds: its strides overflow, and reach about element %.0Lf, but its "
+                    "buffer holds %" PRIu64,
+                    hansa_view_text(view).text, rough_reach(view), held);
     if (lowest < 0 || (uint64_t)highest >= held)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "%s reaches element %" PRId64 ", but its buffer of %zu bytes holds %" PRIu64,
-                    hansa_view_text(view).text, lowest < 0 ? lowest : highest, view->size, held);
+                    "%s is out of bounds: it reaches element %" PRId64 ", but its buffer holds %" PRIu64,
+                    hansa_view_text(view).text, lowest < 0 ? lowest : highest, held);
     return HANSA_OK;
 }
 
@@ -117,7 +126,35 @@ hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view) {
     view->data = ours.data;
     view->size = ours.size;
     view->offset = ours.offset;
-    return check_bounds(view);
+    return hansa_view_check_reach(view, min_u64(view->size, INT64_MAX / 8) * 8 / view->element_bits);
+}
+
+hansa_status hansa_view_import_named(const hansa_tensor *tensor, const char *name, tensor_view *view) {
+    hansa_status status = hansa_view_import(tensor, view);
+    return status == HANSA_OK ? status : FAIL(status, "%s: %s", name, hansa_last_error());
+}
+
+tensor_view hansa_view_dense_like(const tensor_view *view, void *data) {
+    tensor_view dense = *view;
+    int64_t stride = 1;
+    for (int axis = view->rank - 1; axis >= 0 && view->count; stride *= view->shape[axis--])
+        dense.strides[axis] = stride;
+    dense.data = data;
+    dense.size = view->nbytes;
+    dense.offset = 0;
+    return dense;
+}
+
+bool hansa_views_have_one_shape(const tensor_view *a, const tensor_view *b) {
+    return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof a->shape[0]) == 0;
+}
+
+bool hansa_views_coincide(const tensor_view *a, const tensor_view *b) {
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->shape[axis] != 1 && a->strides[axis] != b->strides[axis])
+            return false;
+    return a->element_bits == b->element_bits && view_first_byte(a) == view_first_byte(b) &&
+           a->offset * a->element_bits % 8 == b->offset * b->element_bits % 8;
 }
 
 bool hansa_view_is_dense(const tensor_view *view) {
@@ -146,14 +183,71 @@ hansa_status hansa_view_check_writable(const tensor_view *view) {
     return HANSA_OK;
 }
 
-bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size) {
+/* The bytes from the lowest element to the highest. Returns how many there are. */
+static size_t find_span(const tensor_view *view, const uint8_t **start) {
     int64_t lowest = 0;
     int64_t highest = 0;
-    if (!view->count || !size || !find_extent(view, &lowest, &highest))
-        return false;
-    uintptr_t start = (uintptr_t)view->data + (uint64_t)lowest * view->element_bits / 8;
-    uintptr_t end = (uintptr_t)view->data + divide_up(((uint64_t)highest + 1) * view->element_bits, 8);
-    return start < (uintptr_t)data + size && (uintptr_t)data < end;
+    if (!view->count || !find_extent(view, &lowest, &highest))
+        return 0;
+    size_t skipped = (uint64_t)lowest * view->element_bits / 8;
+    *start = view->data + skipped;
+    return divide_up(((uint64_t)highest + 1) * view->element_bits, 8) - skipped;
+}
+
+bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size) {
+    const uint8_t *start = NULL;
+    size_t span = find_span(view, &start);
+    return span && size && (uintptr_t)start < (uintptr_t)data + size &&
+           (uintptr_t)data < (uintptr_t)start + span;
+}
+
+bool hansa_views_overlap(const tensor_view *a, const tensor_view *b) {
+    const uint8_t *start = NULL;
+    size_t span = find_span(a, &start);
+    return hansa_view_overlaps(b, start, span);
+}
+
+int64_t hansa_view_count_rows(const tensor_view *view) {
+    int64_t rows = 1;
+    bool overflows = false;
+    for (int axis = 0; axis < view->rank - 1; axis++) {
+        if (!view->shape[axis])
+            return 0;
+        overflows |= __builtin_mul_overflow(rows, view->shape[axis], &rows);
+    }
+    return overflows ? -1 : rows;
+}
+
+bool hansa_view_reshape(tensor_view *view, int rank, const int64_t *shape) {
+    int64_t strides[HANSA_MAX_RANK];
+    /* An even run of elements, made of old axes, from which the new ones are taken. */
+    int64_t left = 1;
+    int64_t stride = 0;
+    int old = view->rank;
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        while (left % shape[axis]) {
+            if (view->shape[--old] == 1)
+                continue;
+            if (left == 1)
+                stride = view->strides[old];
+            else if (view->strides[old] != left * stride)
+                return false;
+            left *= view->shape[old];
+        }
+        strides[axis] = stride;
+        stride *= shape[axis];
+        left /= shape[axis];
+    }
+    view->rank = rank;
+    memcpy(view->shape, shape, (size_t)rank * sizeof shape[0]);
+    memcpy(view->strides, strides, (size_t)rank * sizeof strides[0]);
+    return true;
+}
+
+void hansa_view_clear_spare_bits(const tensor_view *view) {
+    unsigned used = (unsigned)((uint64_t)view->count * view->element_bits % 8);
+    if (used && view_is_flat(view))
+        view_first_byte(view)[view->nbytes - 1] &= (uint8_t)((1U << used) - 1);
 }
 
 view_text hansa_view_text(const tensor_view *view) {

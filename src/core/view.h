@@ -22,8 +22,22 @@ typedef struct tensor_view {
 /* Checks everything, the bounds too. */
 hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view);
 
+/* The same, with the operand's name in any error. */
+hansa_status hansa_view_import_named(const hansa_tensor *tensor, const char *name, tensor_view *view);
+
 /* Checks and fills in only what follows from type, shape and flags. */
 hansa_status hansa_view_import_shape(const hansa_tensor *tensor, tensor_view *view);
+
+/* Succeeds if a view that is not empty stays within elements 0 to `held` - 1. */
+hansa_status hansa_view_check_reach(const tensor_view *view, uint64_t held);
+
+/* A view of the same type and shape, in row-major order over `data`. */
+tensor_view hansa_view_dense_like(const tensor_view *view, void *data);
+
+bool hansa_views_have_one_shape(const tensor_view *a, const tensor_view *b);
+
+/* For views of one shape: whether each element of one lies exactly on the other's. */
+bool hansa_views_coincide(const tensor_view *a, const tensor_view *b);
 
 /* Whether the elements follow each other in row-major order with no gaps. */
 bool hansa_view_is_dense(const tensor_view *view);
@@ -34,14 +48,36 @@ hansa_status hansa_view_check_writable(const tensor_view *view);
 /* Whether the span from the view's lowest element to its highest meets these bytes. */
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size);
 
+bool hansa_views_overlap(const tensor_view *a, const tensor_view *b);
+
 /* The byte that holds element (0, 0, ...), or NULL if the view is empty. */
 static inline uint8_t *view_first_byte(const tensor_view *view) {
     return view->count ? view->data + (size_t)view->offset * view->element_bits / 8 : NULL;
 }
 
+/* Dense, and starting on a byte. */
+static inline bool view_is_flat(const tensor_view *view) {
+    return view->offset * view->element_bits % 8 == 0 && hansa_view_is_dense(view);
+}
+
 static inline bool view_is_unpacked(const tensor_view *view) {
     return view->element_bits != view->type->bits;
 }
+
+/* Rows run along the last axis. */
+static inline int64_t view_row_length(const tensor_view *view) {
+    return view->rank ? view->shape[view->rank - 1] : 1;
+}
+
+/* -1 if the number overflows, as it can in an empty view. */
+int64_t hansa_view_count_rows(const tensor_view *view);
+
+/* Gives a view that is not empty another shape with the same count, in row-major order. False, with the view
+ * unchanged, if no strides can say that. */
+bool hansa_view_reshape(tensor_view *view, int rank, const int64_t *shape);
+
+/* Zeroes what a flat packed view leaves over in its last byte. */
+void hansa_view_clear_spare_bits(const tensor_view *view);
 
 /* As in "bfloat16[4096, 64]". */
 typedef struct view_text {

@@ -3,6 +3,7 @@
 #include "copy/strided.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
+#include "simd/fence.h"
 
 /* Ranks of up to 4, 5, 6, 7 and 8 bits. */
 enum { MAP_COUNT = 5, SECTION_BITS = 4 };
@@ -169,7 +170,7 @@ static hansa_status decode_core(void *shared, void *own) {
         join_rows(&job->base, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
                   job->base.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES,
                   min_u64(work->share.first_row + row + TILE_ROWS, job->base.rows));
-    job->base.kernels->fence();
+    stream_fence();
     return sound ? HANSA_OK
                  : FAIL(HANSA_ERROR_CORRUPT,
                         "the stream of core %zu is damaged, or reshuff or the size of fixed is not as it was "

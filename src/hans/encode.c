@@ -4,6 +4,7 @@
 #include "core/buffer.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
+#include "simd/fence.h"
 
 typedef struct encode_job {
     hans_job base;
@@ -157,7 +158,7 @@ static hansa_status encode_core(void *shared, void *own) {
     }
     if (worker->share.slot_size >= TAIL_SIZE)
         encode_stream(job, worker);
-    job->base.kernels->fence();
+    stream_fence();
     return HANSA_OK;
 }
 
@@ -190,7 +191,7 @@ static void finish_core(void *shared, void *own) {
         split_rows(job, worker->share.first_row + worker->coded_rows + done,
                    min_u64(TILE_ROWS, spilled_rows - done), true, false,
                    job->var.data + worker->var_offset + done * ROW_VALUES);
-    job->kernels->fence();
+    stream_fence();
 }
 
 static hansa_status check_room(const hans_job *job) {

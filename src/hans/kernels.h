@@ -33,7 +33,7 @@ typedef struct row_fetch {
 
 typedef struct value_form {
     size_t width;    /* 2 or 4 bytes */
-    bool past_cache; /* what is written will not be read soon; fence() must follow */
+    bool past_cache; /* what is written will not be read soon; stream_fence() must follow */
 } value_form;
 
 typedef struct hans_kernels {
@@ -53,7 +53,6 @@ typedef struct hans_kernels {
     void (*pack)(const uint8_t *ranks, const tile_shape *tile, line_states *states, uint8_t *stream,
                  row_fetch fetch);
     void (*unpack)(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks);
-    void (*fence)(void);
 } hans_kernels;
 
 extern const hans_kernels hansa_hans_kernels_scalar;

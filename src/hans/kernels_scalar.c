@@ -78,8 +78,5 @@ static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *s
     }
 }
 
-static void fence(void) {
-}
-
-const hans_kernels hansa_hans_kernels_scalar = {split,       join, count,  hansa_translate_scalar,
-                                                find_widths, pack, unpack, fence};
+const hans_kernels hansa_hans_kernels_scalar = {split,       join, count, hansa_translate_scalar,
+                                                find_widths, pack, unpack};

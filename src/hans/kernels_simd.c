@@ -206,7 +206,7 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
         UNROLLED
         for (size_t at = 0; at < LINE_SIZE; at += VEC_BYTES, ranks += VEC_BYTES / 2) {
             vec state = vec_load(states->lines[row] + at);
-            vec low = vec_or(vec_multiply_low_u16(state, factor), vec_load_widened_u8(ranks));
+            vec low = vec_or(vec_multiply_low_u16(state, factor), vec_load_widened(ranks, 1, 2, false));
             vec_store(stream + at, low);
             vec_store(states->lines[row] + at,
                       vec_select_by_top_bit(keeps_high, low, vec_multiply_high_u16(state, factor)));
@@ -243,9 +243,5 @@ static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *s
     }
 }
 
-static void fence(void) {
-    vec_stream_fence();
-}
-
-const hans_kernels ISA_NAME(hansa_hans_kernels) = {split,       join, count,  ISA_NAME(hansa_translate),
-                                                   find_widths, pack, unpack, fence};
+const hans_kernels ISA_NAME(hansa_hans_kernels) = {split,       join, count, ISA_NAME(hansa_translate),
+                                                   find_widths, pack, unpack};

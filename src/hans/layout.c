@@ -67,9 +67,7 @@ hansa_status hansa_hans_sizes(hansa_dtype dtype, int64_t count, size_t budget,
 
 static hansa_status import_view(const hansa_tensor *tensor, const char *name, hansa_dtype_set types,
                                 tensor_view *view) {
-    hansa_status status = hansa_view_import(tensor, view);
-    if (status != HANSA_OK)
-        return FAIL(status, "%s: %s", name, hansa_last_error());
+    TRY(hansa_view_import_named(tensor, name, view));
     return hansa_dtype_set_check(types, view->type->code, name);
 }
 

@@ -20,20 +20,23 @@ ALWAYS_INLINE void vec_store(uint8_t *to, vec value) {
     _mm256_storeu_si256((vec *)to, value);
 }
 
-/* Stores past the cache, to an address aligned to VEC_BYTES. vec_stream_fence() must follow the last one. */
+/* Stores past the cache, to an address aligned to VEC_BYTES. stream_fence() must follow the last one. */
 ALWAYS_INLINE void vec_stream(uint8_t *to, vec value) {
     _mm256_stream_si256((vec *)to, value);
 }
 
-/* The same, to an address aligned only as malloc aligns. */
+ALWAYS_INLINE void vec_put(uint8_t *to, vec value, bool streams) {
+    if (streams)
+        vec_stream(to, value);
+    else
+        vec_store(to, value);
+}
+
+/* As vec_stream(), to an address aligned only as malloc aligns. */
 enum { VEC_STREAM_ALIGNMENT = 16 };
 ALWAYS_INLINE void vec_stream_loosely(uint8_t *to, vec value) {
     _mm_stream_si128((__m128i *)to, _mm256_castsi256_si128(value));
     _mm_stream_si128((__m128i *)to + 1, _mm256_extracti128_si256(value, 1));
-}
-
-ALWAYS_INLINE void vec_stream_fence(void) {
-    _mm_sfence();
 }
 
 ALWAYS_INLINE vec vec_zero(void) {
@@ -94,6 +97,10 @@ ALWAYS_INLINE vec vec_shift_right_u16(vec value, unsigned bits) {
     return _mm256_srli_epi16(value, (int)bits);
 }
 
+ALWAYS_INLINE vec vec_splat_u64(uint64_t value) {
+    return _mm256_set1_epi64x((long long)value);
+}
+
 ALWAYS_INLINE vec vec_splat_u16(unsigned value) {
     return _mm256_set1_epi16((short)value);
 }
@@ -112,9 +119,38 @@ ALWAYS_INLINE vec vec_rotate_left_u16(vec value, unsigned bits) {
     return vec_or(vec_multiply_low_u16(value, factor), vec_multiply_high_u16(value, factor));
 }
 
-/* Half a vector of bytes, each in 16 bits. */
-ALWAYS_INLINE vec vec_load_widened_u8(const uint8_t *from) {
-    return _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
+/* All ones in the lanes of `width` bytes that are equal. */
+ALWAYS_INLINE vec vec_equal(vec a, vec b, size_t width) {
+    return width == 1   ? _mm256_cmpeq_epi8(a, b)
+           : width == 2 ? _mm256_cmpeq_epi16(a, b)
+           : width == 4 ? _mm256_cmpeq_epi32(a, b)
+                        : _mm256_cmpeq_epi64(a, b);
+}
+
+/* Fills the lanes of `width` bytes with integers of `narrow` bytes, and reads no more than those. */
+ALWAYS_INLINE vec vec_load_widened(const uint8_t *from, size_t narrow, size_t width, bool is_signed) {
+    if (narrow == width)
+        return vec_load(from);
+    __m128i part = width == 2 * narrow   ? _mm_loadu_si128((const __m128i *)from)
+                   : width == 4 * narrow ? _mm_loadl_epi64((const __m128i *)from)
+                                         : _mm_cvtsi32_si128((int)load_le(from, 4));
+    if (width == 2)
+        return is_signed ? _mm256_cvtepi8_epi16(part) : _mm256_cvtepu8_epi16(part);
+    if (width == 4 && narrow == 1)
+        return is_signed ? _mm256_cvtepi8_epi32(part) : _mm256_cvtepu8_epi32(part);
+    if (width == 4)
+        return is_signed ? _mm256_cvtepi16_epi32(part) : _mm256_cvtepu16_epi32(part);
+    if (narrow == 1)
+        return is_signed ? _mm256_cvtepi8_epi64(part) : _mm256_cvtepu8_epi64(part);
+    if (narrow == 2)
+        return is_signed ? _mm256_cvtepi16_epi64(part) : _mm256_cvtepu16_epi64(part);
+    return is_signed ? _mm256_cvtepi32_epi64(part) : _mm256_cvtepu32_epi64(part);
+}
+
+/* The signed lanes of 2 or 4 bytes of both, clamped to half that width, in order. */
+ALWAYS_INLINE vec vec_narrow_signed(vec first, vec second, size_t width) {
+    return _mm256_permute4x64_epi64(
+        width == 2 ? _mm256_packs_epi16(first, second) : _mm256_packs_epi32(first, second), 0xD8);
 }
 
 /* The lanes of both, which must be under 256, as bytes in order. */
@@ -160,8 +196,12 @@ ALWAYS_INLINE vec vec_lookup(vec table, vec index) {
     return _mm256_shuffle_epi8(table, index);
 }
 
-ALWAYS_INLINE vec load_halves(const uint8_t *low, const uint8_t *high) {
+ALWAYS_INLINE vec vec_load_halves(const uint8_t *low, const uint8_t *high) {
     return _mm256_loadu2_m128i((const __m128i *)high, (const __m128i *)low);
+}
+
+ALWAYS_INLINE void vec_store_halves(uint8_t *low, uint8_t *high, vec value) {
+    _mm256_storeu2_m128i((__m128i *)high, (__m128i *)low, value);
 }
 
 /* Byte by byte, the sum of this and all earlier bytes of the same half. */
@@ -181,7 +221,7 @@ ALWAYS_INLINE vec running_sums(vec value) {
  */
 ALWAYS_INLINE vec vec_expand_load(const uint8_t **from, vec mask) {
     uint32_t bits = vec_top_bits(mask);
-    vec bytes = load_halves(*from, *from + _mm_popcnt_u32(bits << 16));
+    vec bytes = vec_load_halves(*from, *from + _mm_popcnt_u32(bits << 16));
     *from += _mm_popcnt_u32(bits);
     vec places = vec_add_u8(running_sums(vec_and(mask, vec_splat_u8(1))), mask);
     return vec_and(vec_lookup(bytes, places), mask);
@@ -219,7 +259,7 @@ ALWAYS_INLINE uint8_t *vec_compress_store(uint8_t *to, const uint8_t *from, cons
 ALWAYS_INLINE void vec_load_run(const uint8_t *from, vec *run, size_t n) {
     UNROLLED
     for (size_t i = 0; i < n; i++)
-        run[i] = load_halves(from + 16 * i, from + 16 * (n + i));
+        run[i] = vec_load_halves(from + 16 * i, from + 16 * (n + i));
 }
 
 /* `n` is even. */
@@ -232,17 +272,19 @@ ALWAYS_INLINE void vec_store_run(uint8_t *to, const vec *run, size_t n) {
         vec_store(to + 16 * (n + i), _mm256_permute2x128_si256(run[i], run[i + 1], 0x31));
 }
 
-/* Takes units of 1, 2 or 4 bytes from a and b in turn. */
+/* Takes units of 1, 2, 4 or 8 bytes from a and b in turn. */
 ALWAYS_INLINE void vec_zip(vec a, vec b, size_t unit, vec *first, vec *second) {
     *first = unit == 1   ? _mm256_unpacklo_epi8(a, b)
              : unit == 2 ? _mm256_unpacklo_epi16(a, b)
-                         : _mm256_unpacklo_epi32(a, b);
+             : unit == 4 ? _mm256_unpacklo_epi32(a, b)
+                         : _mm256_unpacklo_epi64(a, b);
     *second = unit == 1   ? _mm256_unpackhi_epi8(a, b)
               : unit == 2 ? _mm256_unpackhi_epi16(a, b)
-                          : _mm256_unpackhi_epi32(a, b);
+              : unit == 4 ? _mm256_unpackhi_epi32(a, b)
+                          : _mm256_unpackhi_epi64(a, b);
 }
 
-/* The inverse of vec_zip(). */
+/* The inverse of vec_zip(), for units of 1, 2 or 4 bytes. */
 ALWAYS_INLINE void vec_unzip(vec first, vec second, size_t unit, vec *a, vec *b) {
     __m128i order = unit == 1   ? _mm_setr_epi8(0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15)
                     : unit == 2 ? _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)
@@ -295,7 +337,7 @@ ALWAYS_INLINE void vec_load_together(const uint8_t *rest, const uint8_t *tops, s
     for (size_t i = 0; i < 4; i++) {
         vec top =
             _mm256_slli_epi32(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(tops + 8 * i))), 24);
-        elements[i] = vec_or(top, vec_lookup(load_halves(rest + 24 * i, rest + 24 * i + 8), order));
+        elements[i] = vec_or(top, vec_lookup(vec_load_halves(rest + 24 * i, rest + 24 * i + 8), order));
     }
 }
 

@@ -1,8 +1,24 @@
 #include "simd/lane_tables.h"
 
+#include <string.h>
+
 lane_tables hansa_lane_tables;
 
+static void fill_channel_orders(channel_orders *orders, unsigned width, unsigned channels) {
+    memset(orders, 0x80, sizeof *orders);
+    for (unsigned mixed = 0; mixed < 16 * channels; mixed++) {
+        unsigned channel = mixed / width % channels;
+        unsigned planar = mixed / width / channels * width + mixed % width;
+        orders->interleave[mixed / 16][channel][mixed % 16] = (uint8_t)planar;
+        orders->deinterleave[channel][mixed / 16][planar] = mixed % 16;
+    }
+}
+
 void hansa_lane_tables_fill(void) {
+    for (unsigned log_width = 0; log_width < 4; log_width++)
+        for (unsigned channels = 2; channels <= 4; channels++)
+            fill_channel_orders(&hansa_lane_tables.channels[log_width][channels - 2], 1U << log_width,
+                                channels);
     for (unsigned mask = 0; mask < 256; mask++) {
         uint8_t *high = hansa_lane_tables.gather_high[mask];
         uint8_t *low = hansa_lane_tables.gather_low[mask];

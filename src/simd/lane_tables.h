@@ -1,14 +1,22 @@
-/* Shuffles that gather the chosen lanes of 16 bytes in two steps, each by one byte of the mask. */
+/* Orders for shuffles of 16 bytes. */
 #ifndef HANSA_SIMD_LANE_TABLES_H
 #define HANSA_SIMD_LANE_TABLES_H
 
 #include <stdint.h>
 
+/* For 2 to 4 channels. [i][j] takes from input j what belongs in output i, and zeroes the rest. */
+typedef struct channel_orders {
+    uint8_t interleave[4][4][16];
+    uint8_t deinterleave[4][4][16];
+} channel_orders;
+
 typedef struct lane_tables {
-    /* First: lanes 0-7 stay, and the chosen ones of 8-15 move up to them. */
+    /* These two gather chosen lanes, each by one byte of the mask.
+     * First: lanes 0-7 stay, and the chosen ones of 8-15 move up to them. */
     _Alignas(64) uint8_t gather_high[256][16];
     /* Then: the chosen ones of lanes 0-7, followed by lanes 8-15. */
     uint8_t gather_low[256][16];
+    channel_orders channels[4][3]; /* by log2 of the width, and by the channels less 2 */
 } lane_tables;
 
 extern __attribute__((visibility("hidden"))) lane_tables hansa_lane_tables;

@@ -1,6 +1,6 @@
 hansa_find(cmocka cmocka.h cmocka libcmocka-dev)
 
-add_library(test_support STATIC support.c)
+add_library(test_support STATIC support.c views.c)
 target_link_libraries(test_support PUBLIC hansa_static hansa_private hansa_cmocka Threads::Threads m)
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
@@ -14,7 +14,7 @@ endforeach()
 # An ISA that this CPU lacks must show as skipped, not as passed.
 set_tests_properties(test_kernels PROPERTIES SKIP_RETURN_CODE 77)
 
-foreach(name test_archive test_hans)
+foreach(name test_archive test_copy test_hans test_select)
   add_test(NAME ${name}_scalar COMMAND ${name})
   set_tests_properties(${name}_scalar PROPERTIES ENVIRONMENT HANSA_ISA=scalar)
 endforeach()

@@ -64,7 +64,7 @@ static void views_must_lie_in_their_buffers(void **state) {
     (void)state;
     assert_ok(check_matrix(HANSA_INT16, 18, 0, 3, 1));
     assert_fails(check_matrix(HANSA_INT16, 17, 0, 3, 1), HANSA_ERROR_INVALID_ARGUMENT,
-                 "int16[3, 3] reaches element 8");
+                 "int16[3, 3] is out of bounds: it reaches element 8");
     assert_ok(check_matrix(HANSA_INT16, 18, 6, -3, 1));
     assert_fails(check_matrix(HANSA_INT16, 18, 5, -3, 1), HANSA_ERROR_INVALID_ARGUMENT, "element -1");
     assert_ok(check_matrix(HANSA_INT16, 2, 0, 0, 0));

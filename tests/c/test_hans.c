@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "hans/kernels.h"
+#include "simd/fence.h"
 
 enum { VALUES_ROOM = 4 * TILE_VALUES };
 
@@ -40,13 +41,13 @@ static void check_split_and_join(size_t rows, unsigned placement, value_form for
         tops = output_place(2, count, placement);
         twin->split(values, rows, form, expected[0], as_keys, expected[1], NO_ROW_FETCH);
         simd->split(values, rows, form, mantissa, as_keys, tops, (row_fetch){values, 1});
-        simd->fence();
+        stream_fence();
         check_output(1, mantissa, expected[0], mantissa_size);
         check_output(2, tops, expected[1], count);
         for (int side = 0; side < 2 && !as_keys; side++) {
             uint8_t *joined = output_place(3, count * form.width, placement);
             (side ? simd : twin)->join(mantissa, tops, rows, form, joined, (row_fetch){values, 1});
-            simd->fence();
+            stream_fence();
             check_output(3, joined, values, count * form.width);
         }
     }

@@ -3,6 +3,7 @@
 
 #include "codec/kernels.h"
 #include "hash/hash.h"
+#include "simd/fence.h"
 
 enum { LONGEST = 1300, ROOM = 8 * 2048 + 256, SPARE = 64, UNTOUCHED = 0xA5, EXIT_SKIPPED = 77 };
 
@@ -113,7 +114,7 @@ static void check_split_and_join(size_t count, unsigned placement, plane_layout 
     twin->join(planes, count, layout, map, expected[0],
                copy.to ? (side_copy){elements, expected[1]} : NO_COPY);
     simd->join(planes, count, layout, map, out, copy);
-    simd->fence();
+    stream_fence();
     check_output(0, out, size, placement);
     if (copy.to)
         check_output(1, copy.to, size, placement);
@@ -130,7 +131,7 @@ static void check_copy(size_t size, unsigned placement) {
     uint8_t *out = fresh_output(0, size, placement);
     twin->copy_past_cache(expected[0], in, size);
     simd->copy_past_cache(out, in, size);
-    simd->fence();
+    stream_fence();
     check_output(0, out, size, placement);
 }
 

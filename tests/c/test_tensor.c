@@ -1,52 +1,6 @@
 /* Archives of one tensor, and the list of a model's tensors. */
 #include "support.h"
 
-#include "copy/strided.h"
-
-enum { MEMORY = 1 << 16 };
-
-static void gather_and_scatter_follow_any_strides(void **state) {
-    (void)state;
-    static const hansa_dtype types[] = {HANSA_INT8, HANSA_INT16, HANSA_FLOAT32,
-                                        HANSA_DUAL, HANSA_INT64, HANSA_COMPLEX128};
-    static uint8_t memory[MEMORY];
-    static uint8_t twin[MEMORY];
-    random_fill(memory, MEMORY);
-    for (int i = 0; i < 3000; i++) {
-        int64_t shape[4];
-        int64_t strides[4];
-        hansa_tensor tensor = {
-            sizeof tensor, memory,  MEMORY,           2000, types[i % 6], (int32_t)random_below(5),
-            shape,         strides, HANSA_DEVICE_CPU, 0};
-        for (int axis = tensor.rank - 1; axis >= 0; axis--) {
-            shape[axis] = 1 + (int64_t)random_below(4);
-            bool continues = axis + 1 < tensor.rank && random_below(2);
-            strides[axis] = continues ? strides[axis + 1] * shape[axis + 1] : (int64_t)random_below(9) - 4;
-        }
-        tensor_view view;
-        assert_ok(hansa_view_import(&tensor, &view));
-        size_t width = view.element_bits / 8;
-        size_t offset = random_below(view.nbytes);
-        size_t size = random_below(view.nbytes - offset + 1);
-        uint8_t gathered[4096];
-        uint8_t fresh[4096];
-        random_fill(fresh, size);
-        memcpy(twin, memory, MEMORY);
-        hansa_gather(&view, offset, gathered, size);
-        for (size_t at = 0; at < size; at++) {
-            int64_t element = tensor.offset;
-            for (int64_t axis = tensor.rank - 1, left = (int64_t)((offset + at) / width); axis >= 0;
-                 left /= shape[axis--])
-                element += left % shape[axis] * strides[axis];
-            size_t place = (size_t)element * width + (offset + at) % width;
-            assert_int_equal(gathered[at], memory[place]);
-            twin[place] = fresh[at];
-        }
-        hansa_scatter(&view, offset, fresh, size);
-        assert_true(memcmp(memory, twin, MEMORY) == 0);
-    }
-}
-
 static void a_tensor_comes_back_only_into_its_like(void **state) {
     (void)state;
     uint8_t values[6] = {1, 2, 3, 4, 5, 6};
@@ -79,8 +33,12 @@ static void a_tensor_comes_back_only_into_its_like(void **state) {
 
     in.flags = 0;
     in.offset = 1;
-    assert_fails(hansa_compress_tensor(NULL, &in, archive, sizeof archive, &size, NULL),
-                 HANSA_ERROR_UNSUPPORTED, "start on a byte");
+    assert_ok(hansa_compress_tensor(NULL, &in, archive, sizeof archive, &size, NULL));
+    out.flags = 0;
+    out.offset = 1;
+    memset(restored, 0xEE, sizeof restored);
+    assert_ok(hansa_decompress_tensor(NULL, archive, size, &out, NULL));
+    assert_memory_equal(restored, ((uint8_t[]){0x0E, 0x23, 0x00, 0xE4, 0xEE, 0xEE}), 6);
 }
 
 static void a_model_lists_the_same_tensors_plain_and_archived(void **state) {
@@ -114,7 +72,7 @@ static void a_model_lists_the_same_tensors_plain_and_archived(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SEEDED_TEST(gather_and_scatter_follow_any_strides),
+
         SEEDED_TEST(a_tensor_comes_back_only_into_its_like),
         SEEDED_TEST(a_model_lists_the_same_tensors_plain_and_archived),
     };

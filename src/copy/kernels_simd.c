@@ -1,0 +1,184 @@
+/* Kernels that keep a row's units together. */
+#include "copy/kernels_simd.h"
+
+/* Moves `width` bytes as pieces of a constant size, of which the last may overlap. */
+ALWAYS_INLINE void move_unit(uint8_t *to, const uint8_t *from, size_t width, size_t piece, int64_t ahead) {
+    if (piece < VEC_BYTES) {
+        memcpy(to, from, piece);
+        memcpy(to + width - piece, from + width - piece, piece);
+        return;
+    }
+    size_t at = 0;
+    for (; at + CACHE_LINE < width; at += CACHE_LINE) {
+        fetch_ahead(from + at, ahead);
+        vec_store(to + at, vec_load(from + at));
+        vec_store(to + at + VEC_BYTES, vec_load(from + at + VEC_BYTES));
+    }
+    fetch_ahead(from + width - 1, ahead);
+    if (at + VEC_BYTES < width)
+        vec_store(to + at, vec_load(from + at));
+    vec_store(to + width - VEC_BYTES, vec_load(from + width - VEC_BYTES));
+}
+
+ALWAYS_INLINE void move_units(uint8_t *to, const uint8_t *from, copy_plane plane, size_t width,
+                              size_t piece) {
+    enum { GROUP = 4 };
+    for (int64_t row = 0; row < plane.rows; row++) {
+        uint8_t *row_to = to + row * plane.to_row;
+        const uint8_t *row_from = from + row * plane.from_row;
+        int64_t column = 0;
+        for (; piece < VEC_BYTES && column + GROUP <= plane.columns; column += GROUP) {
+            fetch_ahead(row_from + column * plane.from_column, plane.ahead);
+            UNROLLED
+            for (int64_t i = 0; i < GROUP; i++)
+                move_unit(row_to + (column + i) * plane.to_column,
+                          row_from + (column + i) * plane.from_column, width, piece, 0);
+        }
+        for (; column < plane.columns; column++)
+            move_unit(row_to + column * plane.to_column, row_from + column * plane.from_column, width, piece,
+                      plane.ahead);
+    }
+}
+
+ALWAYS_INLINE void move_in_pieces(uint8_t *to, const uint8_t *from, const copy_plane *plane, size_t piece) {
+    if (plane->width == piece)
+        move_units(to, from, *plane, piece, piece);
+    else
+        move_units(to, from, *plane, plane->width, piece);
+}
+
+void ISA_NAME(hansa_copy_move)(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    if (plane->width >= 32)
+        move_in_pieces(to, from, plane, 32);
+    else if (plane->width >= 16)
+        move_in_pieces(to, from, plane, 16);
+    else if (plane->width >= 8)
+        move_in_pieces(to, from, plane, 8);
+    else if (plane->width >= 4)
+        move_in_pieces(to, from, plane, 4);
+    else if (plane->width >= 2)
+        move_in_pieces(to, from, plane, 2);
+    else
+        move_units(to, from, *plane, 1, 1);
+}
+
+static const uint8_t counting[COPY_HALF] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
+ALWAYS_INLINE void fill_rows(uint8_t *to, const uint8_t *from, copy_plane plane, size_t width) {
+    int64_t size = plane.columns * (int64_t)width;
+    vec repeat = vec_and(vec_load_table(counting), vec_splat_u8((unsigned)width - 1));
+    for (int64_t row = 0; row < plane.rows; row++) {
+        uint8_t unit[COPY_HALF] = {0};
+        memcpy(unit, from + row * plane.from_row, width);
+        vec value =
+            width == COPY_HALF ? vec_load_table(unit) : vec_lookup(vec_splat_u64(load_le(unit, 8)), repeat);
+        for (int64_t at = 0; at < size; at += VEC_BYTES)
+            vec_store(to + row * plane.to_row + block_start(at, VEC_BYTES, size), value);
+    }
+}
+
+static void fill(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    if (plane->columns * (int64_t)plane->width < VEC_BYTES)
+        ISA_NAME(hansa_copy_move)(to, from, plane);
+    else if (plane->width == COPY_HALF)
+        fill_rows(to, from, *plane, COPY_HALF);
+    else
+        WITH_CONSTANT_WIDTH(plane->width, fill_rows, to, from, *plane);
+}
+
+static void reverse(uint8_t *to, const uint8_t *from, const copy_plane *given) {
+    copy_plane plane = *given;
+    int64_t width = (int64_t)plane.width;
+    int64_t size = plane.columns * width;
+    if (size < VEC_BYTES) {
+        ISA_NAME(hansa_copy_move)(to, from, given);
+        return;
+    }
+    vec order = vec_xor(vec_load_table(counting), vec_splat_u8(COPY_HALF - (unsigned)width));
+    for (int64_t row = 0; row < plane.rows; row++) {
+        const uint8_t *end = from + row * plane.from_row + width;
+        for (int64_t wanted = 0; wanted < size; wanted += VEC_BYTES) {
+            int64_t at = block_start(wanted, VEC_BYTES, size);
+            fetch_ahead(end - at, plane.ahead);
+            vec_store(to + row * plane.to_row + at,
+                      vec_lookup(vec_load_halves(end - at - COPY_HALF, end - at - VEC_BYTES), order));
+        }
+    }
+}
+
+ALWAYS_INLINE void stream_line(uint8_t *to, const uint8_t *from) {
+    vec first = vec_load(from);
+    vec second = vec_load(from + VEC_BYTES);
+    vec_stream(to, first);
+    vec_stream(to + VEC_BYTES, second);
+}
+
+/* Under a line's worth, without the cost of a call. */
+ALWAYS_INLINE void move_few(uint8_t *to, const uint8_t *from, size_t size) {
+    if (size >= 16) {
+        for (size_t at = 0; at + 16 < size; at += 16)
+            memcpy(to + at, from + at, 16);
+        memcpy(to + size - 16, from + size - 16, 16);
+    } else if (size >= 8) {
+        move_unit(to, from, size, 8, 0);
+    } else if (size >= 4) {
+        move_unit(to, from, size, 4, 0);
+    } else if (size) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+/* One core reads four pages at once a quarter faster than one (Zen 3). Returns the bytes done. */
+ALWAYS_INLINE size_t stream_pages(uint8_t *to, const uint8_t *from, size_t size) {
+    enum { PAGE = 4096, PAGES = 4, GROUP = PAGES * PAGE, AHEAD = 512 };
+    size_t group = 0;
+    for (; group + GROUP <= size; group += GROUP)
+        for (size_t at = group; at < group + PAGE; at += CACHE_LINE) {
+            /* A load that follows a store at the same place in another page would wait for it. */
+            vec halves[2 * PAGES];
+            UNROLLED
+            for (size_t page = 0; page < PAGES; page++) {
+                const uint8_t *line = from + at + page * PAGE;
+                fetch_ahead(line, at + AHEAD < group + PAGE ? AHEAD : AHEAD + GROUP - PAGE);
+                halves[2 * page] = vec_load(line);
+                halves[2 * page + 1] = vec_load(line + VEC_BYTES);
+            }
+            UNROLLED
+            for (size_t i = 0; i < COUNT_OF(halves); i++)
+                vec_stream(to + at + i / 2 * PAGE + i % 2 * VEC_BYTES, halves[i]);
+        }
+    return group;
+}
+
+/* Lines that a run only partly covers go through the cache, and are asked for some rows earlier. */
+static void stream(uint8_t *to, const uint8_t *from, const copy_plane *given) {
+    enum { ROWS_AHEAD = 8 };
+    copy_plane plane = *given;
+    size_t size = (size_t)plane.columns;
+    for (int64_t row = 0; row < plane.rows; row++, to += plane.to_row, from += plane.from_row) {
+        uintptr_t later = (uintptr_t)to + (uintptr_t)(ROWS_AHEAD * plane.to_row);
+        if (later % CACHE_LINE && plane.rows > 1)
+            __builtin_prefetch((const void *)later, 1);
+        if ((later + size) % CACHE_LINE && plane.rows > 1)
+            __builtin_prefetch((const void *)(later + size), 1);
+        size_t at = min_u64(-(uintptr_t)to % CACHE_LINE, size);
+        move_few(to, from, at);
+        at += stream_pages(to + at, from + at, size - at);
+        for (; at + CACHE_LINE <= size; at += CACHE_LINE) {
+            if (plane.ahead)
+                fetch_ahead(from + at, plane.ahead);
+            stream_line(to + at, from + at);
+        }
+        move_few(to + at, from + at, size - at);
+    }
+}
+
+const copy_kernels ISA_NAME(hansa_copy_kernels) = {ISA_NAME(hansa_copy_move),
+                                                   fill,
+                                                   reverse,
+                                                   ISA_NAME(hansa_copy_transpose),
+                                                   ISA_NAME(hansa_copy_interleave),
+                                                   ISA_NAME(hansa_copy_deinterleave),
+                                                   stream};

@@ -1,0 +1,20 @@
+/* Copies between whole views. */
+#ifndef HANSA_COPY_VIEWS_H
+#define HANSA_COPY_VIEWS_H
+
+#include "core/view.h"
+
+#include <hansa/context.h>
+
+/* For views of one shape that share no memory. */
+void hansa_copy_apart(hansa_context *context, const tensor_view *to, const tensor_view *from);
+
+/* For any views of one shape. */
+hansa_status hansa_copy_views(hansa_context *context, const tensor_view *to, const tensor_view *from);
+
+/* If the view may share memory with `written`, points it at a copy of its values. The caller frees *memory,
+ * which is otherwise NULL. */
+hansa_status hansa_view_detach(hansa_context *context, tensor_view *view, const tensor_view *written,
+                               void **memory);
+
+#endif
