@@ -14,6 +14,7 @@
 #include <hansa/archive.h>
 #include <hansa/base.h>
 #include <hansa/cann.h>
+#include <hansa/cast.h>
 #include <hansa/compress.h>
 #include <hansa/context.h>
 #include <hansa/copy.h>

@@ -12,17 +12,18 @@ target_link_libraries(hansa_portable PRIVATE hansa_private)
 set(objects $<TARGET_OBJECTS:hansa_portable>)
 
 # Compiles the kernels again for one ISA. Only these objects get its flags, so the library runs on any CPU.
+# Casts mask floating-point traps while they run, and GCC vectorises their comparisons only if it knows that.
 macro(hansa_add_isa isa)
   add_library(hansa_${isa} OBJECT ${simd_sources} hash/hash.c)
   target_link_libraries(hansa_${isa} PRIVATE hansa_private)
-  target_compile_options(hansa_${isa} PRIVATE ${ARGN})
+  target_compile_options(hansa_${isa} PRIVATE ${ARGN} -fno-trapping-math)
   target_compile_definitions(hansa_${isa} PRIVATE HANSA_TARGET HANSA_TARGET_${isa})
   target_compile_definitions(hansa_private INTERFACE HANSA_HAVE_${isa})
   list(APPEND objects $<TARGET_OBJECTS:hansa_${isa}>)
 endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  hansa_add_isa(AVX2 -mavx2 -mbmi2 -mpopcnt)
+  hansa_add_isa(AVX2 -mavx2 -mbmi2 -mf16c -mpopcnt)
 endif()
 
 add_library(hansa_static STATIC ${objects})

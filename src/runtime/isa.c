@@ -12,13 +12,24 @@ static pthread_once_t detected = PTHREAD_ONCE_INIT;
 static bool available[ISA_COUNT];
 static isa_level chosen;
 
+#ifdef HANSA_HAVE_AVX2
+#include <cpuid.h>
+
+/* Clang 14's builtin does not know this one. */
+static bool has_f16c(void) {
+    unsigned registers[4];
+    return __get_cpuid(1, &registers[0], &registers[1], &registers[2], &registers[3]) &&
+           registers[2] & bit_F16C;
+}
+#endif
+
 static void detect(void) {
     available[ISA_SCALAR] = true;
 #ifdef HANSA_HAVE_AVX2
     /* The builtin also checks that the operating system saves the wide registers. */
     __builtin_cpu_init();
-    available[ISA_AVX2] =
-        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt");
+    available[ISA_AVX2] = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
+                          __builtin_cpu_supports("popcnt") && has_f16c();
 #endif
     hansa_lane_tables_fill();
 

@@ -51,6 +51,11 @@ ALWAYS_INLINE vec vec_and(vec a, vec b) {
     return _mm256_and_si256(a, b);
 }
 
+/* a & ~b */
+ALWAYS_INLINE vec vec_and_not(vec a, vec b) {
+    return _mm256_andnot_si256(b, a);
+}
+
 ALWAYS_INLINE vec vec_or(vec a, vec b) {
     return _mm256_or_si256(a, b);
 }
@@ -69,6 +74,14 @@ ALWAYS_INLINE vec vec_sub_u8(vec a, vec b) {
 
 ALWAYS_INLINE vec vec_add_saturated_u8(vec a, vec b) {
     return _mm256_adds_epu8(a, b);
+}
+
+ALWAYS_INLINE vec vec_sub_saturated_u8(vec a, vec b) {
+    return _mm256_subs_epu8(a, b);
+}
+
+ALWAYS_INLINE vec vec_absolute_i8(vec value) {
+    return _mm256_abs_epi8(value);
 }
 
 /* All ones where a > b. */
@@ -105,6 +118,35 @@ ALWAYS_INLINE vec vec_splat_u16(unsigned value) {
     return _mm256_set1_epi16((short)value);
 }
 
+ALWAYS_INLINE vec vec_add_u16(vec a, vec b) {
+    return _mm256_add_epi16(a, b);
+}
+
+ALWAYS_INLINE vec vec_sub_u16(vec a, vec b) {
+    return _mm256_sub_epi16(a, b);
+}
+
+ALWAYS_INLINE vec vec_sub_saturated_u16(vec a, vec b) {
+    return _mm256_subs_epu16(a, b);
+}
+
+ALWAYS_INLINE vec vec_min_u16(vec a, vec b) {
+    return _mm256_min_epu16(a, b);
+}
+
+ALWAYS_INLINE vec vec_average_u16(vec a, vec b) {
+    return _mm256_avg_epu16(a, b);
+}
+
+ALWAYS_INLINE vec vec_greater_i16(vec a, vec b) {
+    return _mm256_cmpgt_epi16(a, b);
+}
+
+/* (a * b + 2^14) >> 15 */
+ALWAYS_INLINE vec vec_multiply_rounded_i16(vec a, vec b) {
+    return _mm256_mulhrs_epi16(a, b);
+}
+
 ALWAYS_INLINE vec vec_multiply_low_u16(vec a, vec b) {
     return _mm256_mullo_epi16(a, b);
 }
@@ -117,6 +159,18 @@ ALWAYS_INLINE vec vec_multiply_high_u16(vec a, vec b) {
 ALWAYS_INLINE vec vec_rotate_left_u16(vec value, unsigned bits) {
     vec factor = vec_splat_u16(1U << bits);
     return vec_or(vec_multiply_low_u16(value, factor), vec_multiply_high_u16(value, factor));
+}
+
+ALWAYS_INLINE vec vec_splat_u32(uint32_t value) {
+    return _mm256_set1_epi32((int)value);
+}
+
+ALWAYS_INLINE vec vec_add_u32(vec a, vec b) {
+    return _mm256_add_epi32(a, b);
+}
+
+ALWAYS_INLINE vec vec_shift_right_u32(vec value, unsigned bits) {
+    return _mm256_srli_epi32(value, (int)bits);
 }
 
 /* All ones in the lanes of `width` bytes that are equal. */
@@ -147,15 +201,35 @@ ALWAYS_INLINE vec vec_load_widened(const uint8_t *from, size_t narrow, size_t wi
     return is_signed ? _mm256_cvtepi32_epi64(part) : _mm256_cvtepu32_epi64(part);
 }
 
-/* The signed lanes of 2 or 4 bytes of both, clamped to half that width, in order. */
+/* The signed lanes of 2 or 4 bytes of both, clamped to half that width. They come in the order that
+ * vec_unzip() gives, which vec_order_packed() mends after one round of packing or two. */
+ALWAYS_INLINE vec vec_pack_signed(vec first, vec second, size_t width) {
+    return width == 2 ? _mm256_packs_epi16(first, second) : _mm256_packs_epi32(first, second);
+}
+
+/* The same, clamped to 0 to 255. */
+ALWAYS_INLINE vec vec_pack_unsigned_i16(vec first, vec second) {
+    return _mm256_packus_epi16(first, second);
+}
+
+ALWAYS_INLINE vec vec_order_packed(vec value, unsigned rounds) {
+    return rounds == 1 ? _mm256_permute4x64_epi64(value, 0xD8)
+                       : _mm256_permutevar8x32_epi32(value, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+/* The inverse: after this, one round of vec_zip() or two leave the lanes in order. */
+ALWAYS_INLINE vec vec_order_for_zips(vec value, unsigned rounds) {
+    return rounds == 1 ? _mm256_permute4x64_epi64(value, 0xD8)
+                       : _mm256_permutevar8x32_epi32(value, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+}
+
 ALWAYS_INLINE vec vec_narrow_signed(vec first, vec second, size_t width) {
-    return _mm256_permute4x64_epi64(
-        width == 2 ? _mm256_packs_epi16(first, second) : _mm256_packs_epi32(first, second), 0xD8);
+    return vec_order_packed(vec_pack_signed(first, second, width), 1);
 }
 
 /* The lanes of both, which must be under 256, as bytes in order. */
 ALWAYS_INLINE vec vec_narrow_u16(vec first, vec second) {
-    return _mm256_permute4x64_epi64(_mm256_packus_epi16(first, second), 0xD8);
+    return vec_order_packed(vec_pack_unsigned_i16(first, second), 1);
 }
 
 ALWAYS_INLINE uint32_t vec_sum_u8(vec value) {

@@ -1,0 +1,20 @@
+/* The values of a signed float of 8 bits or fewer, as 16-bit floats, in the form that byte shuffles look up.
+ */
+#ifndef HANSA_CAST_CODE_TABLES_H
+#define HANSA_CAST_CODE_TABLES_H
+
+#include "cast/number_format.h"
+
+enum { CODE_SECTION = 16, CODE_SECTIONS = 8 };
+
+typedef struct code_table {
+    /* The low and the high byte for each magnitude. Each section is XOR the one before it, so that a value is
+     * the XOR of a look-up in every section that it reaches. */
+    _Alignas(CODE_SECTION) uint8_t planes[2][CODE_SECTIONS][CODE_SECTION];
+    uint16_t sign_alone; /* where the code of -0 is NaN, what to XOR into -0 to get that; else 0 */
+} code_table;
+
+/* `target` is bfloat16, which holds every value exactly, or float16. The first call makes all the tables. */
+const code_table *hansa_code_table(const number_format *format, hansa_dtype target);
+
+#endif

@@ -1,0 +1,18 @@
+#include "cast/steps.h"
+#include "simd/vector.h"
+
+extern const wide_steps ISA_NAME(hansa_cast_wide_steps);
+extern const narrow_steps ISA_NAME(hansa_cast_narrow_steps);
+extern const plain_steps ISA_NAME(hansa_cast_plain_steps);
+
+static uint64_t enter_default_mode(void) {
+    return vec_enter_default_float_mode();
+}
+
+static void restore_mode(uint64_t mode) {
+    vec_restore_float_mode(mode);
+}
+
+const cast_kernels ISA_NAME(hansa_cast_kernels) = {
+    &ISA_NAME(hansa_cast_wide_steps), &ISA_NAME(hansa_cast_narrow_steps), &ISA_NAME(hansa_cast_plain_steps),
+    enter_default_mode, restore_mode};

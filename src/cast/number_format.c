@@ -1,0 +1,58 @@
+#include "cast/number_format.h"
+
+#include <hansa/cast.h>
+
+static void describe_float(const dtype_info *type, number_format *format) {
+    format->style = STYLE_IEEE;
+    format->mantissa_bits = (uint8_t)(format->bits - 1 - type->exponent_bits);
+    format->bias = (int16_t)((1 << type->exponent_bits) / 2 - 1);
+    switch (type->code) {
+    case HANSA_HIFLOAT8:
+        format->style = STYLE_HIFLOAT8;
+        break;
+    case HANSA_FLOAT8_E8M0FNU:
+        format->style = STYLE_E8M0;
+        break;
+    case HANSA_FLOAT8_E4M3FN:
+        format->style = STYLE_ONE_NAN;
+        break;
+    case HANSA_FLOAT8_E4M3FNUZ:
+    case HANSA_FLOAT8_E5M2FNUZ:
+    case HANSA_FLOAT8_E4M3B11FNUZ:
+        format->style = STYLE_FNUZ;
+        format->bias = (int16_t)(type->code == HANSA_FLOAT8_E4M3B11FNUZ ? 11 : format->bias + 1);
+        break;
+    default:
+        if (format->bits < 8)
+            format->style = STYLE_FINITE;
+        if (type->code == HANSA_FLOAT4_E1M2)
+            format->bias = 1;
+    }
+}
+
+bool hansa_number_format(const dtype_info *type, number_format *format) {
+    /* The first is a block format, and the others are halves of a pair. */
+    if (type->kind == KIND_OPAQUE || type->code == HANSA_HIFLOAT4 || type->code == HANSA_DUAL_SUB_INT8 ||
+        type->code == HANSA_DUAL_SUB_UINT8)
+        return false;
+    *format = (number_format){.bits = type->bits, .parts = 1, .real_type = type->code};
+    if (type->kind == KIND_COMPLEX) {
+        format->bits /= 2;
+        format->parts = 2;
+        format->real_type = format->bits == 16   ? HANSA_FLOAT16
+                            : format->bits == 32 ? HANSA_FLOAT32
+                                                 : HANSA_FLOAT64;
+    }
+    if (type->kind == KIND_FLOAT || type->kind == KIND_COMPLEX)
+        describe_float(type, format);
+    else
+        format->style = type->kind == KIND_BOOL     ? STYLE_BOOL
+                        : type->kind == KIND_SIGNED ? STYLE_SIGNED
+                                                    : STYLE_UNSIGNED;
+    return true;
+}
+
+bool hansa_can_cast(hansa_dtype dtype) {
+    const dtype_info *type = hansa_dtype_info(dtype);
+    return type && hansa_number_format(type, &(number_format){0});
+}
