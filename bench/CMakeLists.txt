@@ -1,5 +1,7 @@
-add_executable(memory_speed memory_speed.c)
-target_link_libraries(memory_speed PRIVATE hansa_static Threads::Threads)
+foreach(name memory_speed short_cast)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE hansa_static Threads::Threads)
+endforeach()
 
 # This one times a part of the codec on its own, so unlike the others it needs the private headers.
 if(TARGET hansa_AVX2)

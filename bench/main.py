@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hansa
+from casts import casts_table, numpy_pairs_table, short_cast_table
 from models import MODELS, Model
+from moves import copy_table, layouts_table, select_table
 from peers import Codec, as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
+from rounds import Table
 
 ROUNDS = 5
-
-# The first row is the heading.
-Table = Iterator[Sequence[str]]
 
 
 def sha256(path: Path) -> str:
@@ -257,6 +257,12 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "hans": hans_table,
     "command": command_table,
     "coders": coders_table,
+    "copy": copy_table,
+    "layouts": layouts_table,
+    "select": select_table,
+    "casts": casts_table,
+    "numpy-casts": numpy_pairs_table,
+    "short-cast": short_cast_table,
 }
 
 

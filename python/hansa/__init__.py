@@ -1,7 +1,9 @@
 """Hansa moves tensors between types, layouts and storage."""
 
 from hansa import _native, cann
+from hansa._cast import cast
 from hansa._compress import compress, decompress
+from hansa._copy import copy, view_copy
 from hansa._dtype import DType, dtype, promote
 from hansa._errors import (
     ArgumentError,
@@ -10,8 +12,16 @@ from hansa._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from hansa._formats import format_shape, to_format
 from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
 from hansa._runtime import get_num_threads, isa, set_num_threads
+from hansa._select import (
+    select,
+    select_fits_device,
+    select_max_tmp_size,
+    select_min_tmp_size,
+    select_tmp_size,
+)
 from hansa._tensor import Tensor
 
 __version__: str = _native.version()
@@ -30,9 +40,12 @@ __all__ = [
     "Tensor",
     "UnsupportedError",
     "cann",
+    "cast",
     "compress",
+    "copy",
     "decompress",
     "dtype",
+    "format_shape",
     "get_num_threads",
     "hans_bound",
     "hans_decode",
@@ -42,5 +55,12 @@ __all__ = [
     "npu_hans_decode",
     "npu_hans_encode",
     "promote",
+    "select",
+    "select_fits_device",
+    "select_max_tmp_size",
+    "select_min_tmp_size",
+    "select_tmp_size",
     "set_num_threads",
+    "to_format",
+    "view_copy",
 ]

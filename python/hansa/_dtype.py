@@ -1,7 +1,9 @@
 """Element types."""
 
 import functools
+import importlib
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -83,6 +85,22 @@ def dtype(name: object) -> DType:
     if torch_if_instance(name, "dtype"):
         return _counterpart(str(name).removeprefix("torch."), name)
     raise ArgumentError(f"{name!r} is not a type or the name of one")
+
+
+# For a NumPy or PyTorch array's own type. NumPy takes microseconds to give a type's name.
+dtype_of_elements = functools.lru_cache(maxsize=256)(dtype)
+
+_NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
+
+
+def numpy_type_of(kind: DType) -> Any:
+    """Returns NumPy's or ml_dtypes' type, or None."""
+    if kind.name in _NUMPY_TYPES:
+        return np.dtype(kind.name)
+    try:
+        return getattr(importlib.import_module("ml_dtypes"), kind.name, None)
+    except ImportError:
+        return None
 
 
 def promote(*dtypes: object) -> DType:

@@ -3,6 +3,8 @@
 import operator
 from typing import SupportsIndex
 
+import numpy as np
+
 
 class Error(Exception):
     """The base of every exception that Hansa raises."""
@@ -61,6 +63,16 @@ def whole_number(value: SupportsIndex, what: str, bits: int | None = 64) -> int:
     if bits is not None and not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise ArgumentError(f"{what} is {number}, which does not fit in {bits} bits")
     return number
+
+
+_FLAG_TYPES = int | np.bool_
+
+
+def flag(value: object, name: str) -> bool:
+    """Refuses what is merely true, such as a buffer passed in the wrong place."""
+    if not isinstance(value, _FLAG_TYPES):
+        raise ArgumentError(f"{name} must be True or False, not {type(value).__name__}")
+    return bool(value)
 
 
 def plain_name(name: str, what: str) -> str:

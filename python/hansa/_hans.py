@@ -5,10 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from hansa import _dtype, _native
-from hansa._errors import ArgumentError, whole_number
+from hansa._errors import ArgumentError, flag, whole_number
 from hansa._results import allocator_like, new_result
 from hansa._tensor import as_bytes
 from hansa._views import View, mark_written, operand_view
@@ -32,13 +30,6 @@ def _cores(max_cores: int) -> int:
     return cores
 
 
-def _flag(value: object, name: str) -> bool:
-    """Buffers passed by position would otherwise count as true, and never be written."""
-    if not isinstance(value, int | np.bool_):
-        raise ArgumentError(f"{name} must be True or False, not {type(value).__name__}")
-    return bool(value)
-
-
 def hans_bound(count: int, *, max_cores: int = 40) -> int:
     """Returns the bytes that `fixed` and `var` must have together. With reshuff, `fixed` alone must."""
     any_float = _dtype.dtype("float32").code
@@ -58,7 +49,7 @@ def hans_sizes(
     wanted = 0 if budget is None else max(budget, 1)
     code, count = _dtype.dtype(dtype).code, whole_number(count, "the count")
     return HansSizes(
-        *_native.hans_sizes(code, count, wanted, _flag(reshuff, "reshuff"), _cores(max_cores))[:3]
+        *_native.hans_sizes(code, count, wanted, flag(reshuff, "reshuff"), _cores(max_cores))[:3]
     )
 
 
@@ -93,7 +84,7 @@ def hans_encode(
 
     `max_cores` is the chip's number of vector cores. It shapes the output, and is not a thread count.
     """
-    statistic, reshuff = _flag(statistic, "statistic"), _flag(reshuff, "reshuff")
+    statistic, reshuff = flag(statistic, "statistic"), flag(reshuff, "reshuff")
     view = operand_view(input, "the input")
     if out is None:
         out, statistic = _new_buffers(input, view, reshuff, max_cores), True
@@ -115,6 +106,6 @@ def hans_decode(mantissa: Any, fixed: Any, var: Any, pdf: Any, reshuff: bool = F
     """
     inputs = {"mantissa": mantissa, "fixed": fixed, "var": var, "pdf": pdf}
     views = [*map(operand_view, inputs.values(), inputs), operand_view(out, "out", written=True)]
-    _native.hans_run(False, tuple(view.layout for view in views), False, _flag(reshuff, "reshuff"), 0)
+    _native.hans_run(False, tuple(view.layout for view in views), False, flag(reshuff, "reshuff"), 0)
     mark_written(out)
     return out

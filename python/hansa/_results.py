@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hansa import _native
-from hansa._dtype import DType
+from hansa._dtype import DType, dtype_of_elements, numpy_type_of
 from hansa._errors import ArgumentError, OutOfMemoryError, UnsupportedError
 from hansa._tensor import Tensor
 from hansa._torch import torch_if_instance
@@ -16,17 +16,10 @@ from hansa._torch import torch_if_instance
 # Gives an empty result with each value in whole bytes, or None if that kind lacks the type.
 Allocator = Callable[[DType, tuple[int, ...]], Any]
 
-_NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
-
 
 def _new_numpy(kind: DType, shape: tuple[int, ...]) -> Any:
-    if kind.name in _NUMPY_TYPES:
-        return np.empty(shape, kind.name)
-    try:
-        scalar_type = getattr(importlib.import_module("ml_dtypes"), kind.name, None)
-    except ImportError:
-        return None
-    return None if scalar_type is None else np.empty(shape, scalar_type)
+    numpy_type = numpy_type_of(kind)
+    return None if numpy_type is None else np.empty(shape, numpy_type)
 
 
 def _new_torch(kind: DType, shape: tuple[int, ...]) -> Any:
@@ -65,7 +58,15 @@ def allocator_like(x: Any) -> Allocator:
     """For results of the same kind as an input. Those of a DLPack object are NumPy's."""
     if torch_if_instance(x):
         return _new_torch
-    return (lambda kind, shape: None) if isinstance(x, Tensor) else _new_numpy
+    if isinstance(x, Tensor):
+        return lambda kind, shape: None
+    if isinstance(x, np.ndarray):
+        # Its own type may come from a package that we do not know, such as en_dtypes.
+        own = dtype_of_elements(x.dtype)
+        return lambda kind, shape: (
+            np.empty(shape, x.dtype) if kind.code == own.code else _new_numpy(kind, shape)
+        )
+    return _new_numpy
 
 
 def new_result(allocate: Allocator, kind: DType, unpacked: bool, shape: tuple[int, ...]) -> Any:

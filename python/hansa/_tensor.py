@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hansa import _dtype, _native
-from hansa._errors import ArgumentError, whole_number
-from hansa._layout import Layout
+from hansa._errors import ArgumentError, UnsupportedError
+from hansa._layout import read_shape, shape_only
 from hansa._torch import torch_if_instance
 
 
@@ -41,10 +41,8 @@ class Tensor:
 
     def __init__(self, buffer: Any, dtype: object, shape: int | Iterable[int]) -> None:
         self._dtype = _dtype.dtype(dtype)
-        is_sequence = isinstance(shape, Iterable) and not (hasattr(shape, "ndim") and shape.ndim == 0)
-        lengths: Any = shape if is_sequence else (shape,)
-        self._shape = tuple(whole_number(length, "a length in the shape") for length in lengths)
-        nbytes = _native.tensor_nbytes(Layout(0, 0, 0, self._dtype.code, False, self._shape, None))
+        self._shape = read_shape(shape)
+        nbytes = _native.tensor_nbytes(shape_only(self._shape, self._dtype.code))
         held = as_bytes(buffer, "the buffer")
         if held.size < nbytes:
             raise ArgumentError(
@@ -72,6 +70,16 @@ class Tensor:
     def tobytes(self) -> bytes:
         """Returns a copy of the elements' bytes."""
         return self._bytes.tobytes()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """Lets `np.asarray` share the bytes, where NumPy or ml_dtypes has the type and it is not packed."""
+        numpy_type = _dtype.numpy_type_of(self._dtype)
+        if numpy_type is None or self._dtype.bits < 8:
+            raise UnsupportedError(
+                f"NumPy cannot hold this {self._dtype} tensor; cast it to a wider type first"
+            )
+        array: NDArray[Any] = self._bytes.view(numpy_type).reshape(self._shape)
+        return array.astype(numpy_type if dtype is None else dtype, copy=bool(copy))
 
     def __repr__(self) -> str:
         return f"hansa.Tensor(dtype={self._dtype.name!r}, shape={self._shape})"

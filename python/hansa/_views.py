@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hansa import _native
-from hansa._dtype import DType, dtype
+from hansa._dtype import DType, dtype, dtype_of_elements
 from hansa._errors import ArgumentError, Error, UnsupportedError
 from hansa._layout import Layout
 from hansa._tensor import Tensor
@@ -23,7 +23,7 @@ class View(NamedTuple):
 
 
 def address_of(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    return _native.describe_array(array.__array_struct__)[0]
 
 
 def _spanning(
@@ -43,25 +43,23 @@ def _spanning(
 
 
 def _view_numpy(array: NDArray[Any]) -> View:
-    if isinstance(array, np.ma.MaskedArray):
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise UnsupportedError("a masked array would lose its mask; pass its data and its mask separately")
-    kind = dtype(array.dtype)
-    width = array.itemsize
-    if any(length > 1 and stride % width for length, stride in zip(array.shape, array.strides, strict=True)):
-        raise UnsupportedError(f"the strides {array.strides} are not whole elements of {width} bytes")
-    strides = tuple(stride // width for stride in array.strides)
-    layout = _spanning(address_of(array), kind, kind.bits < 8, array.shape, strides)
-    return View(layout, kind, array.flags.writeable, array)
+    kind = dtype_of_elements(array.dtype)
+    address, size, offset, shape, strides, writable = _native.describe_array(array.__array_struct__)
+    return View(
+        Layout(address, size, offset, kind.code, kind.bits < 8, shape, strides), kind, writable, array
+    )
 
 
 def _view_torch(tensor: Any, torch: Any) -> View:
-    if torch.nn.parameter.is_lazy(tensor):
+    if type(tensor) is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         raise ArgumentError("the tensor is not initialized yet")
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise UnsupportedError(f"the tensor is on the device '{tensor.device}', not on the CPU")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
         raise UnsupportedError("sparse, quantized and nested PyTorch tensors are not supported")
-    kind = dtype(tensor.dtype)
+    kind = dtype_of_elements(tensor.dtype)
     # A lazy conjugate or negation is not yet in the tensor's memory.
     lazy = tensor.is_conj() or tensor.is_neg()
     if lazy:
@@ -71,7 +69,7 @@ def _view_torch(tensor: Any, torch: Any) -> View:
         address, size = storage.data_ptr(), storage.nbytes()
     except RuntimeError as error:
         raise UnsupportedError(f"this {type(tensor).__name__} has no memory of its own: {error}") from None
-    shape, strides = tuple(tensor.shape), tuple(tensor.stride())
+    shape, strides = tuple(tensor.shape), tensor.stride()
     layout = Layout(address, size, tensor.storage_offset(), kind.code, kind.bits < 8, shape, strides)
     return View(layout, kind, not lazy, tensor)
 
@@ -119,10 +117,14 @@ def _view_dlpack(producer: Any) -> View:
     return View(layout, kind, not flags & (_DLPACK_READ_ONLY | _DLPACK_COPIED), capsule)
 
 
+def is_array(x: object) -> bool:
+    return isinstance(x, Tensor | np.ndarray | np.generic) or hasattr(x, "__dlpack__")
+
+
 def view_of(x: Any) -> View:
     if isinstance(x, Tensor):
-        layout = Layout(address_of(x._bytes), x.nbytes, 0, x.dtype.code, False, x.shape, None)
-        return View(layout, x.dtype, x._bytes.flags.writeable, x)
+        address, size, _, _, _, writable = _native.describe_array(x._bytes.__array_struct__)
+        return View(Layout(address, size, 0, x._dtype.code, False, x._shape, None), x._dtype, writable, x)
     if isinstance(x, np.ndarray):
         return _view_numpy(x)
     if isinstance(x, np.generic):

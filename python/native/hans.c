@@ -38,7 +38,7 @@ static PyObject *hans_run(PyObject *module, PyObject *arguments) {
         NULL, &operands[0].tensor, &operands[1].tensor, &operands[2].tensor, &operands[3].tensor,
         &operands[4].tensor, &options);
     PyEval_RestoreThread(thread);
-    return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
+    return none_or_error(status);
 }
 
 PyMethodDef hans_methods[] = {

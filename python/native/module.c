@@ -111,7 +111,7 @@ static PyObject *decompress(PyObject *module, PyObject *arguments) {
     hansa_status status =
         hansa_decompress_tensor(NULL, (void *)(uintptr_t)address, (size_t)size, &out.tensor, NULL);
     PyEval_RestoreThread(thread);
-    return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
+    return none_or_error(status);
 }
 
 static PyObject *set_num_threads(PyObject *module, PyObject *arguments) {
@@ -120,7 +120,7 @@ static PyObject *set_num_threads(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "i", &threads))
         return NULL;
     hansa_status status = hansa_set_num_threads(NULL, threads);
-    return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
+    return none_or_error(status);
 }
 
 static PyObject *get_num_threads(PyObject *module, PyObject *unused) {
@@ -156,7 +156,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const others[] = {dlpack_methods, hans_methods, type_methods};
+    PyMethodDef *const others[] = {dlpack_methods, hans_methods, numpy_methods, operator_methods,
+                                   type_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

@@ -8,11 +8,15 @@
 
 extern PyMethodDef dlpack_methods[];
 extern PyMethodDef hans_methods[];
+extern PyMethodDef numpy_methods[];
+extern PyMethodDef operator_methods[];
 extern PyMethodDef type_methods[];
 
 /* Both return NULL. */
 PyObject *raise_error(hansa_status status, const char *message);
 PyObject *raise_last_error(hansa_status status);
+
+PyObject *none_or_error(hansa_status status);
 
 typedef struct tensor_argument {
     hansa_tensor tensor;

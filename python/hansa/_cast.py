@@ -1,0 +1,36 @@
+"""Conversion between numeric types."""
+
+from typing import Any
+
+from hansa import _dtype, _native
+from hansa._errors import ArgumentError, flag
+from hansa._layout import shape_only
+from hansa._results import allocator_like, new_result
+from hansa._views import mark_written, operand_view, view_of
+
+
+def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> Any:
+    """Converts each element to `dtype`, rounding its exact value once.
+
+    Floats round to nearest, with ties to even (hifloat8 and e8m0: away from zero). What is too large gives
+    infinity, or NaN where the type has none. A float loses its fraction on the way to an integer, and an
+    integer keeps its low bits. With `saturate`, whatever is out of range gives the nearest finite value.
+
+    The result has the shape and kind of `x`; it is a `Tensor` where that kind lacks the type, or the type is
+    packed. With `out`, which has that type and as many elements, the values go there. `out` may share memory
+    with `x`.
+    """
+    saturate = flag(saturate, "saturate")
+    target = _dtype.dtype(dtype)
+    view = view_of(x)
+    result = out
+    if out is None:
+        # An empty cast refuses the types before anything is allocated.
+        _native.cast(shape_only((0,), view.dtype.code), shape_only((0,), target.code), False)
+        result = new_result(allocator_like(x), target, False, view.layout.shape)
+    written = operand_view(result, "out", written=True)
+    if written.dtype.code != target.code:
+        raise ArgumentError(f"out is {written.dtype}, but the cast is to {target}")
+    _native.cast(view.layout, written.layout, saturate)
+    mark_written(out)
+    return result
