@@ -43,7 +43,7 @@ def for_hansa(array: NDArray[Any]) -> Any:
 
 
 def contenders(source: str, target: str, size: int) -> tuple[int, int, dict[str, Call]]:
-    """The count, the bytes that we read and write, and everyone who has the pair. The input has `size` bytes."""
+    """For an input of `size` bytes: its count, the bytes that we move, and everyone who has the pair."""
     count = size * 8 // hansa.dtype(source).bits
     values = values_of(source, count, 30 if "int" in source + target else 1.5)
     out = np.zeros(count, numpy_type(target))

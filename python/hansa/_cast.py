@@ -3,8 +3,7 @@
 from typing import Any
 
 from hansa import _dtype, _native
-from hansa._errors import ArgumentError, flag
-from hansa._layout import shape_only
+from hansa._errors import ArgumentError, UnsupportedError, flag
 from hansa._results import allocator_like, new_result
 from hansa._views import mark_written, operand_view, view_of
 
@@ -25,8 +24,8 @@ def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> A
     view = view_of(x)
     result = out
     if out is None:
-        # An empty cast refuses the types before anything is allocated.
-        _native.cast(shape_only((0,), view.dtype.code), shape_only((0,), target.code), False)
+        if not target.bits:
+            raise UnsupportedError(f"{target} cannot be cast: it is not a numeric type")
         result = new_result(allocator_like(x), target, False, view.layout.shape)
     written = operand_view(result, "out", written=True)
     if written.dtype.code != target.code:

@@ -62,37 +62,43 @@ def _counterpart(name: str, foreign: object) -> DType:
     return found
 
 
+@functools.lru_cache(maxsize=256)
+def dtype_of_elements(foreign: object) -> DType:
+    """For a NumPy or PyTorch type. It is cached because NumPy takes microseconds to give a type's name."""
+    if torch_if_instance(foreign, "dtype"):
+        return _counterpart(str(foreign).removeprefix("torch."), foreign)
+    if not (isinstance(foreign, np.dtype) or (isinstance(foreign, type) and issubclass(foreign, np.generic))):
+        raise ArgumentError(f"{foreign!r} is not a type or the name of one")
+    try:
+        numpy_type = np.dtype(foreign)
+    except TypeError as error:
+        raise ArgumentError(f"{foreign!r} is not one type: {error}") from None
+    if not numpy_type.isnative:
+        raise UnsupportedError(f"{numpy_type} is big-endian; convert it with astype first")
+    return _counterpart(numpy_type.name, numpy_type)
+
+
 def dtype(name: object) -> DType:
     """Returns the type for a name, for its number, or for a NumPy, ml_dtypes or PyTorch type.
 
     Names are NumPy's and ml_dtypes' ("bfloat16"), CANN's ("DT_BF16"), safetensors' ("F8_E4M3") or short
     ("fp16"), in any case.
     """
-    if isinstance(name, DType):
-        return name
     if isinstance(name, str):
         return _find(name)
+    if isinstance(name, DType):
+        return name
+    if isinstance(name, (type, np.dtype)) or torch_if_instance(name, "dtype"):
+        return dtype_of_elements(name)
     if isinstance(name, int | np.integer) and not isinstance(name, bool):
         return _find(whole_number(name, "the type's number", bits=32))
-    if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
-        try:
-            numpy_type = np.dtype(name)
-        except TypeError as error:
-            raise ArgumentError(f"{name!r} is not one type: {error}") from None
-        if not numpy_type.isnative:
-            raise UnsupportedError(f"{numpy_type} is big-endian; convert it with astype first")
-        return _counterpart(numpy_type.name, numpy_type)
-    if torch_if_instance(name, "dtype"):
-        return _counterpart(str(name).removeprefix("torch."), name)
     raise ArgumentError(f"{name!r} is not a type or the name of one")
 
-
-# For a NumPy or PyTorch array's own type. NumPy takes microseconds to give a type's name.
-dtype_of_elements = functools.lru_cache(maxsize=256)(dtype)
 
 _NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
 
 
+@functools.cache
 def numpy_type_of(kind: DType) -> Any:
     """Returns NumPy's or ml_dtypes' type, or None."""
     if kind.name in _NUMPY_TYPES:

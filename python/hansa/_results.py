@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,7 @@ def _new_numpy(kind: DType, shape: tuple[int, ...]) -> Any:
 
 def _new_torch(kind: DType, shape: tuple[int, ...]) -> Any:
     try:
-        torch = importlib.import_module("torch")
+        torch = sys.modules.get("torch") or importlib.import_module("torch")
     except ImportError as error:
         raise UnsupportedError(f"PyTorch cannot be imported: {error}") from error
     torch_type = getattr(torch, kind.name, None)

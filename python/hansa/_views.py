@@ -22,8 +22,12 @@ class View(NamedTuple):
     owner: object
 
 
+# Makes a NamedTuple in a third of the time that its constructor takes, which shows in a short call.
+_new_tuple = tuple.__new__
+
+
 def address_of(array: NDArray[Any]) -> int:
-    return _native.describe_array(array.__array_struct__)[0]
+    return _view_numpy(array).layout.address
 
 
 def _spanning(
@@ -46,10 +50,8 @@ def _view_numpy(array: NDArray[Any]) -> View:
     if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         raise UnsupportedError("a masked array would lose its mask; pass its data and its mask separately")
     kind = dtype_of_elements(array.dtype)
-    address, size, offset, shape, strides, writable = _native.describe_array(array.__array_struct__)
-    return View(
-        Layout(address, size, offset, kind.code, kind.bits < 8, shape, strides), kind, writable, array
-    )
+    fields, writable = _native.describe_array(array.__array_struct__, kind.code, kind.bits < 8)
+    return _new_tuple(View, (_new_tuple(Layout, fields), kind, writable, array))
 
 
 def _view_torch(tensor: Any, torch: Any) -> View:
@@ -70,8 +72,8 @@ def _view_torch(tensor: Any, torch: Any) -> View:
     except RuntimeError as error:
         raise UnsupportedError(f"this {type(tensor).__name__} has no memory of its own: {error}") from None
     shape, strides = tuple(tensor.shape), tensor.stride()
-    layout = Layout(address, size, tensor.storage_offset(), kind.code, kind.bits < 8, shape, strides)
-    return View(layout, kind, not lazy, tensor)
+    fields = address, size, tensor.storage_offset(), kind.code, kind.bits < 8, shape, strides
+    return _new_tuple(View, (_new_tuple(Layout, fields), kind, not lazy, tensor))
 
 
 _DLPACK_CPU_DEVICES = (1, 3, 11)  # plain memory, and memory pinned for CUDA or ROCm
@@ -122,11 +124,11 @@ def is_array(x: object) -> bool:
 
 
 def view_of(x: Any) -> View:
-    if isinstance(x, Tensor):
-        address, size, _, _, _, writable = _native.describe_array(x._bytes.__array_struct__)
-        return View(Layout(address, size, 0, x._dtype.code, False, x._shape, None), x._dtype, writable, x)
     if isinstance(x, np.ndarray):
         return _view_numpy(x)
+    if isinstance(x, Tensor):
+        fields, writable = _native.describe_array(x._bytes.__array_struct__, x._dtype.code, False)
+        return _new_tuple(View, (_new_tuple(Layout, (*fields[:5], x._shape, None)), x._dtype, writable, x))
     if isinstance(x, np.generic):
         return _view_numpy(np.asarray(x))._replace(writable=False)
     if torch := torch_if_instance(x):
@@ -152,6 +154,6 @@ def operand_view(value: Any, name: str, written: bool = False) -> View:
 
 def mark_written(out: Any) -> None:
     """Tells autograd about a write that went past PyTorch, so that it refuses to use stale saved values."""
-    torch = torch_if_instance(out)
+    torch = None if out is None or isinstance(out, np.ndarray) else torch_if_instance(out)
     if torch and not out.is_inference():
         torch.autograd.graph.increment_version(out)

@@ -14,7 +14,7 @@ typedef struct array_interface {
 
 enum { ARRAY_WRITABLE = 0x400 };
 
-static PyObject *describe_interface(const array_interface *array) {
+static PyObject *describe_interface(const array_interface *array, PyObject *code, PyObject *unpacked) {
     int64_t shape[HANSA_MAX_RANK];
     int64_t strides[HANSA_MAX_RANK];
     if (array->rank > HANSA_MAX_RANK)
@@ -35,22 +35,25 @@ static PyObject *describe_interface(const array_interface *array) {
     }
     uint64_t width = (uint64_t)array->width;
     before = is_empty ? 0 : before & INT64_MAX;
-    return Py_BuildValue("KKKNNN", (unsigned long long)((uintptr_t)array->data - before * width),
+    return Py_BuildValue("(KKKOONN)N", (unsigned long long)((uintptr_t)array->data - before * width),
                          (unsigned long long)(is_empty ? 0 : span * width & INT64_MAX),
-                         (unsigned long long)before, tuple_of_lengths(shape, array->rank),
+                         (unsigned long long)before, code, unpacked, tuple_of_lengths(shape, array->rank),
                          tuple_of_lengths(strides, array->rank),
                          PyBool_FromLong(array->flags & ARRAY_WRITABLE));
 }
 
-/* From __array_struct__: (address, size, offset, shape, strides, writable), over just the memory that it
- * spans. */
-static PyObject *describe_array(PyObject *module, PyObject *capsule) {
+/* From (__array_struct__, code, unpacked) to the fields of a layout over just the memory that the array
+ * spans, and whether it is writable. */
+static PyObject *describe_array(PyObject *module, PyObject *arguments) {
     (void)module;
-    const array_interface *array = PyCapsule_GetPointer(capsule, NULL);
-    return array ? describe_interface(array) : NULL;
+    PyObject *given[3] = {NULL};
+    if (!PyArg_UnpackTuple(arguments, "describe_array", 3, 3, &given[0], &given[1], &given[2]))
+        return NULL;
+    const array_interface *array = PyCapsule_GetPointer(given[0], NULL);
+    return array ? describe_interface(array, given[1], given[2]) : NULL;
 }
 
 PyMethodDef numpy_methods[] = {
-    {"describe_array", describe_array, METH_O, NULL},
+    {"describe_array", describe_array, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

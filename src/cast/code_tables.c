@@ -13,20 +13,43 @@ static const hansa_dtype sources[] = {HANSA_HIFLOAT8,           HANSA_FLOAT8_E4M
 static code_table tables[COUNT_OF(sources)][2];
 static pthread_once_t tables_made = PTHREAD_ONCE_INIT;
 
+enum { MAGNITUDES = CODE_SECTIONS * CODE_SECTION, SIGN = 0x8000 };
+
+static void set_entry(code_table *table, unsigned code, unsigned value) {
+    table->sections[code / CODE_SECTION][0][code % CODE_SECTION] = (uint8_t)value;
+    table->sections[code / CODE_SECTION][1][code % CODE_SECTION] = (uint8_t)(value >> 8);
+}
+
+/* False if the values are not regular. */
+static bool fill_regular(code_table *table, const uint16_t values[MAGNITUDES]) {
+    const uint16_t *model = values + (size_t)REGULAR_SECTION * CODE_SECTION;
+    int spacing = (model[CODE_SECTION] - model[0]) >> 8;
+    for (unsigned code = 0; code < MAGNITUDES; code++) {
+        unsigned section = code / CODE_SECTION;
+        uint8_t offset = (uint8_t)(((int)section - REGULAR_SECTION) * spacing);
+        unsigned error = values[code] ^ (uint16_t)(model[code % CODE_SECTION] + (offset << 8));
+        if (error && section && section < CODE_SECTIONS - 1)
+            return false;
+        set_entry(table, code, section == REGULAR_SECTION ? values[code] : error);
+        table->regular_offsets[section] = offset;
+        table->regular_offsets[CODE_SECTIONS + section] = offset ^ SIGN >> 8;
+    }
+    return true;
+}
+
 static void make_table(hansa_dtype source, hansa_dtype target, code_table *table) {
     number_format from;
     number_format to;
     hansa_number_format(hansa_dtype_info(source), &from);
     hansa_number_format(hansa_dtype_info(target), &to);
     unsigned sign = 1U << (from.bits - 1);
-    for (unsigned code = 0; code < sign; code++) {
-        uint64_t value = hansa_cast_code(&from, &to, false, code);
-        if (code >= CODE_SECTION)
-            value ^= hansa_cast_code(&from, &to, false, code - CODE_SECTION);
-        for (unsigned plane = 0; plane < 2; plane++)
-            table->planes[plane][code / CODE_SECTION][code % CODE_SECTION] = (uint8_t)(value >> 8 * plane);
-    }
-    table->sign_alone = (uint16_t)(hansa_cast_code(&from, &to, false, sign) ^ 0x8000);
+    uint16_t values[MAGNITUDES] = {0};
+    for (unsigned code = 0; code < sign; code++)
+        values[code] = (uint16_t)hansa_cast_code(&from, &to, false, code);
+    table->sign_alone = (uint16_t)(hansa_cast_code(&from, &to, false, sign) ^ SIGN);
+    table->is_regular = from.bits == 8 && !table->sign_alone && fill_regular(table, values);
+    for (unsigned code = 0; code < sign && !table->is_regular; code++)
+        set_entry(table, code, values[code] ^ (code < CODE_SECTION ? 0U : values[code - CODE_SECTION]));
 }
 
 static void make_tables(void) {

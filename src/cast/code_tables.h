@@ -5,12 +5,17 @@
 
 #include "cast/number_format.h"
 
-enum { CODE_SECTION = 16, CODE_SECTIONS = 8 };
+enum { CODE_SECTION = 16, CODE_SECTIONS = 8, REGULAR_SECTION = 1 };
 
 typedef struct code_table {
-    /* The low and the high byte for each magnitude. Each section is XOR the one before it, so that a value is
-     * the XOR of a look-up in every section that it reaches. */
-    _Alignas(CODE_SECTION) uint8_t planes[2][CODE_SECTIONS][CODE_SECTION];
+    /* The low and the high bytes for each 16 magnitudes. Each section is XOR the one before it, so that a
+     * value is the XOR of a look-up in every section that it reaches. */
+    _Alignas(CODE_SECTION) uint8_t sections[CODE_SECTIONS][2][CODE_SECTION];
+    /* In a regular table, a value is that of REGULAR_SECTION, with an offset by the code's high nibble added
+     * to its high byte. The first and last sections hold what to XOR into that, and the others are not used.
+     */
+    uint8_t regular_offsets[CODE_SECTION];
+    bool is_regular;
     uint16_t sign_alone; /* where the code of -0 is NaN, what to XOR into -0 to get that; else 0 */
 } code_table;
 

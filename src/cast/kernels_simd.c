@@ -2,7 +2,8 @@
 #include "simd/vector.h"
 
 extern const wide_steps ISA_NAME(hansa_cast_wide_steps);
-extern const narrow_steps ISA_NAME(hansa_cast_narrow_steps);
+extern const encode_steps ISA_NAME(hansa_cast_encode_steps);
+extern const decode_steps ISA_NAME(hansa_cast_decode_steps);
 extern const plain_steps ISA_NAME(hansa_cast_plain_steps);
 
 static uint64_t enter_default_mode(void) {
@@ -13,6 +14,9 @@ static void restore_mode(uint64_t mode) {
     vec_restore_float_mode(mode);
 }
 
-const cast_kernels ISA_NAME(hansa_cast_kernels) = {
-    &ISA_NAME(hansa_cast_wide_steps), &ISA_NAME(hansa_cast_narrow_steps), &ISA_NAME(hansa_cast_plain_steps),
-    enter_default_mode, restore_mode};
+const cast_kernels ISA_NAME(hansa_cast_kernels) = {&ISA_NAME(hansa_cast_wide_steps),
+                                                   &ISA_NAME(hansa_cast_encode_steps),
+                                                   &ISA_NAME(hansa_cast_decode_steps),
+                                                   &ISA_NAME(hansa_cast_plain_steps),
+                                                   enter_default_mode,
+                                                   restore_mode};

@@ -8,7 +8,8 @@ const cast_kernels hansa_cast_kernels_scalar = {0};
 typedef struct builder {
     cast_route *route;
     const wide_steps *wide;
-    const narrow_steps *narrow;
+    const encode_steps *encode;
+    const decode_steps *decode;
     const plain_steps *plain;
     number_format now;
     uint8_t parts;
@@ -43,6 +44,7 @@ static void add(builder *build, cast_step *step, const number_format *result) {
     if (step) {
         build->route->steps[build->route->step_count++] = (route_step){step, build->parts};
         build->route->last_can_stream = false;
+        build->route->widest = max_u64(build->route->widest, (size_t)build->parts * result->bits / 8);
     }
     build->now = *result;
 }
@@ -98,7 +100,7 @@ static void leave_narrow(builder *build, const number_format *to) {
                                 : to->bits == 64 || to->style == STYLE_E8M0 ? &f32
                                                                             : &bf16;
     build->route->settings.table = hansa_code_table(&build->now, next->real_type);
-    add_direct(build, build->narrow->from_narrow[wide_kind(next)], next);
+    add_direct(build, build->decode->from_narrow[wide_kind(next)], next);
 }
 
 /* Exactly. */
@@ -149,9 +151,11 @@ static void float_to_float(builder *build, const number_format *to) {
             widen_to(build, &f32);
             add(build, plain->f32_to_e8m0, to);
         } else if (is_narrow(to)) {
+            if (to->style == STYLE_FNUZ && wide_kind(now) == WIDE_F16)
+                widen_to(build, &f32);
             add_direct(build,
-                       (to->style == STYLE_HIFLOAT8 ? build->narrow->to_hifloat8
-                                                    : build->narrow->to_narrow)[wide_kind(now)],
+                       (to->style == STYLE_HIFLOAT8 ? build->encode->to_hifloat8
+                                                    : build->encode->to_narrow)[wide_kind(now)],
                        to);
         } else {
             add_direct(build, build->wide->between[wide_kind(now)][wide_kind(to)], to);
@@ -222,19 +226,20 @@ bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level)
     route->settings = (step_settings){.pair = *pair};
     route->step_count = 0;
     route->saturating_step = -1;
+    route->widest = max_u64(pair->to_bits / 8, 1);
     /* A float64 too small for float32 would become 0, which e8m0 tells from any positive number. */
     if (!kernels->plain || (from->real_type == HANSA_FLOAT64 && to->style == STYLE_E8M0))
         return true;
 
-    builder build = {route, kernels->wide, kernels->narrow, kernels->plain, *from, 1};
+    builder build = {route, kernels->wide, kernels->encode, kernels->decode, kernels->plain, *from, 1};
     if (pair->from_bits == 4)
-        add_direct(&build, kernels->narrow->unpack_nibbles, from);
+        add_direct(&build, kernels->decode->unpack_nibbles, from);
     else if (pair->from_bits < 8)
         add(&build, kernels->plain->unpack, from);
     if (!is_same_type)
         convert(&build, pair);
     if (pair->to_bits == 4)
-        add_direct(&build, kernels->narrow->pack_nibbles, to);
+        add_direct(&build, kernels->encode->pack_nibbles, to);
     else if (pair->to_bits < 8)
         add(&build, kernels->plain->pack, to);
     else if (to->bits < 8 && !is_float(to))

@@ -19,6 +19,7 @@ typedef struct cast_route {
     route_step steps[MOST_STEPS];
     int saturating_step; /* the one to be told so, or -1 */
     bool last_can_stream;
+    size_t widest; /* the most bytes that a step writes for an element */
 } cast_route;
 
 /* False if the bits need no change, so that a copy will do. */

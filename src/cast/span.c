@@ -33,7 +33,7 @@ static void run_blocks(const cast_route *route, blocks *work, uint8_t *out, cons
         return;
     }
     plane_kernel *stream = needs_copy ? copy_kernels_for(hansa_isa_level())->stream : NULL;
-    size_t block = pair->from.parts == 2 || pair->to.parts == 2 ? BLOCK_SIZE / 16 : BLOCK_SIZE / 8;
+    size_t block = BLOCK_SIZE / route->widest;
     for (size_t first = 0; first < count; first += block) {
         size_t length = min_u64(block, count - first);
         uint8_t *to = out + first * pair->to_bits / 8;

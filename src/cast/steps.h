@@ -23,7 +23,7 @@ typedef void cast_step(uint8_t *out, const uint8_t *in, size_t count, const step
 
 typedef enum wide_float { WIDE_F32, WIDE_BF16, WIDE_F16, WIDE_FLOATS } wide_float;
 
-/* The steps of these two tables can store past the cache. */
+/* The steps of the next three tables can store past the cache. */
 typedef struct wide_steps {
     cast_step *between[WIDE_FLOATS][WIDE_FLOATS]; /* NULL from a type to itself */
     cast_step *to_int8[WIDE_FLOATS], *to_int32[WIDE_FLOATS];
@@ -31,10 +31,16 @@ typedef struct wide_steps {
 } wide_steps;
 
 /* Narrow floats have 8 bits or fewer, and here a byte each. */
-typedef struct narrow_steps {
-    cast_step *to_narrow[WIDE_FLOATS], *to_hifloat8[WIDE_FLOATS], *from_narrow[WIDE_FLOATS];
-    cast_step *pack_nibbles, *unpack_nibbles;
-} narrow_steps;
+typedef struct encode_steps {
+    cast_step *to_narrow[WIDE_FLOATS]; /* but not from float16 to a FNUZ type */
+    cast_step *to_hifloat8[WIDE_FLOATS];
+    cast_step *pack_nibbles;
+} encode_steps;
+
+typedef struct decode_steps {
+    cast_step *from_narrow[WIDE_FLOATS];
+    cast_step *unpack_nibbles;
+} decode_steps;
 
 /* Widths are indexed by log2 of their bytes, and integer types by that and by whether they are signed. */
 enum { WIDTHS = 4 };
@@ -57,7 +63,8 @@ typedef struct plain_steps {
 
 typedef struct cast_kernels {
     const wide_steps *wide;
-    const narrow_steps *narrow;
+    const encode_steps *encode;
+    const decode_steps *decode;
     const plain_steps *plain;
     /* The steps need the default floating-point environment. The first sets it and returns the caller's. */
     uint64_t (*enter_default_mode)(void);

@@ -7,7 +7,10 @@ ALWAYS_INLINE void between(uint8_t *out, const uint8_t *in, size_t count, const 
     for (size_t i = 0; i < count; i += BATCH) {
         vec singles[4];
         load_singles(in + i * wide_size(from), from, singles);
-        store_singles(out + i * wide_size(to), singles, to, true, mode);
+        if (to == WIDE_BF16 && __builtin_expect(has_nan(singles), 0))
+            store_singles(out + i * wide_size(to), singles, to, true, mode);
+        else
+            store_singles(out + i * wide_size(to), singles, to, false, mode);
     }
 }
 
@@ -19,7 +22,8 @@ ALWAYS_INLINE void to_int32(uint8_t *out, const uint8_t *in, size_t count, const
         load_singles(in + i * wide_size(from), from, singles);
         UNROLLED
         for (size_t j = 0; j < 4; j++)
-            vec_put(out + 4 * i + j * VEC_BYTES, vec_truncate_f32(singles[j]), streams);
+            singles[j] = vec_truncate_f32(singles[j]);
+        vec_put_all(out + 4 * i, singles, 4, streams);
     }
 }
 

@@ -28,6 +28,11 @@ ALWAYS_INLINE void load_singles(const uint8_t *in, wide_float type, vec singles[
     }
 }
 
+ALWAYS_INLINE bool has_nan(const vec singles[4]) {
+    return vec_top_bits(
+        vec_or(vec_either_is_nan(singles[0], singles[1]), vec_either_is_nan(singles[2], singles[3])));
+}
+
 /* The top halves of two vectors of float32, in the order that vec_pack_signed() gives, and their bottom
  * halves. */
 ALWAYS_INLINE vec split_singles(vec first, vec second, vec *bottoms) {
@@ -69,21 +74,23 @@ typedef struct store_mode {
     bool saturates, streams;
 } store_mode;
 
-ALWAYS_INLINE void put_wide(uint8_t *out, vec values, wide_float type, store_mode mode) {
-    if (mode.saturates)
-        values = type == WIDE_F32 ? saturate_singles(values) : saturate_halves(values, type);
-    vec_put(out, values, mode.streams);
+/* A whole batch. */
+ALWAYS_INLINE void put_wide(uint8_t *out, vec *values, wide_float type, store_mode mode) {
+    if (mode.saturates) {
+        UNROLLED
+        for (size_t i = 0; i < wide_size(type); i++)
+            values[i] = type == WIDE_F32 ? saturate_singles(values[i]) : saturate_halves(values[i], type);
+    }
+    vec_put_all(out, values, wide_size(type), mode.streams);
 }
 
-ALWAYS_INLINE void store_singles(uint8_t *out, const vec singles[4], wide_float type, bool may_be_nan,
+ALWAYS_INLINE void store_singles(uint8_t *out, vec singles[4], wide_float type, bool may_be_nan,
                                  store_mode mode) {
     UNROLLED
-    for (size_t i = 0; i < wide_size(type); i++)
-        put_wide(out + i * VEC_BYTES,
-                 type == WIDE_F32   ? singles[i]
-                 : type == WIDE_F16 ? vec_round_to_f16(singles[2 * i], singles[2 * i + 1])
-                                    : round_to_bf16(singles[2 * i], singles[2 * i + 1], may_be_nan),
-                 type, mode);
+    for (size_t i = 0; i < 2 && type != WIDE_F32; i++)
+        singles[i] = type == WIDE_F16 ? vec_round_to_f16(singles[2 * i], singles[2 * i + 1])
+                                      : round_to_bf16(singles[2 * i], singles[2 * i + 1], may_be_nan);
+    put_wide(out, singles, type, mode);
 }
 
 /* Defines a step for each wide float, from a body that takes it as a constant. */

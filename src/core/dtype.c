@@ -63,6 +63,10 @@ static const dtype_info types[] = {
 };
 
 const dtype_info *hansa_dtype_info(hansa_dtype dtype) {
+    /* The table is in the order of CANN's numbers, which skip 5. */
+    size_t usual = (size_t)dtype - (dtype > HANSA_UINT8);
+    if (usual < COUNT_OF(types) && types[usual].code == dtype)
+        return &types[usual];
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (types[i].code == dtype)
             return &types[i];

@@ -44,7 +44,12 @@ static hansa_status count_elements(tensor_view *view) {
 }
 
 static hansa_status read_shape(const hansa_tensor *tensor, tensor_view *view) {
-    *view = (tensor_view){.type = hansa_dtype_info(tensor->dtype), .rank = tensor->rank};
+    /* Clearing the unused axes too would take longer than a short operation does. */
+    view->type = hansa_dtype_info(tensor->dtype);
+    view->rank = tensor->rank;
+    view->data = NULL;
+    view->size = 0;
+    view->offset = 0;
     if (!view->type)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no type has the number %d", (int)tensor->dtype);
     if (!view->type->bits)

@@ -35,8 +35,7 @@ ALWAYS_INLINE void select_lines(select_span span, uint8_t *out, size_t count, bo
             span.sources[1] += steps[1];
             span.mask += lanes * mask_width;
         }
-        vec_put(out, line[0], streams);
-        vec_put(out + VEC_BYTES, line[1], streams);
+        vec_put_all(out, line, 2, streams);
         out += CACHE_LINE;
     }
     hansa_select_kernels_scalar.select(&(select_span){width,

@@ -25,11 +25,20 @@ ALWAYS_INLINE void vec_stream(uint8_t *to, vec value) {
     _mm256_stream_si256((vec *)to, value);
 }
 
+ALWAYS_INLINE void vec_put_all(uint8_t *to, const vec *values, size_t count, bool streams) {
+    if (streams) {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            vec_stream(to + i * VEC_BYTES, values[i]);
+    } else {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            vec_store(to + i * VEC_BYTES, values[i]);
+    }
+}
+
 ALWAYS_INLINE void vec_put(uint8_t *to, vec value, bool streams) {
-    if (streams)
-        vec_stream(to, value);
-    else
-        vec_store(to, value);
+    vec_put_all(to, &value, 1, streams);
 }
 
 /* As vec_stream(), to an address aligned only as malloc aligns. */
@@ -41,6 +50,16 @@ ALWAYS_INLINE void vec_stream_loosely(uint8_t *to, vec value) {
 
 ALWAYS_INLINE vec vec_zero(void) {
     return _mm256_setzero_si256();
+}
+
+/* Changes nothing, but keeps the compiler from regrouping a long chain so that it runs out of registers. */
+ALWAYS_INLINE vec vec_settle(vec value) {
+    __asm__("" : "+x"(value));
+    return value;
+}
+
+ALWAYS_INLINE bool vec_is_zero(vec value) {
+    return _mm256_testz_si256(value, value);
 }
 
 ALWAYS_INLINE vec vec_splat_u8(unsigned value) {
@@ -128,6 +147,10 @@ ALWAYS_INLINE vec vec_sub_u16(vec a, vec b) {
 
 ALWAYS_INLINE vec vec_sub_saturated_u16(vec a, vec b) {
     return _mm256_subs_epu16(a, b);
+}
+
+ALWAYS_INLINE vec vec_max_u16(vec a, vec b) {
+    return _mm256_max_epu16(a, b);
 }
 
 ALWAYS_INLINE vec vec_min_u16(vec a, vec b) {
@@ -230,6 +253,12 @@ ALWAYS_INLINE vec vec_narrow_signed(vec first, vec second, size_t width) {
 /* The lanes of both, which must be under 256, as bytes in order. */
 ALWAYS_INLINE vec vec_narrow_u16(vec first, vec second) {
     return vec_order_packed(vec_pack_unsigned_i16(first, second), 1);
+}
+
+/* The bytes of both, which must be under 16, in order and in pairs, each with the first in its low nibble. */
+ALWAYS_INLINE vec vec_join_nibbles(vec first, vec second) {
+    vec weights = vec_splat_u16(0x1001);
+    return vec_narrow_u16(_mm256_maddubs_epi16(first, weights), _mm256_maddubs_epi16(second, weights));
 }
 
 ALWAYS_INLINE uint32_t vec_sum_u8(vec value) {

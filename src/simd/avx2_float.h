@@ -35,6 +35,11 @@ ALWAYS_INLINE vec vec_round_to_f16(vec first, vec second) {
                             _mm256_cvtps_ph(_mm256_castsi256_ps(first), _MM_FROUND_TO_NEAREST_INT));
 }
 
+/* All ones in such lanes. */
+ALWAYS_INLINE vec vec_either_is_nan(vec a, vec b) {
+    return _mm256_castps_si256(_mm256_cmp_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b), _CMP_UNORD_Q));
+}
+
 ALWAYS_INLINE vec vec_f32_from_i32(vec integers) {
     return _mm256_castps_si256(_mm256_cvtepi32_ps(integers));
 }

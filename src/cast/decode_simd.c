@@ -1,0 +1,87 @@
+/* Steps from floats of 8 bits or fewer, by looking up the two bytes of a 16-bit float. */
+#include "cast/wide_simd.h"
+
+ALWAYS_INLINE void xor_section(vec planes[2], const code_table *table, unsigned section, vec index) {
+    UNROLLED
+    for (size_t plane = 0; plane < 2; plane++)
+        planes[plane] = vec_settle(
+            vec_xor(planes[plane], vec_lookup(vec_load_table(table->sections[section][plane]), index)));
+}
+
+ALWAYS_INLINE void look_up_every_section(vec codes, const code_table *table, unsigned bits, vec planes[2]) {
+    vec index = vec_and(codes, vec_splat_u8((1U << (bits - 1)) - 1));
+    planes[0] = vec_zero();
+    planes[1] = vec_and(vec_shift_left_u16(codes, 8 - bits), vec_splat_u8(0x80));
+    UNROLLED
+    for (unsigned section = 0; section * CODE_SECTION < 1U << (bits - 1); section++) {
+        xor_section(planes, table, section, index);
+        index = vec_settle(vec_sub_u8(index, vec_splat_u8(CODE_SECTION)));
+    }
+}
+
+ALWAYS_INLINE void look_up_regular(vec codes, const code_table *table, vec planes[2]) {
+    vec index = vec_and(codes, vec_splat_u8(0x7F));
+    vec section = vec_and(vec_shift_right_u16(codes, 4), vec_splat_u8(15));
+    planes[0] = planes[1] = vec_zero();
+    xor_section(planes, table, REGULAR_SECTION, index);
+    planes[1] = vec_add_u8(planes[1], vec_lookup(vec_load_table(table->regular_offsets), section));
+    xor_section(planes, table, 0, vec_add_u8(index, vec_splat_u8(0x70)));
+    xor_section(planes, table, CODE_SECTIONS - 1, vec_sub_u8(index, vec_splat_u8(0x70)));
+}
+
+ALWAYS_INLINE void store_planes(uint8_t *out, const vec planes[2], wide_float to, store_mode mode) {
+    vec values[4];
+    vec_zip(planes[0], planes[1], 1, &values[0], &values[1]);
+    if (to == WIDE_F32) {
+        vec_zip(vec_zero(), values[1], 2, &values[2], &values[3]);
+        vec_zip(vec_zero(), values[0], 2, &values[0], &values[1]);
+    }
+    put_wide(out, values, to, mode);
+}
+
+ALWAYS_INLINE void decode_batches(uint8_t *out, const uint8_t *in, size_t count,
+                                  const step_settings *settings, wide_float to, unsigned bits,
+                                  bool is_regular) {
+    const code_table *table = settings->table;
+    vec sign_alone[2] = {vec_splat_u8(table->sign_alone & 0xFFU), vec_splat_u8(table->sign_alone >> 8U)};
+    store_mode mode = {settings->saturates && bits == 8, settings->streams};
+    for (size_t i = 0; i < count; i += BATCH) {
+        fetch_for_batch(in + i, 1);
+        vec codes = vec_order_for_zips(vec_load(in + i), to == WIDE_F32 ? 2 : 1);
+        vec planes[2];
+        if (is_regular)
+            look_up_regular(codes, table, planes);
+        else
+            look_up_every_section(codes, table, bits, planes);
+        if (bits == 8 && !is_regular) {
+            vec is_sign_alone = vec_equal(codes, vec_splat_u8(0x80), 1);
+            planes[0] = vec_xor(planes[0], vec_and(is_sign_alone, sign_alone[0]));
+            planes[1] = vec_xor(planes[1], vec_and(is_sign_alone, sign_alone[1]));
+        }
+        store_planes(out + i * wide_size(to), planes, to, mode);
+    }
+}
+
+ALWAYS_INLINE void from_narrow(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
+                               wide_float to) {
+    if (settings->table->is_regular)
+        decode_batches(out, in, count, settings, to, 8, true);
+    else if (settings->pair.from.bits == 8)
+        decode_batches(out, in, count, settings, to, 8, false);
+    else if (settings->pair.from.bits == 6)
+        decode_batches(out, in, count, settings, to, 6, false);
+    else
+        decode_batches(out, in, count, settings, to, 4, false);
+}
+
+static void unpack_nibbles(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+    bool streams = settings->streams;
+    for (size_t i = 0; i < count; i += VEC_BYTES) {
+        vec pairs = vec_load_widened(in + i / 2, 1, 2, false);
+        vec_put(out + i, vec_and(vec_or(pairs, vec_shift_left_u16(pairs, 4)), vec_splat_u8(15)), streams);
+    }
+}
+
+WIDE_STEPS(from_narrow)
+
+const decode_steps ISA_NAME(hansa_cast_decode_steps) = {BY_WIDE(from_narrow), unpack_nibbles};
