@@ -13,7 +13,10 @@ def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/hans.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/python.md", *(f"docs/{name}.md" for name in ("hans", "cast", "copy", "layouts"))],
+)
 def test_the_python_examples(here, page):
     subprocess.run([sys.executable, "-c", example(page, "python")], check=True)
 

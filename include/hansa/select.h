@@ -1,4 +1,4 @@
-/* Choosing between two sources by a mask: CANN's Select, once called SelectWithBytesMask. See docs/select.md.
+/* Choosing between two sources by a mask: CANN's Select, once called SelectWithBytesMask. See docs/copy.md.
  */
 #ifndef HANSA_SELECT_H
 #define HANSA_SELECT_H

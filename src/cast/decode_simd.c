@@ -29,7 +29,7 @@ ALWAYS_INLINE void look_up_regular(vec codes, const code_table *table, vec plane
     xor_section(planes, table, CODE_SECTIONS - 1, vec_sub_u8(index, vec_splat_u8(0x70)));
 }
 
-ALWAYS_INLINE void store_planes(uint8_t *out, const vec planes[2], wide_float to, store_mode mode) {
+ALWAYS_INLINE void store_planes(uint8_t *out, const vec planes[2], wide_float to, step_mode mode) {
     vec values[4];
     vec_zip(planes[0], planes[1], 1, &values[0], &values[1]);
     if (to == WIDE_F32) {
@@ -44,9 +44,10 @@ ALWAYS_INLINE void decode_batches(uint8_t *out, const uint8_t *in, size_t count,
                                   bool is_regular) {
     const code_table *table = settings->table;
     vec sign_alone[2] = {vec_splat_u8(table->sign_alone & 0xFFU), vec_splat_u8(table->sign_alone >> 8U)};
-    store_mode mode = {settings->saturates && bits == 8, settings->streams};
+    step_mode mode = mode_of(settings);
+    mode.saturates = mode.saturates && bits == 8;
     for (size_t i = 0; i < count; i += BATCH) {
-        fetch_for_batch(in + i, 1);
+        fetch_for_batch(in + i, 1, mode);
         vec codes = vec_order_for_zips(vec_load(in + i), to == WIDE_F32 ? 2 : 1);
         vec planes[2];
         if (is_regular)

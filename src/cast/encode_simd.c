@@ -23,7 +23,6 @@ ALWAYS_INLINE half_batch from_halves(vec first, vec second, unsigned packing_rou
 }
 
 ALWAYS_INLINE half_batch load_as_halves(const uint8_t *in, wide_float from) {
-    fetch_for_batch(in, 2);
     half_batch batch = from_halves(vec_load(in), vec_load(in + VEC_BYTES), 1);
     vec infinity = vec_splat_u16(2 * (from == WIDE_F16 ? F16_INFINITY : BF16_INFINITY));
     batch.has_nan =
@@ -113,8 +112,9 @@ ALWAYS_INLINE void encode_batches(uint8_t *out, const uint8_t *in, size_t count,
     narrow_encoder encoder = make_encoder(to, settings->saturates, from == WIDE_F16 ? F16_BIAS : BF16_BIAS);
     vec sign_bit = vec_splat_u8(1U << (to->bits - 1));
     unsigned nan = (unsigned)nan_code(to);
-    bool streams = settings->streams;
+    step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += BATCH, in += BATCH * wide_size(from)) {
+        fetch_for_batch(in, wide_size(from), mode);
         half_batch batch = from == WIDE_F32 ? load_as_singles(in, from, true) : load_as_halves(in, from);
         vec codes = encode_narrow(&batch, &encoder);
         vec signs = vec_and(vec_greater_i8(vec_zero(), batch.signs), sign_bit);
@@ -124,7 +124,7 @@ ALWAYS_INLINE void encode_batches(uint8_t *out, const uint8_t *in, size_t count,
         if (__builtin_expect(batch.has_nan, 0))
             codes = vec_select_by_top_bit(find_nans(in, from), codes,
                                           vec_or(vec_and(codes, vec_splat_u8(0x80)), vec_splat_u8(nan)));
-        vec_put(out + i, codes, streams);
+        vec_put(out + i, codes, mode.streams);
     }
 }
 
@@ -176,8 +176,9 @@ ALWAYS_INLINE void to_hifloat8(uint8_t *out, const uint8_t *in, size_t count, co
     for (size_t row = 0; row < 3; row++)
         first_codes[row] = vec_xor(vec_load_table(hifloat8_binades[row]),
                                    row ? vec_load_table(hifloat8_binades[row - 1]) : vec_zero());
-    bool streams = settings->streams;
+    step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += BATCH, in += BATCH * wide_size(from)) {
+        fetch_for_batch(in, wide_size(from), mode);
         /* With ties away from zero, the lost bits do not matter. */
         half_batch batch = from == WIDE_BF16 ? load_as_halves(in, from) : load_as_singles(in, from, false);
         vec mantissas;
@@ -192,17 +193,17 @@ ALWAYS_INLINE void to_hifloat8(uint8_t *out, const uint8_t *in, size_t count, co
                                      batch.packing_rounds);
         if (__builtin_expect(batch.has_nan, 0))
             codes = vec_select_by_top_bit(find_nans(in, from), codes, vec_splat_u8(HIFLOAT8_NAN));
-        vec_put(out + i, codes, streams);
+        vec_put(out + i, codes, mode.streams);
     }
 }
 
 static void pack_nibbles(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
-    bool streams = settings->streams;
+    step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += 2 * (size_t)VEC_BYTES)
         vec_put(out + i / 2,
                 vec_join_nibbles(vec_and(vec_load(in + i), vec_splat_u8(15)),
                                  vec_and(vec_load(in + i + VEC_BYTES), vec_splat_u8(15))),
-                streams);
+                mode.streams);
 }
 
 WIDE_STEPS(to_narrow)

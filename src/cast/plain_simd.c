@@ -8,13 +8,36 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-/* A step that turns each `x` of type FROM into the expression's value. */
-#define MAP(name, FROM, TO, expression)                                                                      \
-    static void name(uint8_t *out, const uint8_t *in, size_t count, const step_settings *given) {            \
-        const step_settings settings = *given;                                                               \
+/* Works on STEP_MULTIPLE values. */
+typedef void group_body(uint8_t *out, const uint8_t *in, const step_settings *settings);
+
+ALWAYS_INLINE void run_groups(uint8_t *out, const uint8_t *in, size_t count, const step_settings *given,
+                              size_t in_width, size_t out_width, group_body *body) {
+    const step_settings settings = *given;
+    size_t in_size = STEP_MULTIPLE * in_width;
+    size_t out_size = STEP_MULTIPLE * out_width;
+    bool streams = settings.streams;
+    _Alignas(CACHE_LINE) uint8_t results[STEP_MULTIPLE * 16];
+    for (; count; count -= STEP_MULTIPLE, in += in_size, out += out_size) {
+        for (size_t at = 0; at < in_size && settings.fetches; at += CACHE_LINE)
+            fetch_later_pages(in + at);
+        body(streams ? results : out, in, &settings);
+        for (size_t at = 0; at < out_size && streams; at += VEC_BYTES)
+            vec_stream(out + at, vec_load(results + at));
+    }
+}
+
+#define GROUP_STEP(name, in_width, out_width)                                                                \
+    static void name(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {         \
+        run_groups(out, in, count, settings, in_width, out_width, name##_group);                             \
+    }
+
+/* A group_body that turns each `x` of type FROM into the expression's value. */
+#define MAP_GROUP(name, FROM, TO, expression)                                                                \
+    ALWAYS_INLINE void name##_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {        \
         (void)settings;                                                                                      \
         INDEPENDENT                                                                                          \
-        for (size_t i = 0; i < count; i++) {                                                                 \
+        for (size_t i = 0; i < STEP_MULTIPLE; i++) {                                                         \
             FROM x;                                                                                          \
             memcpy(&x, in + i * sizeof x, sizeof x);                                                         \
             TO y = (TO)(expression);                                                                         \
@@ -22,10 +45,14 @@
         }                                                                                                    \
     }
 
+#define MAP(name, FROM, TO, expression)                                                                      \
+    MAP_GROUP(name, FROM, TO, expression) GROUP_STEP(name, sizeof(FROM), sizeof(TO))
+
 #define INTEGER_STEPS(name, TYPE)                                                                            \
     MAP(name##_clamp, TYPE, TYPE,                                                                            \
-        x<(TYPE)settings.lowest ? (TYPE)settings.lowest : x>(TYPE) settings.highest ? (TYPE)settings.highest \
-                                                                                    : x)                     \
+        x<(TYPE)settings->lowest ? (TYPE)settings->lowest : x>(TYPE) settings->highest                       \
+            ? (TYPE)settings->highest                                                                        \
+            : x)                                                                                             \
     MAP(name##_to_f32, TYPE, float, x)                                                                       \
     MAP(name##_to_f64, TYPE, double, x)
 
@@ -73,7 +100,7 @@ MAP(jam_f64_to_f32, uint64_t, float, f64_from_bits(jam(x, 53 - 16)))
         TYPE quiet = magnitude > infinity ? (TYPE)1 << ((MANTISSA_BITS)-1) : 0;                              \
         return (TYPE)((x | quiet) - (magnitude == (saturates ? infinity : -1)));                             \
     }                                                                                                        \
-    MAP(name, TYPE, TYPE, name##_value(x, settings.saturates))
+    MAP(name, TYPE, TYPE, name##_value(x, settings->saturates))
 
 TIDY(tidy_f16, uint16_t, int16_t, 10)
 TIDY(tidy_f32, uint32_t, int32_t, 23)
@@ -95,8 +122,9 @@ ALWAYS_INLINE uint32_t truncate_to_u32(float x) {
 }
 
 MAP(f32_to_u32, float, uint32_t, truncate_to_u32(x))
-MAP(f64_to_i32, double, int32_t, clamp_f64(x == x ? x : 0, INT32_MIN, INT32_MAX))
-MAP(f64_to_u32, double, uint32_t, clamp_f64(x, 0, UINT32_MAX))
+MAP(f64_to_i32, double, int32_t,
+    clamp_f64(x == x ? x : 0, settings->float_range[0], settings->float_range[1]))
+MAP(f64_to_u32, double, uint32_t, clamp_f64(x, settings->float_range[0], settings->float_range[1]))
 
 /* In integers, because not every ISA has these conversions. */
 ALWAYS_INLINE uint64_t truncate_to_64_bits(uint64_t bits, bool is_signed) {
@@ -112,8 +140,41 @@ ALWAYS_INLINE uint64_t truncate_to_64_bits(uint64_t bits, bool is_signed) {
     return magnitude > 0x7FFLL << 52 ? 0 : value;
 }
 
-MAP(f64_to_u64, uint64_t, uint64_t, truncate_to_64_bits(x, false))
-MAP(f64_to_i64, uint64_t, uint64_t, truncate_to_64_bits(x, true))
+MAP_GROUP(any_to_u64, uint64_t, uint64_t, truncate_to_64_bits(x, false))
+MAP_GROUP(any_to_i64, uint64_t, uint64_t, truncate_to_64_bits(x, true))
+
+/* For a magnitude under 2^51: after this addition, the mantissa's low bits are the integer. */
+ALWAYS_INLINE uint64_t truncate_small(double x) {
+    double sum = __builtin_trunc(x) + 0x1.8p52;
+    return load_le(&sum, sizeof sum) - 0x4338000000000000;
+}
+
+MAP_GROUP(small_to_u64, double, uint64_t, truncate_small(x) & (x > 0 ? UINT64_MAX : 0))
+MAP_GROUP(small_to_i64, double, uint64_t, truncate_small(x))
+
+ALWAYS_INLINE bool are_small(const uint8_t *in) {
+    uint64_t carries = 0;
+    for (size_t i = 0; i < STEP_MULTIPLE; i++)
+        carries |= (load_le(in + 8 * i, 8) & INT64_MAX) + ((2048ULL - 1023 - 51) << 52);
+    return !(carries >> 63);
+}
+
+ALWAYS_INLINE void f64_to_u64_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
+    if (are_small(in))
+        small_to_u64_group(out, in, settings);
+    else
+        any_to_u64_group(out, in, settings);
+}
+
+ALWAYS_INLINE void f64_to_i64_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
+    if (are_small(in))
+        small_to_i64_group(out, in, settings);
+    else
+        any_to_i64_group(out, in, settings);
+}
+
+GROUP_STEP(f64_to_u64, 8, 8)
+GROUP_STEP(f64_to_i64, 8, 8)
 
 /* Adding half a binade rounds. The lowest power of two is a subnormal, and only what lies above it goes up.
  */
@@ -125,35 +186,38 @@ ALWAYS_INLINE int32_t round_to_e8m0(int32_t bits, int32_t saturates) {
     return code | (bits <= 0 ? 0xFF * (1 - saturates) : 0) | (magnitude > INFINITE ? 0xFF : 0);
 }
 
-MAP(f32_to_e8m0, int32_t, uint8_t, round_to_e8m0(x, settings.saturates))
+MAP(f32_to_e8m0, int32_t, uint8_t, round_to_e8m0(x, settings->saturates))
 MAP(e8m0_to_f32, uint8_t, uint32_t, (uint32_t)x << 23 | (x == 0 || x == 0xFF ? 1U << 22 : 0))
 
-static void take_real_64(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+ALWAYS_INLINE void take_real_64_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
     (void)settings;
     INDEPENDENT
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < STEP_MULTIPLE; i++)
         store_le(out + 8 * i, load_le(in + 16 * i, 8), 8);
 }
 
-static void add_imaginary_64(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+ALWAYS_INLINE void add_imaginary_64_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
     (void)settings;
     INDEPENDENT
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < STEP_MULTIPLE; i++)
         store_le(store_le(out + 16 * i, load_le(in + 8 * i, 8), 8), 0, 8);
 }
+
+GROUP_STEP(take_real_64, 16, 8)
+GROUP_STEP(add_imaginary_64, 8, 16)
 
 ALWAYS_INLINE uint8_t extend_value(uint8_t x, const number_format *format) {
     uint8_t sign = (uint8_t)((format->style == STYLE_SIGNED) << (format->bits - 1));
     return (uint8_t)(((x & (uint8_t)low_bits(format->bits)) ^ sign) - sign);
 }
 
-MAP(extend, uint8_t, uint8_t, extend_value(x, &settings.pair.from))
-MAP(cut, uint8_t, uint8_t, x &(uint8_t)low_bits(settings.pair.to.bits))
+MAP(extend, uint8_t, uint8_t, extend_value(x, &settings->pair.from))
+MAP(cut, uint8_t, uint8_t, x &(uint8_t)low_bits(settings->pair.to.bits))
 
 /* Eight values move between eight bytes and `bits` bytes by halves: in fours, in pairs and singly. */
-static const uint64_t group_starts[] = {0x0101010101010101, 0x0001000100010001, 0x0000000100000001, 1};
+static const uint64_t lane_starts[] = {0x0101010101010101, 0x0001000100010001, 0x0000000100000001, 1};
 
-ALWAYS_INLINE void unpack_groups(uint8_t *out, const uint8_t *in, size_t count, unsigned bits) {
+ALWAYS_INLINE void unpack_words(uint8_t *out, const uint8_t *in, size_t count, unsigned bits) {
     for (size_t i = 0; i < count / 8; i++) {
         uint64_t word = load_le(in + i * bits, bits < 4 ? bits : 4);
         if (bits > 4)
@@ -161,20 +225,20 @@ ALWAYS_INLINE void unpack_groups(uint8_t *out, const uint8_t *in, size_t count, 
         UNROLLED
         for (unsigned level = 3; level > 0; level--) {
             unsigned half = bits << (level - 1);
-            uint64_t low = group_starts[level] * low_bits(half);
+            uint64_t low = lane_starts[level] * low_bits(half);
             word = (word & low) | (word >> half & low) << (4U << level);
         }
         store_le(out + 8 * i, word, 8);
     }
 }
 
-ALWAYS_INLINE void pack_groups(uint8_t *out, const uint8_t *in, size_t count, unsigned bits) {
+ALWAYS_INLINE void pack_words(uint8_t *out, const uint8_t *in, size_t count, unsigned bits) {
     for (size_t i = 0; i < count / 8; i++) {
         uint64_t word = load_le(in + 8 * i, 8);
         UNROLLED
         for (unsigned level = 1; level <= 3; level++) {
             unsigned half = bits << (level - 1);
-            uint64_t low = group_starts[level] * low_bits(half);
+            uint64_t low = lane_starts[level] * low_bits(half);
             word = (word & low) | (word >> (4U << level) & low) << half;
         }
         store_le(out + i * bits, word, bits);
@@ -187,11 +251,11 @@ ALWAYS_INLINE void pack_groups(uint8_t *out, const uint8_t *in, size_t count, un
                    : function(__VA_ARGS__, 6))
 
 static void unpack(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
-    WITH_CONSTANT_BITS(settings->pair.from.bits, unpack_groups, out, in, count);
+    WITH_CONSTANT_BITS(settings->pair.from.bits, unpack_words, out, in, count);
 }
 
 static void pack(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
-    WITH_CONSTANT_BITS(settings->pair.to.bits, pack_groups, out, in, count);
+    WITH_CONSTANT_BITS(settings->pair.to.bits, pack_words, out, in, count);
 }
 
 #define BY_INTEGER(suffix)                                                                                   \

@@ -43,15 +43,9 @@ static wide_float wide_kind(const number_format *format) {
 static void add(builder *build, cast_step *step, const number_format *result) {
     if (step) {
         build->route->steps[build->route->step_count++] = (route_step){step, build->parts};
-        build->route->last_can_stream = false;
         build->route->widest = max_u64(build->route->widest, (size_t)build->parts * result->bits / 8);
     }
     build->now = *result;
-}
-
-static void add_direct(builder *build, cast_step *step, const number_format *result) {
-    add(build, step, result);
-    build->route->last_can_stream = true;
 }
 
 static void let_last_step_saturate(builder *build) {
@@ -80,7 +74,7 @@ static void leave_integers(builder *build, const number_format *to) {
     /* Any integer that float32 would round overflows float16 anyway. */
     bool may_round_early = width < 2 || kind == WIDE_F32 || kind == WIDE_F16;
     if (is_signed(now) && (width == 0 || width == 2) && kind != WIDE_FLOATS) {
-        add_direct(build, (width ? build->wide->from_int32 : build->wide->from_int8)[kind], to);
+        add(build, (width ? build->wide->from_int32 : build->wide->from_int8)[kind], to);
     } else if (may_round_early && to->bits != 64) {
         add(build, build->plain->to_f32[width][is_signed(now)], &f32);
     } else {
@@ -100,13 +94,13 @@ static void leave_narrow(builder *build, const number_format *to) {
                                 : to->bits == 64 || to->style == STYLE_E8M0 ? &f32
                                                                             : &bf16;
     build->route->settings.table = hansa_code_table(&build->now, next->real_type);
-    add_direct(build, build->decode->from_narrow[wide_kind(next)], next);
+    add(build, build->decode->from_narrow[wide_kind(next)], next);
 }
 
 /* Exactly. */
 static void widen_to(builder *build, const number_format *to) {
     if (build->now.bits == 16)
-        add_direct(build, build->wide->between[wide_kind(&build->now)][WIDE_F32], &f32);
+        add(build, build->wide->between[wide_kind(&build->now)][WIDE_F32], &f32);
     if (build->now.bits == 32 && to->bits == 64)
         add(build, build->plain->f32_to_f64, &f64);
 }
@@ -114,20 +108,23 @@ static void widen_to(builder *build, const number_format *to) {
 static void float_to_integer(builder *build, const number_format *to, bool saturates) {
     const plain_steps *plain = build->plain;
     wide_float kind = wide_kind(&build->now);
+    bool is_u32 = to->bits == 32 && !is_signed(to);
+    build->route->settings.float_range[0] = is_u32 ? 0 : INT32_MIN;
+    build->route->settings.float_range[1] = is_u32 ? UINT32_MAX : INT32_MAX;
     if (to->bits == 64) {
         widen_to(build, &f64);
         add(build, plain->f64_to_64_bits[is_signed(to)], to);
-    } else if (to->bits == 32 && !is_signed(to)) {
+    } else if (is_u32) {
         widen_to(build, &f32);
         add(build, kind == WIDE_FLOATS ? plain->f64_to_u32 : plain->f32_to_u32, to);
     } else if (kind == WIDE_FLOATS) {
         add(build, plain->f64_to_i32, &i32);
         to_integer(build, to, saturates);
     } else if (to->bits <= 8 && (!saturates || (to->bits == 8 && is_signed(to)))) {
-        add_direct(build, build->wide->to_int8[kind], to);
+        add(build, build->wide->to_int8[kind], to);
         let_last_step_saturate(build);
     } else {
-        add_direct(build, build->wide->to_int32[kind], &i32);
+        add(build, build->wide->to_int32[kind], &i32);
         to_integer(build, to, saturates);
     }
 }
@@ -153,12 +150,12 @@ static void float_to_float(builder *build, const number_format *to) {
         } else if (is_narrow(to)) {
             if (to->style == STYLE_FNUZ && wide_kind(now) == WIDE_F16)
                 widen_to(build, &f32);
-            add_direct(build,
-                       (to->style == STYLE_HIFLOAT8 ? build->encode->to_hifloat8
-                                                    : build->encode->to_narrow)[wide_kind(now)],
-                       to);
+            add(build,
+                (to->style == STYLE_HIFLOAT8 ? build->encode->to_hifloat8
+                                             : build->encode->to_narrow)[wide_kind(now)],
+                to);
         } else {
-            add_direct(build, build->wide->between[wide_kind(now)][wide_kind(to)], to);
+            add(build, build->wide->between[wide_kind(now)][wide_kind(to)], to);
         }
     }
     let_last_step_saturate(build);
@@ -233,13 +230,13 @@ bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level)
 
     builder build = {route, kernels->wide, kernels->encode, kernels->decode, kernels->plain, *from, 1};
     if (pair->from_bits == 4)
-        add_direct(&build, kernels->decode->unpack_nibbles, from);
+        add(&build, kernels->decode->unpack_nibbles, from);
     else if (pair->from_bits < 8)
         add(&build, kernels->plain->unpack, from);
     if (!is_same_type)
         convert(&build, pair);
     if (pair->to_bits == 4)
-        add_direct(&build, kernels->encode->pack_nibbles, to);
+        add(&build, kernels->encode->pack_nibbles, to);
     else if (pair->to_bits < 8)
         add(&build, kernels->plain->pack, to);
     else if (to->bits < 8 && !is_float(to))

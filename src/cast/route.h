@@ -18,8 +18,7 @@ typedef struct cast_route {
     int step_count; /* 0 if the reference does the work */
     route_step steps[MOST_STEPS];
     int saturating_step; /* the one to be told so, or -1 */
-    bool last_can_stream;
-    size_t widest; /* the most bytes that a step writes for an element */
+    size_t widest;       /* the most bytes that a step writes for an element */
 } cast_route;
 
 /* False if the bits need no change, so that a copy will do. */

@@ -1,10 +1,12 @@
 /* Takes a span of elements along a route. */
 #include "cast/route.h"
-#include "copy/kernels.h"
+#include "core/bytes.h"
 
 /* Two of these and a little input fit the first-level cache. */
 enum { BLOCK_SIZE = 4096 };
 
+/* Memory is read only during the first step, so a shorter block keeps it busier. */
+enum { FETCHED_SIZE = 2048 };
 typedef struct blocks {
     _Alignas(CACHE_LINE) uint8_t buffers[2][BLOCK_SIZE];
     step_settings settings;
@@ -18,6 +20,7 @@ static const uint8_t *run_steps(const cast_route *route, blocks *work, uint8_t *
         uint8_t *result = is_out ? out : work->buffers[i % 2];
         work->settings.saturates = i == route->saturating_step;
         work->settings.streams = streams && is_out;
+        work->settings.fetches = streams && i == 0;
         route->steps[i].run(result, in, count * route->steps[i].parts, &work->settings);
         in = result;
     }
@@ -27,22 +30,12 @@ static const uint8_t *run_steps(const cast_route *route, blocks *work, uint8_t *
 static void run_blocks(const cast_route *route, blocks *work, uint8_t *out, const uint8_t *in, size_t count,
                        bool streams) {
     const cast_pair *pair = &route->settings.pair;
-    bool needs_copy = streams && !route->last_can_stream;
-    if (route->step_count == 1 && !needs_copy) {
-        run_steps(route, work, out, in, count, streams);
-        return;
-    }
-    plane_kernel *stream = needs_copy ? copy_kernels_for(hansa_isa_level())->stream : NULL;
-    size_t block = BLOCK_SIZE / route->widest;
-    for (size_t first = 0; first < count; first += block) {
-        size_t length = min_u64(block, count - first);
-        uint8_t *to = out + first * pair->to_bits / 8;
-        const uint8_t *from = in + first * pair->from_bits / 8;
-        const uint8_t *result = run_steps(route, work, needs_copy ? NULL : to, from, length, streams);
-        if (needs_copy)
-            stream(to, result,
-                   &(copy_plane){.width = 1, .columns = (int64_t)(length * pair->to_bits / 8), .rows = 1});
-    }
+    size_t block = route->step_count == 1 ? count : BLOCK_SIZE / route->widest;
+    if (route->step_count > 1 && streams && pair->from_bits >= 32)
+        block = min_u64(block, FETCHED_SIZE / (pair->from_bits / 8));
+    for (size_t first = 0; first < count; first += block)
+        run_steps(route, work, out + first * pair->to_bits / 8, in + first * pair->from_bits / 8,
+                  min_u64(block, count - first), streams);
 }
 
 /* Zeros fill the steps' multiple, and their results are dropped. */

@@ -14,8 +14,10 @@ typedef struct step_settings {
     const code_table *table;
     int64_t lowest; /* with `highest`, the range to clamp integers to */
     uint64_t highest;
-    bool saturates; /* of the step that makes the target type, and no earlier one */
-    bool streams;   /* as for a span_kernel; set only for a step that can */
+    double float_range[2]; /* the same for float64; as constants, GCC 12 would clamp with slow blends */
+    bool saturates;        /* of the step that makes the target type, and no earlier one */
+    bool streams;          /* as for a span_kernel */
+    bool fetches;          /* the input is long, and comes from memory */
 } step_settings;
 
 /* `count` is a multiple of STEP_MULTIPLE. `out` may be `in` if the widths are equal. */
@@ -23,7 +25,6 @@ typedef void cast_step(uint8_t *out, const uint8_t *in, size_t count, const step
 
 typedef enum wide_float { WIDE_F32, WIDE_BF16, WIDE_F16, WIDE_FLOATS } wide_float;
 
-/* The steps of the next three tables can store past the cache. */
 typedef struct wide_steps {
     cast_step *between[WIDE_FLOATS][WIDE_FLOATS]; /* NULL from a type to itself */
     cast_step *to_int8[WIDE_FLOATS], *to_int32[WIDE_FLOATS];

@@ -3,9 +3,10 @@
 
 ALWAYS_INLINE void between(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
                            wide_float from, wide_float to) {
-    store_mode mode = {settings->saturates, settings->streams};
+    step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += BATCH) {
         vec singles[4];
+        fetch_for_batch(in + i * wide_size(from), wide_size(from), mode);
         load_singles(in + i * wide_size(from), from, singles);
         if (to == WIDE_BF16 && __builtin_expect(has_nan(singles), 0))
             store_singles(out + i * wide_size(to), singles, to, true, mode);
@@ -16,22 +17,24 @@ ALWAYS_INLINE void between(uint8_t *out, const uint8_t *in, size_t count, const 
 
 ALWAYS_INLINE void to_int32(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
                             wide_float from) {
-    bool streams = settings->streams;
+    step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += BATCH) {
         vec singles[4];
+        fetch_for_batch(in + i * wide_size(from), wide_size(from), mode);
         load_singles(in + i * wide_size(from), from, singles);
         UNROLLED
         for (size_t j = 0; j < 4; j++)
             singles[j] = vec_truncate_f32(singles[j]);
-        vec_put_all(out + 4 * i, singles, 4, streams);
+        vec_put_all(out + 4 * i, singles, 4, mode.streams);
     }
 }
 
 ALWAYS_INLINE void to_int8(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
                            wide_float from) {
-    store_mode mode = {settings->saturates, settings->streams};
+    step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += BATCH) {
         vec v[4];
+        fetch_for_batch(in + i * wide_size(from), wide_size(from), mode);
         load_singles(in + i * wide_size(from), from, v);
         UNROLLED
         for (size_t j = 0; j < 4; j++)
@@ -55,10 +58,11 @@ ALWAYS_INLINE vec jam_int32(vec integers) {
 
 ALWAYS_INLINE void from_integers(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
                                  size_t width, wide_float to) {
-    store_mode mode = {settings->saturates && width == 4 && to == WIDE_F16, settings->streams};
+    step_mode mode = mode_of(settings);
+    mode.saturates = mode.saturates && width == 4 && to == WIDE_F16;
     for (size_t i = 0; i < count; i += BATCH) {
         vec singles[4];
-        fetch_for_batch(in + i * width, width);
+        fetch_for_batch(in + i * width, width, mode);
         UNROLLED
         for (size_t j = 0; j < 4; j++) {
             vec integers = vec_load_widened(in + (i + j * BATCH / 4) * width, width, 4, true);

@@ -11,14 +11,23 @@ ALWAYS_INLINE size_t wide_size(wide_float type) {
     return type == WIDE_F32 ? 4 : 2;
 }
 
-ALWAYS_INLINE void fetch_for_batch(const uint8_t *in, size_t width) {
-    fetch_ahead(in, READ_AHEAD);
-    if (width == 4)
-        fetch_ahead(in, READ_AHEAD + CACHE_LINE);
+/* What a step keeps of its settings in registers. */
+typedef struct step_mode {
+    bool saturates, streams, fetches;
+} step_mode;
+
+ALWAYS_INLINE step_mode mode_of(const step_settings *settings) {
+    return (step_mode){settings->saturates, settings->streams, settings->fetches};
+}
+
+ALWAYS_INLINE void fetch_for_batch(const uint8_t *in, size_t width, step_mode mode) {
+    if (mode.fetches)
+        fetch_later_pages(in);
+    if (mode.fetches && width == 4)
+        fetch_later_pages(in + CACHE_LINE);
 }
 
 ALWAYS_INLINE void load_singles(const uint8_t *in, wide_float type, vec singles[4]) {
-    fetch_for_batch(in, wide_size(type));
     UNROLLED
     for (size_t i = 0; i < 4; i++) {
         const uint8_t *part = in + i * VEC_BYTES / 4 * wide_size(type);
@@ -70,12 +79,8 @@ ALWAYS_INLINE vec round_to_bf16(vec first, vec second, bool may_be_nan) {
     return vec_order_packed(rounded, 1);
 }
 
-typedef struct store_mode {
-    bool saturates, streams;
-} store_mode;
-
 /* A whole batch. */
-ALWAYS_INLINE void put_wide(uint8_t *out, vec *values, wide_float type, store_mode mode) {
+ALWAYS_INLINE void put_wide(uint8_t *out, vec *values, wide_float type, step_mode mode) {
     if (mode.saturates) {
         UNROLLED
         for (size_t i = 0; i < wide_size(type); i++)
@@ -85,7 +90,7 @@ ALWAYS_INLINE void put_wide(uint8_t *out, vec *values, wide_float type, store_mo
 }
 
 ALWAYS_INLINE void store_singles(uint8_t *out, vec singles[4], wide_float type, bool may_be_nan,
-                                 store_mode mode) {
+                                 step_mode mode) {
     UNROLLED
     for (size_t i = 0; i < 2 && type != WIDE_F32; i++)
         singles[i] = type == WIDE_F16 ? vec_round_to_f16(singles[2 * i], singles[2 * i + 1])

@@ -27,22 +27,22 @@ static void pad_to_plane(index_space *space) {
 
 /* Calls the kernel on each plane of the two axes. */
 static void run_planes(plane_kernel *kernel, size_t width, index_space *tile, int column_axis, int row_axis,
-                       ends way) {
+                       const ends *way) {
     axis *columns = &tile->axes[column_axis];
     axis *rows = &tile->axes[row_axis];
     copy_plane plane = {width,
                         columns->length,
-                        columns->steps[way.to_operand],
-                        columns->steps[way.from_operand],
+                        columns->steps[way->to_operand],
+                        columns->steps[way->from_operand],
                         rows->length,
-                        rows->steps[way.to_operand],
-                        rows->steps[way.from_operand],
-                        way.ahead};
+                        rows->steps[way->to_operand],
+                        rows->steps[way->from_operand],
+                        way->ahead};
     columns->length = rows->length = 1;
     odometer walk;
     odometer_start(&walk, tile, column_axis + row_axis == 1 ? 2 : 1);
     do
-        kernel(way.to + walk.at[way.to_operand], way.from + walk.at[way.from_operand], &plane);
+        kernel(way->to + walk.at[way->to_operand], way->from + walk.at[way->from_operand], &plane);
     while (odometer_next(&walk, tile));
     columns->length = plane.columns;
     rows->length = plane.rows;
@@ -61,7 +61,7 @@ static void flush_buffer(const direct_plan *plan, index_space *tile, const uint8
             tile->axes[rank++] = tile->axes[number];
     tile->rank = rank;
     pad_to_plane(tile);
-    run_planes(runs_kernel(plan), 1, tile, 0, 1, (ends){plan->copy->to, buffer, TO, BUFFER, 0});
+    run_planes(runs_kernel(plan), 1, tile, 0, 1, &(ends){plan->copy->to, buffer, TO, BUFFER, 0});
 }
 
 void hansa_direct_tiles(const void *job, uint64_t first, uint64_t end, uint8_t *scratch) {
@@ -83,7 +83,7 @@ void hansa_direct_tiles(const void *job, uint64_t first, uint64_t end, uint8_t *
             way.to = buffer;
             way.to_operand = BUFFER;
         }
-        run_planes(plan->kernel, copy->width, tile, plan->column_axis, plan->row_axis, way);
+        run_planes(plan->kernel, copy->width, tile, plan->column_axis, plan->row_axis, &way);
         if (plan->run_axes)
             flush_buffer(plan, tile, buffer);
     }
@@ -189,7 +189,7 @@ void hansa_direct_plan(direct_plan *plan, unit_copy *copy) {
 void hansa_copy_in_order(unit_copy *copy) {
     pad_to_plane(&copy->space);
     run_planes(copy_kernels_for(hansa_isa_level())->move, copy->width, &copy->space, 0, 1,
-               (ends){copy->to, copy->from, TO, FROM, 0});
+               &(ends){copy->to, copy->from, TO, FROM, 0});
 }
 
 void hansa_fold_run(unit_copy *copy) {

@@ -84,7 +84,8 @@ ALWAYS_INLINE vec pick(const vec *from, const uint8_t (*orders)[COPY_HALF], size
     return picked;
 }
 
-ALWAYS_INLINE void interleave_channels(uint8_t *to, const uint8_t *from, copy_plane plane, size_t channels) {
+ALWAYS_INLINE void interleave_three(uint8_t *to, const uint8_t *from, copy_plane plane) {
+    const size_t channels = 3;
     const channel_orders *orders = &hansa_lane_tables.channels[__builtin_ctzll(plane.width)][channels - 2];
     int64_t size = plane.rows * (int64_t)plane.width;
     for (int64_t wanted = 0; wanted < size; wanted += VEC_BYTES) {
@@ -103,6 +104,7 @@ ALWAYS_INLINE void interleave_channels(uint8_t *to, const uint8_t *from, copy_pl
     }
 }
 
+/* For 2, 4 or 8 channels. Each is fetched at every second turn, which is once for each line. */
 ALWAYS_INLINE void zip_channels(uint8_t *to, const uint8_t *from, copy_plane plane, size_t channels,
                                 size_t width) {
     int64_t size = plane.rows * (int64_t)width;
@@ -126,11 +128,11 @@ void ISA_NAME(hansa_copy_interleave)(uint8_t *to, const uint8_t *from, const cop
     else if (plane->columns == WIDE_CHANNELS)
         WITH_CONSTANT_WIDTH(plane->width, zip_channels, to, from, *plane, WIDE_CHANNELS);
     else if (plane->columns == 2)
-        interleave_channels(to, from, *plane, 2);
+        WITH_CONSTANT_WIDTH(plane->width, zip_channels, to, from, *plane, 2);
     else if (plane->columns == 3)
-        interleave_channels(to, from, *plane, 3);
+        interleave_three(to, from, *plane);
     else
-        interleave_channels(to, from, *plane, 4);
+        WITH_CONSTANT_WIDTH(plane->width, zip_channels, to, from, *plane, 4);
 }
 
 /* Takes the first `kept` channels of a row of `size` bytes each. */

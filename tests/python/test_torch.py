@@ -74,3 +74,19 @@ def test_hans_as_a_trainer_calls_it():
     hansa.npu_hans_decode(mantissa, fixed, var, pdf, False, out=activations)
     assert torch.equal(bits(activations), bits(original))
     assert [buffer.dtype for buffer in hansa.hans_encode(original)] == [torch.int32] + 3 * [torch.bfloat16]
+
+
+def test_the_operators_take_and_give_tensors():
+    x = torch.randn(40, 70, requires_grad=True).T
+    narrow = hansa.cast(x, torch.float8_e5m2)
+    assert torch.equal(narrow.float(), x.to(torch.float8_e5m2).float())
+    assert torch.equal(hansa.copy(torch.empty(70, 40), x), x)
+    assert torch.equal(hansa.select(x, -1, x > 0), x.masked_fill(x > 0, -1))
+    tiled = hansa.to_format(x, "ND", "FRACTAL_NZ")
+    assert torch.equal(hansa.to_format(tiled, "FRACTAL_NZ", "ND", shape=x.shape), x)
+    size, zero = torch.tensor([2]), torch.tensor(0)
+    assert hansa.view_copy(torch.zeros(3), size, [2], zero, torch.ones(1), size, [0], zero).tolist() == [
+        1,
+        0,
+        1,
+    ]
