@@ -40,8 +40,12 @@ add_executable(generate_checkpoint EXCLUDE_FROM_ALL scripts/generate_checkpoint.
 
 if(SKBUILD)
   add_subdirectory(python)
+else()
+  include(cmake/install.cmake)
 endif()
 if(HANSA_TESTS)
+  add_executable(read_rows examples/read_rows.c)
+  target_link_libraries(read_rows PRIVATE hansa_shared)
   enable_testing()
   add_subdirectory(tests/c)
 endif()

@@ -55,7 +55,7 @@ def contenders(source: str, target: str, size: int) -> tuple[int, int, dict[str,
         calls[owner] = partial(np.copyto, out, values, "unsafe")
     if not names & {"hifloat8", "float4_e2m1fn"}:
         calls["PyTorch"] = partial(as_torch(out).copy_, as_torch(values))
-        kinds = [NUMKONG_NAMES.get(name, name) for name in (source, target)]
+        kinds: list[Any] = [NUMKONG_NAMES.get(name, name) for name in (source, target)]
         tensors = [
             numkong.from_pointer(array.ctypes.data, array.shape, kind, owner=array)
             for array, kind in zip((values, out), kinds, strict=True)

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 import hansa
 from casts import casts_table, numpy_pairs_table, short_cast_table
+from loading import loading_table
 from models import MODELS, Model
 from moves import copy_table, layouts_table, select_table
 from peers import Codec, as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
@@ -257,6 +258,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "hans": hans_table,
     "command": command_table,
     "coders": coders_table,
+    "loading": loading_table,
     "copy": copy_table,
     "layouts": layouts_table,
     "select": select_table,

@@ -4,6 +4,7 @@
  *  - Sizes are in bytes. Shapes, strides and tensor offsets are in elements.
  *  - It may be called from any thread, and from a forked child.
  *  - It does not change its inputs, keeps no pointer to them, and touches no byte outside the buffers given.
+ *  - Inputs come before outputs, except in the two copies, which follow memcpy() and CANN.
  *  - Inputs and outputs must not overlap. No buffer needs padding or alignment.
  *  - It never prints or exits. On failure it returns a status, and hansa_last_error() gives the cause.
  *  - A struct that starts with struct_size may grow. Start from its _INIT macro; zero always means "default".
@@ -25,6 +26,7 @@
 #include <hansa/io.h>
 #include <hansa/layout.h>
 #include <hansa/model.h>
+#include <hansa/save.h>
 #include <hansa/select.h>
 #include <hansa/status.h>
 #include <hansa/tensor.h>

@@ -8,3 +8,4 @@ target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 
 install(TARGETS _native DESTINATION hansa)
 install(TARGETS hansa_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+install(FILES ../cli/hansa.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1)

@@ -29,8 +29,11 @@ endif()
 add_library(hansa_static STATIC ${objects})
 add_library(hansa_shared SHARED ${objects})
 foreach(library hansa_static hansa_shared)
-  target_include_directories(${library} INTERFACE ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(${library} PRIVATE hansa_zstd hansa_jansson Threads::Threads)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE Threads::Threads)
+  foreach(dependency zstd jansson)
+    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:hansa_${dependency}> $<INSTALL_INTERFACE:${dependency}>)
+  endforeach()
   set_target_properties(${library} PROPERTIES
     OUTPUT_NAME hansa
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}

@@ -1,12 +1,12 @@
 /* Converting between numeric types. docs/cast.md has the rules in full.
  *
- * Each element's exact value is rounded once, and subnormals are kept. A cast to the same type copies the
- * bits.
- *  - To a float: to nearest, with ties to even; to hifloat8 and e8m0, ties away from zero. Overflow gives
- *    infinity, NaN if the type has none, or the largest value if it has neither. NaN stays NaN, or else gives
- * 0.
- *  - A float to an integer: the fraction is dropped, and NaN gives 0. The value is clamped to the type, or to
- * int32 for a narrower one, of which it then keeps the low bits. An integer to an integer keeps its low bits.
+ * Each element's exact value is rounded once, and subnormals are kept.
+ *  - To the same type: the bits are copied, even when saturating.
+ *  - To a float: to nearest, with ties to even; to hifloat8 and e8m0, with ties away from zero. Overflow
+ *    gives infinity, or else NaN, or else the largest value. NaN stays NaN, or else gives 0.
+ *  - A float to an integer: the fraction is dropped, and NaN gives 0. The value is clamped to the type, or
+ *    for one under 32 bits to int32, of which it then keeps the low bits.
+ *  - An integer to an integer: the low bits are kept.
  *  - To bool: whether it is not zero. A complex number to a real one: the real part.
  *
  * The floating-point environment neither affects the result nor is changed. The output may share memory with
@@ -33,7 +33,7 @@ typedef struct hansa_cast_options {
 /* clang-format on */
 
 /* Whether it is bool, an integer, a float or a complex type. Any two such types can be cast. */
-HANSA_API bool hansa_can_cast(hansa_dtype dtype);
+HANSA_API bool hansa_dtype_is_numeric(hansa_dtype dtype);
 
 /* The tensors have equal counts, and elements correspond in row-major order. If `dst` is packed, has no gaps
  * and starts on a byte, the spare bits of its last byte become 0. */

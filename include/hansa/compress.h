@@ -68,14 +68,14 @@ HANSA_API hansa_status hansa_decompress_buffer(hansa_context *context, const voi
                                                const hansa_decompress_options *options);
 
 /* Compresses one tensor, in row-major order, and records its type, shape and HANSA_TENSOR_UNPACKED.
- * Any strides work, except that a packed sub-byte tensor must have no gaps and start on a byte; the spare
- * bits of its last byte are kept with it. */
+ * Any strides work. If a packed tensor has no gaps and starts on a byte, the spare bits of its last byte are
+ * kept with it. */
 HANSA_API hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *tensor, void *out,
                                              size_t capacity, size_t *out_size,
                                              const hansa_compress_options *options);
 
-/* Restores such an archive into `out`, which must be as hansa_archive_tensor() describes it, with strides as
- * above. If it is not, it is left untouched. */
+/* Restores such an archive into `out`, which must be as hansa_archive_tensor() describes it, with any
+ * strides. If it is not, it is left untouched. */
 HANSA_API hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive, size_t size,
                                                const hansa_tensor *out,
                                                const hansa_decompress_options *options);

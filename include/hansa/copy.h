@@ -13,7 +13,8 @@
 
 HANSA_BEGIN_DECLS
 
-/* The tensors have one type and one shape. A stride of 0 in `src` broadcasts. */
+/* The tensors have one type and one shape. A stride of 0 in `src` broadcasts. Mind the order: as in memcpy(),
+ * and unlike hansa_cast(), the destination is first. */
 HANSA_API hansa_status hansa_copy(hansa_context *context, const hansa_tensor *dst, const hansa_tensor *src);
 
 #define HANSA_VIEW_COPY_MAX_RANK 8

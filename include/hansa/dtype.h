@@ -62,6 +62,9 @@ typedef enum hansa_dtype {
 /* The name that NumPy or ml_dtypes uses, else CANN's in lower case. NULL for a number that is no type. */
 HANSA_API const char *hansa_dtype_name(hansa_dtype dtype);
 
+/* As in a safetensors header ("BF16"). NULL if that format lacks the type. */
+HANSA_API const char *hansa_dtype_safetensors_name(hansa_dtype dtype);
+
 /* Finds a type by that name, or by CANN's ("DT_BF16"), safetensors' ("F8_E4M3") or a short one ("fp16"),
  * in any case. */
 HANSA_API hansa_status hansa_dtype_from_name(const char *name, hansa_dtype *dtype);

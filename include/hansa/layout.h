@@ -26,8 +26,9 @@ HANSA_API hansa_status hansa_format_shape(const hansa_tensor *plain, hansa_forma
                                           int32_t *rank, int64_t shape[HANSA_MAX_RANK]);
 
 /* At least one format is plain, and the other tensor has the shape that hansa_format_shape() gives. Bits are
- * moved unchanged; padding is written as zeros, and ignored when read. The tensors may share memory, and
- * `src` is then read as it was before the call. A call that fails has written nothing. */
+ * moved unchanged; padding is written as zeros, and ignored when read. Spare bits are treated as by
+ * hansa_cast(). The tensors may share memory, and `src` is then read as it was before the call. A call that
+ * fails has written nothing. */
 HANSA_API hansa_status hansa_to_format(hansa_context *context, const hansa_tensor *src,
                                        hansa_format src_format, const hansa_tensor *dst,
                                        hansa_format dst_format, const hansa_layout_options *options);

@@ -1,9 +1,8 @@
-/* What a model file holds, whether it is plain or in an archive. */
+/* What a model file holds, and reading it, whether it is plain or in an archive. */
 #ifndef HANSA_MODEL_H
 #define HANSA_MODEL_H
 
-#include <hansa/context.h>
-#include <hansa/dtype.h>
+#include <hansa/cast.h>
 #include <hansa/io.h>
 
 HANSA_BEGIN_DECLS
@@ -18,6 +17,9 @@ typedef struct hansa_model_info {
     uint64_t size;        /* of the original */
     uint64_t stored_size; /* of the source */
     size_t tensor_count;
+    const char
+        *metadata; /* the JSON text of safetensors' __metadata__, unchecked, with a closing NUL; or NULL */
+    size_t metadata_size;
 } hansa_model_info;
 
 typedef struct hansa_model_entry {
@@ -44,6 +46,37 @@ HANSA_API const hansa_model_info *hansa_model_get_info(const hansa_model *model)
 
 /* Tensors are in the order of their bytes. NULL past the last. */
 HANSA_API const hansa_model_entry *hansa_model_get_entry(const hansa_model *model, size_t index);
+
+/* A name that no tensor has, or that two have, is an error. */
+HANSA_API hansa_status hansa_model_find(const hansa_model *model, const char *name, size_t name_size,
+                                        const hansa_model_entry **entry);
+
+/* The indexes start, start + step, and so on. The step may be negative, but not 0. */
+typedef struct hansa_range {
+    int64_t start;
+    int64_t count;
+    int64_t step;
+} hansa_range;
+
+/* Reads a tensor, or the part of it that `ranges` choose on its first axes: one range gives rows. Only the
+ * chunks that hold that part are read and checked. `out` has as many elements, and any strides. If its type
+ * differs, the values are cast with `options`. An invalid argument is refused before anything is written;
+ * after any other failure, `out` holds nothing of use. */
+HANSA_API hansa_status hansa_model_read(hansa_context *context, const hansa_model *model,
+                                        const hansa_model_entry *entry, const hansa_range *ranges,
+                                        int32_t range_count, const hansa_tensor *out,
+                                        const hansa_cast_options *options);
+
+/* The same for several whole tensors, which threads then share however small each is. File order is fastest.
+ */
+HANSA_API hansa_status hansa_model_read_many(hansa_context *context, const hansa_model *model,
+                                             const hansa_model_entry *const *entries,
+                                             const hansa_tensor *const *outs, size_t count,
+                                             const hansa_cast_options *options);
+
+/* Reads any range of the original, whatever its format. */
+HANSA_API hansa_status hansa_model_read_bytes(hansa_context *context, const hansa_model *model,
+                                              uint64_t offset, void *out, size_t size);
 
 HANSA_END_DECLS
 

@@ -25,16 +25,16 @@ typedef struct hansa_select_operands {
     const int64_t *src0_shape;
     const int64_t *src1_shape;
     const int64_t *mask_shape;
+    bool reuse_mask; /* the NPU may use the mask as scratch space, as it does by default in CANN */
     int32_t src0_rank;
     int32_t src1_rank;
     int32_t mask_rank;
     int32_t value_size; /* 2 or 4 */
     int32_t mask_size;  /* of one element: 1, 2 or 4 */
-    bool reuse_mask;    /* the NPU may use the mask as scratch space */
 } hansa_select_operands;
 
 /* clang-format off */
-#define HANSA_SELECT_OPERANDS_INIT {sizeof(hansa_select_operands), NULL, NULL, NULL, 0, 0, 0, 0, 0, false}
+#define HANSA_SELECT_OPERANDS_INIT {sizeof(hansa_select_operands), NULL, NULL, NULL, false, 0, 0, 0, 0, 0}
 /* clang-format on */
 
 /* The smallest temporary buffer with which an NPU can run Select, and the largest that helps it.

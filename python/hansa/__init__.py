@@ -9,12 +9,18 @@ from hansa._errors import (
     ArgumentError,
     DataError,
     Error,
+    FileError,
+    IndexingError,
+    MissingFileError,
     OutOfMemoryError,
     UnsupportedError,
 )
 from hansa._formats import format_shape, to_format
 from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
+from hansa._load import TensorSlice, load_file, safe_open
+from hansa._pretrained import from_pretrained
 from hansa._runtime import get_num_threads, isa, set_num_threads
+from hansa._save import save_file
 from hansa._select import (
     select,
     select_fits_device,
@@ -35,9 +41,13 @@ __all__ = [
     "DType",
     "DataError",
     "Error",
+    "FileError",
     "HansSizes",
+    "IndexingError",
+    "MissingFileError",
     "OutOfMemoryError",
     "Tensor",
+    "TensorSlice",
     "UnsupportedError",
     "cann",
     "cast",
@@ -46,15 +56,19 @@ __all__ = [
     "decompress",
     "dtype",
     "format_shape",
+    "from_pretrained",
     "get_num_threads",
     "hans_bound",
     "hans_decode",
     "hans_encode",
     "hans_sizes",
     "isa",
+    "load_file",
     "npu_hans_decode",
     "npu_hans_encode",
     "promote",
+    "safe_open",
+    "save_file",
     "select",
     "select_fits_device",
     "select_max_tmp_size",

@@ -12,8 +12,9 @@ def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> A
     """Converts each element to `dtype`, rounding its exact value once.
 
     Floats round to nearest, with ties to even (hifloat8 and e8m0: away from zero). What is too large gives
-    infinity, or NaN where the type has none. A float loses its fraction on the way to an integer, and an
-    integer keeps its low bits. With `saturate`, whatever is out of range gives the nearest finite value.
+    infinity, or else NaN, or else the largest value. A float loses its fraction on the way to an integer, and
+    an integer keeps its low bits. With `saturate`, whatever is out of range gives the nearest finite value.
+    A cast to the same type copies the bits, even then.
 
     The result has the shape and kind of `x`; it is a `Tensor` where that kind lacks the type, or the type is
     packed. With `out`, which has that type and as many elements, the values go there. `out` may share memory

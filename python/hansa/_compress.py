@@ -6,6 +6,7 @@ from hansa import _native
 from hansa._dtype import dtype
 from hansa._results import allocator_for, new_result
 from hansa._tensor import as_bytes
+from hansa._torch import torch_if_instance
 from hansa._views import address_of, mark_written, operand_view, view_of
 
 
@@ -29,7 +30,8 @@ def decompress(data: Any, *, out: Any = None, framework: str = "np") -> Any:
     If the archive turns out to be damaged, `out` holds nothing of use.
     """
     allocate = allocator_for(framework)
-    archive = as_bytes(data, "the archive")
+    # A tensor that has been seen through NumPy can never be resized again.
+    archive = as_bytes(data.clone() if torch_if_instance(data) else data, "the archive")
     address = address_of(archive)
     result = out
     if out is None:

@@ -57,7 +57,9 @@ def _counterpart(name: str, foreign: object) -> DType:
         found = _find(name)
     except ArgumentError:
         found = None
-    if found is None or found.name != name or not found.bits:
+    # en_dtypes has CANN's names for the narrow floats.
+    names = (found.name, (found.cann_name or "").lower() if found.bits <= 8 else "") if found else ()
+    if found is None or name not in names or not found.bits:
         raise UnsupportedError(f"Hansa has no type for {foreign}")
     return found
 
@@ -68,7 +70,9 @@ def dtype_of_elements(foreign: object) -> DType:
     if torch_if_instance(foreign, "dtype"):
         return _counterpart(str(foreign).removeprefix("torch."), foreign)
     if not (isinstance(foreign, np.dtype) or (isinstance(foreign, type) and issubclass(foreign, np.generic))):
-        raise ArgumentError(f"{foreign!r} is not a type or the name of one")
+        raise ArgumentError(
+            f"{foreign!r} is not a type; give a NumPy or PyTorch one, or a name such as 'int64'"
+        )
     try:
         numpy_type = np.dtype(foreign)
     except TypeError as error:

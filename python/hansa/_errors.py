@@ -18,6 +18,24 @@ class ArgumentError(Error, ValueError, TypeError):
     __module__ = "hansa"
 
 
+class IndexingError(ArgumentError, IndexError):
+    """An index does not fit the tensor."""
+
+    __module__ = "hansa"
+
+
+class FileError(Error, OSError):
+    """A file could not be opened, read or written."""
+
+    __module__ = "hansa"
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or folder does not exist."""
+
+    __module__ = "hansa"
+
+
 class UnsupportedError(Error):
     """The request is valid, but this version cannot serve it: a type, a device, a newer archive."""
 
@@ -42,6 +60,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     2: UnsupportedError,
     3: OutOfMemoryError,
     4: ArgumentError,
+    5: FileError,
     6: DataError,
     7: DataError,
     8: DataError,
@@ -61,7 +80,7 @@ def whole_number(value: SupportsIndex, what: str, bits: int | None = 64) -> int:
     except TypeError:
         raise ArgumentError(f"{what} must be a whole number, not {value!r}") from None
     if bits is not None and not -(1 << bits - 1) <= number < 1 << bits - 1:
-        raise ArgumentError(f"{what} is {number}, which does not fit in {bits} bits")
+        raise ArgumentError(f"{what} does not fit in {bits} bits")
     return number
 
 

@@ -55,6 +55,10 @@ def allocator_for(framework: str) -> Allocator:
     return _ALLOCATORS[framework]
 
 
+def is_torch_allocator(allocate: Allocator) -> bool:
+    return allocate is _new_torch
+
+
 def allocator_like(x: Any) -> Allocator:
     """For results of the same kind as an input. Those of a DLPack object are NumPy's."""
     if torch_if_instance(x):

@@ -23,8 +23,13 @@ def _is_number(value: object) -> bool:
 
 def _scalar_view(number: Any, name: str, kind: DType) -> View:
     """A float type takes the nearest value. Any other must hold the number exactly."""
+    is_float = "float" in kind.name or "complex" in kind.name
     if isinstance(number, int) and not -(1 << 63) <= number < 1 << 64:
-        raise ArgumentError(f"{name} is {number}, which does not fit in 64 bits")
+        if not is_float or number.bit_length() > 1023:
+            raise ArgumentError(
+                f"{name} is an integer of {number.bit_length()} bits, which {kind} cannot hold"
+            )
+        number = float(number)
     given = np.asarray(number)
     source = operand_view(given, name)
     if source.dtype == kind:
@@ -34,7 +39,7 @@ def _scalar_view(number: Any, name: str, kind: DType) -> View:
     memory = view_of(np.zeros(16, np.uint8))
     layout = memory.layout._replace(code=kind.code, unpacked=True, shape=(), strides=None)
     _native.cast(source.layout, layout, False)
-    if "float" not in kind.name and "complex" not in kind.name:
+    if not is_float:
         held = np.empty((), np.uint64 if "uint" in kind.name else np.int64)
         _native.cast(layout, view_of(held).layout, False)
         if held.item() != (given.item() if given.dtype.kind in "iu" else cast(given, "float64").item()):
@@ -43,8 +48,12 @@ def _scalar_view(number: Any, name: str, kind: DType) -> View:
 
 
 def _result_shape(sources: list[View], mask: View) -> tuple[int, ...]:
-    shapes = [view.layout.shape for view in sources]
-    return max(shapes, key=lambda shape: (math.prod(shape) != 1, len(shape))) or mask.layout.shape
+    """Of two scalars, one with axes counts as a tensor of one row, if the mask has one row."""
+    shape = max(
+        (view.layout.shape for view in sources), key=lambda shape: (math.prod(shape) != 1, len(shape))
+    )
+    is_tensor = math.prod(shape) != 1 or (shape and math.prod(mask.layout.shape[:-1]) == 1)
+    return shape if is_tensor else mask.layout.shape
 
 
 def select(src0: Any, src1: Any, mask: Any, *, out: Any = None) -> Any:
@@ -70,9 +79,18 @@ def select(src0: Any, src1: Any, mask: Any, *, out: Any = None) -> Any:
     sources = [views.get(name) or _scalar_view(value, name, kind) for name, value in given.items()]
     result = out
     if out is None:
+        if sources[0].dtype != sources[1].dtype:
+            raise ArgumentError(
+                f"src0 is {sources[0].dtype} and src1 is {sources[1].dtype}, but they must have one type"
+            )
         shape = _result_shape(sources, mask_view)
-        model = next((given[name] for name, view in views.items() if view.layout.shape == shape), mask)
-        result = new_result(allocator_like(model), kind, typed[0].layout.unpacked, shape)
+        model = next((given[name] for name, view in views.items() if view.layout.shape == shape), None)
+        result = new_result(
+            allocator_like(mask if model is None and kind.bits >= 8 else model),
+            kind,
+            typed[0].layout.unpacked,
+            shape,
+        )
     written = operand_view(result, "out", written=True)
     _native.select(sources[0].layout, sources[1].layout, mask_view.layout, written.layout)
     mark_written(out)

@@ -74,11 +74,13 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """Lets `np.asarray` share the bytes, where NumPy or ml_dtypes has the type and it is not packed."""
         numpy_type = _dtype.numpy_type_of(self._dtype)
-        if numpy_type is None or self._dtype.bits < 8:
-            raise UnsupportedError(
-                f"NumPy cannot hold this {self._dtype} tensor; cast it to a wider type first"
-            )
+        if self._dtype.bits < 8:
+            raise UnsupportedError(f"NumPy cannot hold packed {self._dtype}; cast it, with an array as out")
+        if numpy_type is None:
+            raise UnsupportedError(f"NumPy has no type for {self._dtype}; cast it first")
         array: NDArray[Any] = self._bytes.view(numpy_type).reshape(self._shape)
+        if copy is False and dtype not in (None, array.dtype):
+            raise ArgumentError(f"{self._dtype} cannot become {dtype} without a copy")
         return array.astype(numpy_type if dtype is None else dtype, copy=bool(copy))
 
     def __repr__(self) -> str:

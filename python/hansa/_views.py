@@ -54,6 +54,20 @@ def _view_numpy(array: NDArray[Any]) -> View:
     return _new_tuple(View, (_new_tuple(Layout, fields), kind, writable, array))
 
 
+def _view_torch_pairs(tensor: Any, torch: Any) -> View:
+    """Each element of float4_e2m1fn_x2 is two neighbours along the last axis."""
+    pairs = _view_torch(torch.atleast_1d(tensor.detach().view(torch.uint8)), torch)
+    kind, (*_, offset, _, _, shape, strides) = dtype("float4_e2m1fn"), pairs.layout
+    assert strides is not None
+    if shape[-1] > 1 and strides[-1] != 1:
+        raise UnsupportedError("a float4_e2m1fn_x2 tensor must have no gaps along its last axis")
+    doubled = (*(2 * stride for stride in strides[:-1]), 1)
+    layout = pairs.layout._replace(
+        offset=2 * offset, code=kind.code, shape=(*shape[:-1], 2 * shape[-1]), strides=doubled
+    )
+    return pairs._replace(layout=layout, dtype=kind)
+
+
 def _view_torch(tensor: Any, torch: Any) -> View:
     if type(tensor) is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         raise ArgumentError("the tensor is not initialized yet")
@@ -61,6 +75,8 @@ def _view_torch(tensor: Any, torch: Any) -> View:
         raise UnsupportedError(f"the tensor is on the device '{tensor.device}', not on the CPU")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
         raise UnsupportedError("sparse, quantized and nested PyTorch tensors are not supported")
+    if tensor.dtype is getattr(torch, "float4_e2m1fn_x2", None):
+        return _view_torch_pairs(tensor, torch)
     kind = dtype_of_elements(tensor.dtype)
     # A lazy conjugate or negation is not yet in the tensor's memory.
     lazy = tensor.is_conj() or tensor.is_neg()

@@ -84,7 +84,7 @@ def tensor_format(name: str | int | Format) -> Format:
     value = (
         _native.find_format(plain_name(name, "format"))
         if isinstance(name, str)
-        else whole_number(name, "a format")
+        else whole_number(name, "a format that is not a name")
     )
     if not -(1 << 31) <= value < 1 << 32:
         raise ArgumentError(f"the format {value} does not fit in 32 bits")

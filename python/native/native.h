@@ -2,12 +2,14 @@
 #ifndef HANSA_PYTHON_NATIVE_NATIVE_H
 #define HANSA_PYTHON_NATIVE_NATIVE_H
 
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include <hansa.h>
 
 extern PyMethodDef dlpack_methods[];
 extern PyMethodDef hans_methods[];
+extern PyMethodDef model_methods[];
 extern PyMethodDef numpy_methods[];
 extern PyMethodDef operator_methods[];
 extern PyMethodDef type_methods[];

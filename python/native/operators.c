@@ -71,8 +71,8 @@ static bool read_select_operands(PyObject *arguments, tensor_argument shapes[3],
                           read_tensor, &shapes[2], &value_size, &mask_size, &reuse))
         return false;
     *operands = (hansa_select_operands){
-        sizeof *operands,      shapes[0].shape,       shapes[1].shape, shapes[2].shape, shapes[0].tensor.rank,
-        shapes[1].tensor.rank, shapes[2].tensor.rank, value_size,      mask_size,       reuse};
+        sizeof *operands,      shapes[0].shape,       shapes[1].shape,       shapes[2].shape, reuse,
+        shapes[0].tensor.rank, shapes[1].tensor.rank, shapes[2].tensor.rank, value_size,      mask_size};
     return true;
 }
 

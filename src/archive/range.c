@@ -1,79 +1,92 @@
 /* Restoring any range of the original. */
-#include "archive/index.h"
+#include "archive/range.h"
 
 #include "archive/effort.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 
+static hansa_status decode_chunk(range_reader *reader, const hansa_archive *archive, size_t number,
+                                 uint8_t *out, bool past_cache) {
+    record header;
+    const uint8_t *payload = NULL;
+    TRY(hansa_archive_load_record(archive, number, &reader->input, &header, &payload));
+    return hansa_blame_record(hansa_decode_record(&reader->space, &header, payload, out, past_cache),
+                              archive->places[number].stored_offset);
+}
+
+hansa_status hansa_range_read(range_reader *reader, const hansa_archive *archive, uint64_t offset,
+                              uint8_t *out, size_t size, bool past_cache) {
+    for (size_t done = 0, part = 0; done < size; done += part) {
+        size_t number = hansa_archive_find(archive, offset + done);
+        uint64_t start = archive->places[number].content_offset;
+        uint64_t end = archive->places[number + 1].content_offset;
+        part = min_u64(end - (offset + done), size - done);
+        if (part == end - start) {
+            TRY(decode_chunk(reader, archive, number, out + done, past_cache));
+            continue;
+        }
+        if (reader->chunk_end != end) {
+            reader->chunk_end = 0;
+            TRY(hansa_buffer_reserve(&reader->chunk, end - start));
+            TRY(decode_chunk(reader, archive, number, reader->chunk.data, false));
+            reader->chunk_end = end;
+        }
+        memcpy(out + done, reader->chunk.data + (offset + done - start), part);
+    }
+    return HANSA_OK;
+}
+
+void hansa_range_reader_free(range_reader *reader) {
+    hansa_workspace_free(&reader->space);
+    hansa_buffer_free(&reader->input);
+    hansa_buffer_free(&reader->chunk);
+}
+
+uint64_t hansa_archive_chunk_end(const hansa_archive *archive, uint64_t offset) {
+    return archive->places[hansa_archive_find(archive, offset) + 1].content_offset;
+}
+
 typedef struct range_job {
     const hansa_archive *archive;
-    uint64_t start;
-    uint64_t end;
+    uint64_t start, next, end;
     uint8_t *out;
-    size_t next_record;
-    size_t last_record;
 } range_job;
 
 typedef struct range_worker {
-    codec_workspace space;
-    buffer input;
-    buffer output;
-    size_t record;
+    range_reader reader;
+    uint64_t start, end;
 } range_worker;
 
-static hansa_status claim_record(void *shared, void *own, bool *finished) {
+static hansa_status claim_chunk(void *shared, void *own, bool *finished) {
     range_job *job = shared;
     range_worker *worker = own;
-    worker->record = job->next_record++;
-    *finished = worker->record > job->last_record;
+    *finished = job->next == job->end;
+    worker->start = job->next;
+    if (!*finished)
+        worker->end = job->next = min_u64(hansa_archive_chunk_end(job->archive, job->next), job->end);
     return HANSA_OK;
 }
 
-static hansa_status decode_record(void *shared, void *own) {
+static hansa_status read_chunk(void *shared, void *own) {
     const range_job *job = shared;
     range_worker *worker = own;
-    record header;
-    const uint8_t *payload = NULL;
-    TRY(hansa_archive_load_record(job->archive, worker->record, &worker->input, &header, &payload));
-    if (!record_is_chunk(&header))
-        return HANSA_OK;
-
-    record_place place = job->archive->places[worker->record];
-    uint64_t start = max_u64(place.content_offset, job->start);
-    size_t size = min_u64(place.content_offset + header.content_size, job->end) - start;
-    uint8_t *out = job->out + (start - job->start);
-    bool whole = size == header.content_size;
-    if (!whole)
-        TRY(hansa_buffer_reserve(&worker->output, header.content_size));
-    TRY(hansa_blame_record(hansa_decode_record(&worker->space, &header, payload,
-                                               whole ? out : worker->output.data,
-                                               whole && outgrows_cache(job->end - job->start)),
-                           place.stored_offset));
-    if (!whole)
-        memcpy(out, worker->output.data + (start - place.content_offset), size);
-    return HANSA_OK;
+    return hansa_range_read(&worker->reader, job->archive, worker->start,
+                            job->out + (worker->start - job->start), worker->end - worker->start,
+                            outgrows_cache(job->end - job->start));
 }
 
 static void release_worker(void *own) {
-    range_worker *worker = own;
-    hansa_workspace_free(&worker->space);
-    hansa_buffer_free(&worker->input);
-    hansa_buffer_free(&worker->output);
+    hansa_range_reader_free(&((range_worker *)own)->reader);
 }
 
 hansa_status hansa_archive_read(hansa_context *context, const hansa_archive *archive, uint64_t offset,
                                 void *out, size_t size) {
-    static const pipeline_stages stages = {sizeof(range_worker), claim_record, decode_record, NULL, NULL,
+    static const pipeline_stages stages = {sizeof(range_worker), claim_chunk, read_chunk, NULL, NULL,
                                            release_worker};
     TRY(hansa_archive_check_range(archive, offset, size));
     if (!size)
         return HANSA_OK;
     REQUIRE_POINTER(out);
-    range_job job = {.archive = archive,
-                     .start = offset,
-                     .end = offset + size,
-                     .out = out,
-                     .next_record = hansa_archive_find(archive, offset),
-                     .last_record = hansa_archive_find(archive, offset + size - 1)};
+    range_job job = {archive, offset, offset, offset + size, out};
     return hansa_pipeline_run(context, threads_for_size(size), &stages, &job);
 }

@@ -1,10 +1,11 @@
+#include "cast/cast.h"
+
 #include "cast/route.h"
 #include "copy/views.h"
 #include "core/error.h"
 
-#include <hansa/cast.h>
-
 #include <inttypes.h>
+#include <stdlib.h>
 
 static hansa_status find_format(const dtype_info *type, number_format *format) {
     if (hansa_number_format(type, format))
@@ -14,20 +15,19 @@ static hansa_status find_format(const dtype_info *type, number_format *format) {
                                              : "not a numeric type");
 }
 
-static hansa_status match_shapes(tensor_view *to, tensor_view *from) {
-    if (to->count != from->count)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "src is %s and dst is %s, but a cast needs equal counts",
-                    hansa_view_text(from).text, hansa_view_text(to).text);
-    if (!to->count || hansa_views_have_one_shape(to, from) ||
-        hansa_view_reshape(to, from->rank, from->shape) || hansa_view_reshape(from, to->rank, to->shape))
-        return HANSA_OK;
-    return FAIL(HANSA_ERROR_UNSUPPORTED,
-                "src is %s and dst is %s, and the strides of neither fit the other's shape",
-                hansa_view_text(from).text, hansa_view_text(to).text);
+static hansa_status run(hansa_context *context, const cast_pair *pair, const tensor_view *to,
+                        tensor_view *from) {
+    cast_route route;
+    if (hansa_cast_route(&route, pair, hansa_isa_level()))
+        return hansa_elementwise_run(context, &(elementwise){hansa_cast_span, &route, to, {from}});
+    TRY(hansa_view_check_writable(to));
+    TRY(hansa_copy_views(context, to, from));
+    hansa_view_clear_spare_bits(to);
+    return HANSA_OK;
 }
 
-static hansa_status cast_views(hansa_context *context, tensor_view *to, tensor_view *from,
-                               const hansa_cast_options *options) {
+hansa_status hansa_cast_views(hansa_context *context, tensor_view *to, tensor_view *from,
+                              const hansa_cast_options *options) {
     hansa_cast_options settings;
     TRY(hansa_import_struct(&settings, sizeof settings, options, SIZE_THROUGH(hansa_cast_options, rounding),
                             "the options"));
@@ -37,14 +37,18 @@ static hansa_status cast_views(hansa_context *context, tensor_view *to, tensor_v
         .from_bits = from->element_bits, .to_bits = to->element_bits, .saturates = settings.saturate};
     TRY(find_format(from->type, &pair.from));
     TRY(find_format(to->type, &pair.to));
-    TRY(match_shapes(to, from));
-    cast_route route;
-    if (hansa_cast_route(&route, &pair, hansa_isa_level()))
-        return hansa_elementwise_run(context, &(elementwise){hansa_cast_span, &route, to, {from}});
-    TRY(hansa_view_check_writable(to));
-    TRY(hansa_copy_views(context, to, from));
-    hansa_view_clear_spare_bits(to);
-    return HANSA_OK;
+    if (to->count != from->count)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "the input is %s and the output is %s, but a cast needs equal counts",
+                    hansa_view_text(from).text, hansa_view_text(to).text);
+    if (!to->count)
+        return HANSA_OK;
+    void *copy = NULL;
+    if (!hansa_views_have_one_shape(to, from) && !hansa_view_reshape(to, from->rank, from->shape))
+        TRY(hansa_view_force_shape(context, from, to, &copy));
+    hansa_status status = run(context, &pair, to, from);
+    free(copy);
+    return status;
 }
 
 hansa_status hansa_cast(hansa_context *context, const hansa_tensor *src, const hansa_tensor *dst,
@@ -53,7 +57,7 @@ hansa_status hansa_cast(hansa_context *context, const hansa_tensor *src, const h
     tensor_view to;
     TRY(hansa_view_import_named(src, "src", &from));
     TRY(hansa_view_import_named(dst, "dst", &to));
-    return cast_views(context, &to, &from, options);
+    return hansa_cast_views(context, &to, &from, options);
 }
 
 static hansa_status view_buffer(const void *data, size_t size, hansa_dtype dtype, int64_t count,
@@ -79,5 +83,5 @@ hansa_status hansa_cast_buffer(hansa_context *context, const void *src, size_t s
     tensor_view to;
     TRY(view_buffer(src, src_size, src_dtype, count, "src", HANSA_ERROR_INVALID_ARGUMENT, &from));
     TRY(view_buffer(dst, dst_capacity, dst_dtype, count, "dst", HANSA_ERROR_BUFFER_TOO_SMALL, &to));
-    return cast_views(context, &to, &from, options);
+    return hansa_cast_views(context, &to, &from, options);
 }

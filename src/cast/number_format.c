@@ -52,7 +52,7 @@ bool hansa_number_format(const dtype_info *type, number_format *format) {
     return true;
 }
 
-bool hansa_can_cast(hansa_dtype dtype) {
+bool hansa_dtype_is_numeric(hansa_dtype dtype) {
     const dtype_info *type = hansa_dtype_info(dtype);
     return type && hansa_number_format(type, &(number_format){0});
 }

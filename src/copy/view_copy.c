@@ -114,16 +114,39 @@ static int64_t place_of(const tensor_view *view, int64_t number) {
     return place;
 }
 
-/* A view of a buffer with uneven gaps has no strides of its own, so each element is found separately. */
-static hansa_status copy_one_by_one(hansa_context *context, side sides[2], const tensor_view views[2]) {
+/* Views the elements from `number` on in the view's last axis, as far as they stay within one row of the
+ * buffer. */
+static void find_run(const tensor_view *buffer, const tensor_view *view, int64_t number, tensor_view *run) {
+    int64_t first = place_of(view, number);
+    int64_t step = view->strides[view->rank - 1];
+    int64_t row = view_row_length(buffer);
+    run->count = view_row_length(view) - number % view_row_length(view);
+    if (step)
+        run->count =
+            (int64_t)min_u64((uint64_t)run->count, divide_up((uint64_t)(row - first % row), (uint64_t)step));
+    run->rank = 1;
+    run->offset = place_of(buffer, first);
+    run->strides[0] = run->count > 1 && step ? step * buffer->strides[buffer->rank - 1] : 0;
+}
+
+/* A view of a buffer whose elements are not evenly spaced has no strides of its own, so it goes in runs that
+ * have. */
+static hansa_status copy_in_runs(hansa_context *context, side sides[2], tensor_view views[2]) {
     void *memory = NULL;
     TRY(hansa_view_detach(context, &sides[1].buffer, &sides[0].buffer, &memory));
-    tensor_view elements[2] = {sides[0].buffer, sides[1].buffer};
-    elements[0].rank = elements[1].rank = 0;
-    for (int64_t number = 0; number < views[0].count; number++) {
+    for (int i = 0; i < views[0].rank; i++)
+        if (!views[0].strides[i]) {
+            views[1].offset += (views[1].shape[i] - 1) * views[1].strides[i];
+            views[0].count /= views[0].shape[i];
+            views[0].shape[i] = views[1].shape[i] = 1;
+        }
+    tensor_view runs[2] = {sides[0].buffer, sides[1].buffer};
+    for (int64_t number = 0; number < views[0].count; number += runs[0].count) {
         for (int i = 0; i < 2; i++)
-            elements[i].offset = place_of(&sides[i].buffer, place_of(&views[i], number));
-        hansa_copy_apart(context, &elements[0], &elements[1]);
+            find_run(&sides[i].buffer, &views[i], number, &runs[i]);
+        runs[0].count = (int64_t)min_u64((uint64_t)runs[0].count, (uint64_t)runs[1].count);
+        runs[0].shape[0] = runs[1].shape[0] = runs[0].count;
+        hansa_copy_apart(context, &runs[0], &runs[1]);
     }
     free(memory);
     return HANSA_OK;
@@ -155,7 +178,7 @@ hansa_status hansa_view_copy(hansa_context *context, const hansa_tensor *dst, co
 
     int64_t steps[2];
     if (!find_even_step(&sides[0].buffer, &steps[0]) || !find_even_step(&sides[1].buffer, &steps[1]))
-        return copy_one_by_one(context, sides, views);
+        return copy_in_runs(context, sides, views);
     for (int i = 0; i < 2; i++)
         place_in(&views[i], &sides[i].buffer, steps[i]);
     return hansa_copy_views(context, &views[0], &views[1]);

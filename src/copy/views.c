@@ -18,12 +18,47 @@ void hansa_copy_apart(hansa_context *context, const tensor_view *to, const tenso
     hansa_copy_run(context, &job);
 }
 
+static hansa_status make_dense(hansa_context *context, tensor_view *view, void **memory) {
+    *memory = malloc(view->nbytes);
+    if (!*memory)
+        return FAIL_MEMORY("a temporary copy of an input");
+    tensor_view copy = hansa_view_dense_like(view, *memory);
+    hansa_copy_apart(context, &copy, view);
+    *view = copy;
+    return HANSA_OK;
+}
+
+hansa_status hansa_view_force_shape(hansa_context *context, tensor_view *view, const tensor_view *model,
+                                    void **memory) {
+    *memory = NULL;
+    if (!view->count || hansa_views_have_one_shape(view, model) ||
+        hansa_view_reshape(view, model->rank, model->shape))
+        return HANSA_OK;
+    TRY(make_dense(context, view, memory));
+    hansa_view_reshape(view, model->rank, model->shape);
+    return HANSA_OK;
+}
+
+/* The copy starts at an element that starts on a byte. */
+static hansa_status copy_span(tensor_view *view, const uint8_t *start, size_t size, void **memory) {
+    size_t skipped = (size_t)(start - view->data);
+    size_t lead = view->element_bits < 8 ? skipped % view->element_bits : 0;
+    uint8_t *copy = *memory = malloc(lead + size);
+    if (!copy)
+        return FAIL_MEMORY("a temporary copy of an input");
+    memcpy(copy + lead, start, size);
+    view->offset -= (int64_t)((skipped - lead) * 8 / view->element_bits);
+    view->data = copy;
+    view->size = lead + size;
+    return HANSA_OK;
+}
+
 hansa_status hansa_view_detach(hansa_context *context, tensor_view *view, const tensor_view *written,
                                void **memory) {
     *memory = NULL;
     if (!hansa_views_overlap(view, written))
         return HANSA_OK;
-    /* What is broadcast is copied once. */
+    /* What is broadcast is copied once, and so is what repeats in any other way. */
     tensor_view distinct = *view;
     for (int number = 0; number < view->rank; number++)
         if (!view->strides[number]) {
@@ -31,16 +66,16 @@ hansa_status hansa_view_detach(hansa_context *context, tensor_view *view, const 
             distinct.shape[number] = 1;
         }
     distinct.nbytes = (size_t)divide_up((uint64_t)distinct.count * view->element_bits, 8);
-    *memory = malloc(distinct.nbytes);
-    if (!*memory)
-        return FAIL_MEMORY("a copy of an input that overlaps the output");
-    tensor_view copy = hansa_view_dense_like(&distinct, *memory);
-    hansa_copy_apart(context, &copy, &distinct);
+    const uint8_t *start = NULL;
+    size_t span = hansa_view_span(view, &start);
+    if (span < distinct.nbytes)
+        return copy_span(view, start, span, memory);
+    TRY(make_dense(context, &distinct, memory));
     for (int number = 0; number < view->rank; number++)
         if (view->strides[number])
-            view->strides[number] = copy.strides[number];
-    view->data = copy.data;
-    view->size = copy.size;
+            view->strides[number] = distinct.strides[number];
+    view->data = distinct.data;
+    view->size = distinct.size;
     view->offset = 0;
     return HANSA_OK;
 }

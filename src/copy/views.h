@@ -17,4 +17,9 @@ hansa_status hansa_copy_views(hansa_context *context, const tensor_view *to, con
 hansa_status hansa_view_detach(hansa_context *context, tensor_view *view, const tensor_view *written,
                                void **memory);
 
+/* Gives the view the shape of `model`, which has the same count, through a copy if its strides cannot.
+ * *memory is as above. */
+hansa_status hansa_view_force_shape(hansa_context *context, tensor_view *view, const tensor_view *model,
+                                    void **memory);
+
 #endif

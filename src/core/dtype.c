@@ -85,6 +85,11 @@ const char *hansa_dtype_name(hansa_dtype dtype) {
     return info ? info->name : NULL;
 }
 
+const char *hansa_dtype_safetensors_name(hansa_dtype dtype) {
+    const dtype_info *info = hansa_dtype_info(dtype);
+    return info ? info->safetensors_name : NULL;
+}
+
 int hansa_dtype_bits(hansa_dtype dtype) {
     const dtype_info *info = hansa_dtype_info(dtype);
     return info ? info->bits : 0;

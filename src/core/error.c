@@ -47,10 +47,14 @@ void hansa_set_system_error(const char *action, int error_number) {
 }
 
 printable hansa_printable(const char *text) {
+    return hansa_printable_text(text, strlen(text));
+}
+
+printable hansa_printable_text(const char *text, size_t size) {
     static const char ellipsis[] = "...";
     printable result;
     size_t room = sizeof result.text - strlen(ellipsis);
-    if (hansa_escape_text(text, strlen(text), result.text, room) >= room)
+    if (hansa_escape_text(text, size, result.text, room) >= room)
         memcpy(result.text + strlen(result.text), ellipsis, sizeof ellipsis);
     return result;
 }

@@ -34,6 +34,7 @@ typedef struct printable {
 } printable;
 
 printable hansa_printable(const char *text);
+printable hansa_printable_text(const char *text, size_t size);
 
 /* Copies a caller's struct, which starts with its size, into this version's. NULL gives all zeros.
  * `first_size` is the struct's size when it was introduced. A larger struct is fine while its extra fields

@@ -50,6 +50,7 @@ static hansa_status read_shape(const hansa_tensor *tensor, tensor_view *view) {
     view->data = NULL;
     view->size = 0;
     view->offset = 0;
+    view->is_part = false;
     if (!view->type)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no type has the number %d", (int)tensor->dtype);
     if (!view->type->bits)
@@ -183,13 +184,12 @@ hansa_status hansa_view_check_writable(const tensor_view *view) {
                 reach += (view->shape[other] - 1) * imaxabs(view->strides[other]);
         if (imaxabs(view->strides[axis]) <= reach)
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                        "the output cannot hold the values: its strides make it overlap itself");
+                        "the output cannot hold the values: its strides may make it overlap itself");
     }
     return HANSA_OK;
 }
 
-/* The bytes from the lowest element to the highest. Returns how many there are. */
-static size_t find_span(const tensor_view *view, const uint8_t **start) {
+size_t hansa_view_span(const tensor_view *view, const uint8_t **start) {
     int64_t lowest = 0;
     int64_t highest = 0;
     if (!view->count || !find_extent(view, &lowest, &highest))
@@ -201,14 +201,14 @@ static size_t find_span(const tensor_view *view, const uint8_t **start) {
 
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size) {
     const uint8_t *start = NULL;
-    size_t span = find_span(view, &start);
+    size_t span = hansa_view_span(view, &start);
     return span && size && (uintptr_t)start < (uintptr_t)data + size &&
            (uintptr_t)data < (uintptr_t)start + span;
 }
 
 bool hansa_views_overlap(const tensor_view *a, const tensor_view *b) {
     const uint8_t *start = NULL;
-    size_t span = find_span(a, &start);
+    size_t span = hansa_view_span(a, &start);
     return hansa_view_overlaps(b, start, span);
 }
 

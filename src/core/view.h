@@ -17,6 +17,7 @@ typedef struct tensor_view {
     uint8_t *data;
     size_t size;
     int64_t offset;
+    bool is_part; /* of a larger view, to which the spare bits of its last byte may belong */
 } tensor_view;
 
 /* Checks everything, the bounds too. */
@@ -45,6 +46,9 @@ bool hansa_view_is_dense(const tensor_view *view);
 /* Succeeds if each stride steps over everything that the smaller ones reach, as in any slice or transpose. */
 hansa_status hansa_view_check_writable(const tensor_view *view);
 
+/* The bytes from the lowest element to the highest. Returns how many there are. */
+size_t hansa_view_span(const tensor_view *view, const uint8_t **start);
+
 /* Whether the span from the view's lowest element to its highest meets these bytes. */
 bool hansa_view_overlaps(const tensor_view *view, const void *data, size_t size);
 
@@ -55,9 +59,10 @@ static inline uint8_t *view_first_byte(const tensor_view *view) {
     return view->count ? view->data + (size_t)view->offset * view->element_bits / 8 : NULL;
 }
 
-/* Dense, and starting on a byte. */
+/* Dense, and with whole bytes to itself. */
 static inline bool view_is_flat(const tensor_view *view) {
-    return view->offset * view->element_bits % 8 == 0 && hansa_view_is_dense(view);
+    return view->offset * view->element_bits % 8 == 0 && hansa_view_is_dense(view) &&
+           !(view->is_part && view->count * view->element_bits % 8);
 }
 
 static inline bool view_is_unpacked(const tensor_view *view) {

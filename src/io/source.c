@@ -92,6 +92,16 @@ void hansa_source_close(hansa_source *source) {
     free(source);
 }
 
+hansa_status hansa_source_read(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
+    if (size && source->memory)
+        memcpy(out, source->memory + offset, size);
+    int error = size && !source->memory ? source->read_at(source->user, offset, out, size) : 0;
+    if (error == FILE_SHRANK && source->read_at == read_file_at)
+        return FAIL(HANSA_ERROR_IO, "the file shrank from %" PRIu64 " bytes while it was being read",
+                    source->size);
+    return error ? FAIL_IO("cannot read", error) : HANSA_OK;
+}
+
 hansa_status hansa_source_view(const hansa_source *source, uint64_t offset, size_t size, buffer *room,
                                const uint8_t **data) {
     if (source->memory) {
@@ -100,11 +110,7 @@ hansa_status hansa_source_view(const hansa_source *source, uint64_t offset, size
     }
     TRY(hansa_buffer_reserve(room, max_u64(size, 1)));
     *data = room->data;
-    int error = size ? source->read_at(source->user, offset, room->data, size) : 0;
-    if (error == FILE_SHRANK && source->read_at == read_file_at)
-        return FAIL(HANSA_ERROR_IO, "the file shrank from %" PRIu64 " bytes while it was being read",
-                    source->size);
-    return error ? FAIL_IO("cannot read", error) : HANSA_OK;
+    return hansa_source_read(source, offset, room->data, size);
 }
 
 /* Reads until `out` holds `size` bytes or the pipe ends. */

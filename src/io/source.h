@@ -23,7 +23,10 @@ static inline bool source_can_seek(const hansa_source *source) {
     return !source->read;
 }
 
-/* Points *data at a range that lies within a source that can seek: in place, or read into `room`. */
+/* For a range that lies within a source that can seek. */
+hansa_status hansa_source_read(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size);
+
+/* Points *data at such a range: in place, or read into `room`. */
 hansa_status hansa_source_view(const hansa_source *source, uint64_t offset, size_t size, buffer *room,
                                const uint8_t **data);
 

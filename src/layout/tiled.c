@@ -103,6 +103,8 @@ static hansa_status name_axes(const tiled_format *kind, const tensor_view *plain
     }
     for (int number = axes->batch_rank; *letters; number++, letters++) {
         const char *found = strchr(letter_names, *letters);
+        if (!found && plain->shape[number] == 1)
+            continue;
         if (!found)
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s has no axis %c", name, *letters);
         long which = found - letter_names;
@@ -203,7 +205,8 @@ static hansa_status find_shape(const tensor_view *plain, tiled_layout *layout) {
     for (int number = 0; number < layout->rank; number++)
         count = capped_product(count, layout->shape[number] ? layout->shape[number] : 1);
     if (count > MOST_ELEMENTS)
-        return FAIL(HANSA_ERROR_LIMIT, "the tiled form of %s passes the limit of 2^40 elements",
+        return FAIL(HANSA_ERROR_LIMIT,
+                    "the tiled form of %s is too large: its lengths other than 0 multiply to more than 2^40",
                     hansa_view_text(plain).text);
     return HANSA_OK;
 }

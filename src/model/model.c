@@ -1,17 +1,10 @@
+#include "model/model.h"
+
 #include "archive/format.h"
 #include "core/error.h"
 #include "model/survey.h"
 
-#include <hansa/archive.h>
-
 #include <stdlib.h>
-
-struct hansa_model {
-    hansa_model_info info;
-    hansa_archive *archive;
-    tensor_list list;
-    hansa_model_entry only_tensor;
-};
 
 /* Shows an archive's original as a source, so that it is surveyed like a plain file. */
 typedef struct original {
@@ -74,7 +67,40 @@ static hansa_status starts_as_archive(const hansa_source *source, bool *is_archi
     return status;
 }
 
+static hansa_text name_of(const hansa_model_entry *entry) {
+    return (hansa_text){entry->name, entry->name_size};
+}
+
+static int compare_names(const void *a, const void *b) {
+    return compare_text(name_of(*(const hansa_model_entry *const *)a),
+                        name_of(*(const hansa_model_entry *const *)b));
+}
+
+static hansa_status sort_names(hansa_model *model) {
+    size_t count = model->info.tensor_count;
+    model->by_name = malloc((count + 1) * sizeof(hansa_model_entry *));
+    if (!model->by_name)
+        return FAIL_MEMORY("the list of tensors");
+    for (size_t i = 0; i < count; i++)
+        model->by_name[i] = hansa_model_get_entry(model, i);
+    qsort(model->by_name, count, sizeof(hansa_model_entry *), compare_names);
+    return HANSA_OK;
+}
+
+static hansa_status read_metadata(hansa_context *context, hansa_model *model) {
+    size_t size = model->list.metadata_size;
+    if (!size)
+        return HANSA_OK;
+    char *text = calloc(size + 1, 1);
+    if (!text)
+        return FAIL_MEMORY("the metadata");
+    model->info.metadata = text;
+    model->info.metadata_size = size;
+    return hansa_model_read_bytes(context, model, model->list.metadata_start, text, size);
+}
+
 static hansa_status load(hansa_context *context, hansa_source *source, hansa_model *model) {
+    model->source = source;
     model->info.size = model->info.stored_size = source->size;
     TRY(starts_as_archive(source, &model->info.is_archive));
     if (model->info.is_archive) {
@@ -89,7 +115,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
     }
     model->info.format = model->list.end ? "safetensors" : "bytes";
     model->info.tensor_count = model->list.count;
-    return HANSA_OK;
+    return read_metadata(context, model);
 }
 
 hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hansa_model **model) {
@@ -97,11 +123,13 @@ hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hans
     *model = NULL;
     REQUIRE_POINTER(source);
     if (!source_can_seek(source))
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "listing tensors needs a source that can seek, not a pipe");
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "opening a model needs a source that can seek, not a pipe");
     hansa_model *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FAIL_MEMORY("a model");
     hansa_status status = load(context, source, opened);
+    if (status == HANSA_OK)
+        status = sort_names(opened);
     if (status == HANSA_OK)
         *model = opened;
     else
@@ -113,6 +141,8 @@ void hansa_model_close(hansa_model *model) {
     if (model) {
         hansa_tensor_list_free(&model->list);
         hansa_archive_close(model->archive);
+        free(model->by_name);
+        free((void *)model->info.metadata);
     }
     free(model);
 }
@@ -125,4 +155,25 @@ const hansa_model_entry *hansa_model_get_entry(const hansa_model *model, size_t 
     if (!model || index >= model->info.tensor_count)
         return NULL;
     return model->list.entries ? &model->list.entries[index] : &model->only_tensor;
+}
+
+hansa_status hansa_model_find(const hansa_model *model, const char *name, size_t name_size,
+                              const hansa_model_entry **entry) {
+    REQUIRE_POINTER(entry);
+    *entry = NULL;
+    REQUIRE_POINTER(model);
+    REQUIRE_POINTER(name);
+    const hansa_model_entry *wanted = &(hansa_model_entry){.name = name, .name_size = name_size};
+    const hansa_model_entry **end = model->by_name + model->info.tensor_count;
+    const hansa_model_entry **found = bsearch(&wanted, model->by_name, model->info.tensor_count,
+                                              sizeof(hansa_model_entry *), compare_names);
+    if (!found)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no tensor is called '%s'",
+                    hansa_printable_text(name, name_size).text);
+    if ((found > model->by_name && !compare_names(found - 1, found)) ||
+        (found + 1 < end && !compare_names(found, found + 1)))
+        return FAIL(HANSA_ERROR_CORRUPT, "two tensors are called '%s'",
+                    hansa_printable_text(name, name_size).text);
+    *entry = *found;
+    return HANSA_OK;
 }

@@ -90,6 +90,11 @@ static int compare_entries(const void *first, const void *second) {
            (hansa_entry_element_count(a) < hansa_entry_element_count(b));
 }
 
+typedef struct piece {
+    size_t start;
+    size_t size;
+} piece;
+
 /* The header's members go to Jansson one at a time, and metadata not at all. A tree of the whole would take
  * ten times the header's size, and real metadata holds things that Jansson rejects, such as NaN or a NUL in a
  * key. */
@@ -97,12 +102,8 @@ typedef struct member_reader {
     const uint8_t *text;
     size_t size;
     size_t at;
+    piece metadata;
 } member_reader;
-
-typedef struct piece {
-    size_t start;
-    size_t size;
-} piece;
 
 /* Takes the text up to the next comma, colon or closing bracket that is outside all strings and brackets.
  * Returns that character, or 0 at the end of the header. */
@@ -129,9 +130,9 @@ static uint8_t next_piece(member_reader *reader, piece *found) {
 }
 
 static hansa_status parse_piece(const member_reader *reader, piece text, json_t **value) {
-    enum { LONGEST_PIECE = 1 << 20 };
-    if (text.size > LONGEST_PIECE)
-        return INVALID("the name or entry at byte %zu is longer than %d bytes", text.start, LONGEST_PIECE);
+    if (text.size > LONGEST_HEADER_PIECE)
+        return INVALID("the name or entry at byte %zu is longer than %d bytes", text.start,
+                       LONGEST_HEADER_PIECE);
     json_error_t error;
     *value = json_loadb((const char *)reader->text + text.start, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL,
                         &error);
@@ -143,10 +144,14 @@ static hansa_status parse_piece(const member_reader *reader, piece text, json_t 
                             text.start + (size_t)error.position);
 }
 
-static hansa_status add_member(const member_reader *reader, const json_t *key, piece value, buffer *entries) {
+static hansa_status add_member(member_reader *reader, const json_t *key, piece value, buffer *entries) {
     if (!json_is_string(key))
         return INVALID("the name before byte %zu is not a string", value.start);
-    if (strcmp(json_string_value(key), "__metadata__") == 0 || reader->text[value.start] != '{')
+    bool is_metadata =
+        compare_text((hansa_text){json_string_value(key), json_string_length(key)}, METADATA_KEY) == 0;
+    if (is_metadata)
+        reader->metadata = value;
+    if (is_metadata || reader->text[value.start] != '{')
         return HANSA_OK;
     json_t *fields = NULL;
     hansa_model_entry entry = {0};
@@ -187,7 +192,8 @@ hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_
     member_reader reader = {.text = header, .size = size};
     buffer entries = {0};
     hansa_status status = read_members(&reader, &entries);
-    *list = (tensor_list){(hansa_model_entry *)entries.data, entries.size / sizeof *list->entries, size};
+    *list = (tensor_list){(hansa_model_entry *)entries.data, entries.size / sizeof *list->entries, size,
+                          reader.metadata.start, reader.metadata.size};
     for (size_t i = 0; i < list->count; i++)
         list->end = max_u64(list->end, list->entries[i].offset + list->entries[i].size);
     if (list->count)

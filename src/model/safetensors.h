@@ -3,14 +3,20 @@
 #define HANSA_MODEL_SAFETENSORS_H
 
 #include <hansa/model.h>
+#include <hansa/save.h>
+
+#include <string.h>
 
 enum {
     SAFETENSORS_LENGTH_SIZE = 8,
     /* The same limit as the format's own reader has. */
     SAFETENSORS_MAX_JSON_SIZE = 100000000,
+    LONGEST_HEADER_PIECE = 1 << 20, /* a name, or what is said of one tensor */
     /* Enough of a file's start to tell what it is. */
     SNIFF_SIZE = 1024
 };
+
+#define METADATA_KEY ((hansa_text){"__metadata__", sizeof "__metadata__" - 1})
 
 /* From a file's start: the size of its header, the length included, or 0 if it is not safetensors. */
 size_t hansa_safetensors_header_size(const uint8_t *start, size_t size);
@@ -18,7 +24,8 @@ size_t hansa_safetensors_header_size(const uint8_t *start, size_t size);
 typedef struct tensor_list {
     hansa_model_entry *entries; /* by offset; they may overlap, or leave gaps */
     size_t count;
-    uint64_t end; /* of the last tensor, or else of the header */
+    uint64_t end;                         /* of the last tensor, or else of the header */
+    size_t metadata_start, metadata_size; /* in the file */
 } tensor_list;
 
 /* Gives HANSA_ERROR_WRONG_FORMAT if the header is invalid. Free the list in either case. */
@@ -28,5 +35,10 @@ void hansa_tensor_list_free(tensor_list *list);
 
 /* 0 if the shape overflows. */
 uint64_t hansa_entry_element_count(const hansa_model_entry *entry);
+
+static inline int compare_text(hansa_text a, hansa_text b) {
+    int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
 
 #endif

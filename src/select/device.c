@@ -36,7 +36,7 @@ static hansa_status read_shape(const int64_t *lengths, int32_t rank, const char 
 static hansa_status read_operands(const hansa_select_operands *operands, device_operands *read) {
     REQUIRE_POINTER(operands);
     hansa_select_operands *given = &read->given;
-    TRY(hansa_import_struct(given, sizeof *given, operands, SIZE_THROUGH(hansa_select_operands, reuse_mask),
+    TRY(hansa_import_struct(given, sizeof *given, operands, SIZE_THROUGH(hansa_select_operands, mask_size),
                             "the operands"));
     operand_shape sources[2];
     TRY(read_shape(given->src0_shape, given->src0_rank, "src0", &sources[0]));

@@ -1,10 +1,11 @@
 #include "copy/elementwise.h"
+#include "copy/views.h"
 #include "core/error.h"
 #include "select/kernels.h"
 
 #include <hansa/select.h>
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 typedef struct select_job {
     const select_kernels *kernels;
@@ -37,7 +38,7 @@ static hansa_status check_source(const tensor_view *source, const char *name, co
                     name, source->type->name, out->element_bits < 8 ? "packed " : "", out->type->name);
     if (source->count != 1 && !hansa_views_have_one_shape(source, out))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "%s is %s, but must be a scalar or have the shape of out, %s", name,
+                    "%s is %s, but must be a scalar or have the shape of the result, %s", name,
                     hansa_view_text(source).text, hansa_view_text(out).text);
     return HANSA_OK;
 }
@@ -52,7 +53,7 @@ static hansa_status check_mask_type(const tensor_view *mask) {
 }
 
 /* Gives the mask out's shape. */
-static hansa_status fit_mask(tensor_view *mask, const tensor_view *out) {
+static hansa_status fit_mask(hansa_context *context, tensor_view *mask, const tensor_view *out, void **copy) {
     if (hansa_view_count_rows(mask) != hansa_view_count_rows(out) ||
         view_row_length(mask) < view_row_length(out))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
@@ -60,17 +61,11 @@ static hansa_status fit_mask(tensor_view *mask, const tensor_view *out) {
                     hansa_view_text(mask).text, hansa_view_text(out).text);
     if (!out->count)
         return HANSA_OK;
-    view_text given = hansa_view_text(mask);
     if (mask->rank)
         mask->shape[mask->rank - 1] = view_row_length(out);
     mask->count = out->count;
     mask->nbytes = (size_t)out->count * (mask->element_bits / 8);
-    if (!hansa_view_reshape(mask, out->rank, out->shape))
-        return FAIL(
-            HANSA_ERROR_UNSUPPORTED,
-            "the strides of the mask, %s, do not let its rows be grouped like those of %s; reshape it first",
-            given.text, hansa_view_text(out).text);
-    return HANSA_OK;
+    return hansa_view_force_shape(context, mask, out, copy);
 }
 
 hansa_status hansa_select(hansa_context *context, const hansa_tensor *src0, const hansa_tensor *src1,
@@ -85,7 +80,8 @@ hansa_status hansa_select(hansa_context *context, const hansa_tensor *src0, cons
     TRY(check_source(&sources[0], "src0", &out_view));
     TRY(check_source(&sources[1], "src1", &out_view));
     TRY(check_mask_type(&mask_view));
-    TRY(fit_mask(&mask_view, &out_view));
+    void *mask_copy = NULL;
+    TRY(fit_mask(context, &mask_view, &out_view, &mask_copy));
 
     size_t width = out_view.element_bits / 8;
     select_job job = {.kernels = select_kernels_for(hansa_isa_level()),
@@ -98,5 +94,7 @@ hansa_status hansa_select(hansa_context *context, const hansa_tensor *src0, cons
         for (size_t at = 0; at < SCALAR_PATTERN_SIZE && job.span.is_scalar[i]; at += width)
             memcpy(job.patterns[i] + at, view_first_byte(&sources[i]), width);
     }
-    return hansa_elementwise_run(context, &operation);
+    hansa_status status = hansa_elementwise_run(context, &operation);
+    free(mask_copy);
+    return status;
 }

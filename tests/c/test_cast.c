@@ -228,7 +228,7 @@ static void a_refused_cast_writes_nothing(void **state) {
 
 int main(void) {
     for (int code = 0; code < 512; code++)
-        if (hansa_can_cast((hansa_dtype)code))
+        if (hansa_dtype_is_numeric((hansa_dtype)code))
             types[type_count++] = (hansa_dtype)code;
     memories[0] = guarded_create(ROOM);
     memories[1] = guarded_create(ROOM);

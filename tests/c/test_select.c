@@ -95,7 +95,7 @@ static void the_device_check_names_the_rule(void **state) {
     (void)state;
     int64_t mask_shape[] = {8, 160};
     hansa_select_operands operands = {
-        sizeof operands, (int64_t[]){8, 128}, NULL, mask_shape, 2, 0, 2, 2, 1, false};
+        sizeof operands, (int64_t[]){8, 128}, NULL, mask_shape, false, 2, 0, 2, 2, 1};
     uint32_t size = 0;
     assert_ok(hansa_select_check_device(&operands));
     assert_ok(hansa_select_min_tmp_size(&operands, &size));

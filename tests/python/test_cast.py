@@ -3,6 +3,7 @@
 import itertools
 import warnings
 
+import en_dtypes
 import ml_dtypes
 import numpy as np
 import pytest
@@ -192,6 +193,19 @@ def test_a_result_is_of_its_inputs_kind():
     assert hansa.cast(np.float32(1), "int8").shape == ()
     assert hansa.cast(x[:0], "int4").tobytes() == b""
     assert same_bits(hansa.cast(x.T, "int8", out=np.zeros(6, "i1")), np.ones(6, "i1"))
+
+
+def test_only_the_counts_must_agree():
+    x = np.arange(6, dtype="f4").reshape(2, 3).T
+    assert hansa.cast(x, "int8", out=np.zeros((3, 2), "i1").T).tolist() == x.reshape(2, 3).tolist()
+
+
+def test_en_dtypes_names_for_the_narrow_floats():
+    for name in "float4_e2m1", "float6_e2m3", "float8_e8m0":
+        assert hansa.cast(np.array([0.5, 4], "f4").astype(getattr(en_dtypes, name)), "float32").tolist() == [
+            0.5,
+            4,
+        ]
 
 
 @pytest.mark.parametrize(

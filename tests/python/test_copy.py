@@ -49,6 +49,14 @@ def test_a_destination_that_repeats_costs_only_its_memory():
     assert cell[0] == (1 << 20) - 1
 
 
+def test_repetition_costs_nothing_in_shared_or_uneven_buffers():
+    buffer, half = np.arange(1 << 20, dtype="i4"), 1 << 19
+    hansa.view_copy(buffer, [half, half], [0, 1], 0, buffer, [half, half], [1, 1], 0)
+    assert np.array_equal(buffer[:half], np.arange(half) + half - 1)
+    uneven = np.zeros((4, 4), "i4")[:, :3]
+    assert hansa.view_copy(uneven, [1 << 60], [0], 4, buffer, [1 << 60], [0], 0)[1, 1] == half - 1
+
+
 @pytest.mark.parametrize(
     ("dst", "src", "words"),
     [
@@ -96,7 +104,7 @@ def test_view_copy_follows_its_formula(seed):
         ({"dst_offset": 1}, "dst: .* reaches element 9, but its buffer holds 9"),
         ({"src": np.ones(7, "f4")}, "src: .* reaches element 8, but its buffer holds 7"),
         ({"src_stride": [1 << 62, 1]}, "src: .* overflow.* 9223372036854775"),
-        ({"src_stride": [1 << 63, 1]}, "src_stride .* does not fit"),
+        ({"src_stride": [1 << 63, 1]}, "src_stride does not fit"),
         ({"src_stride": [3, -1]}, "src_stride .* negative"),
         ({"dst_offset": -1}, "dst_offset .* negative"),
         ({"dst_size": [9, 1]}, "axis 0 .* 9 in dst_size, but 3 in src_size"),

@@ -39,12 +39,15 @@ def test_only_the_number_of_rows_must_agree():
     values = np.arange(12, dtype="i4").reshape(2, 3, 2)
     mask = np.eye(6, 4, dtype=bool)
     assert same_bits(hansa.select(values, -1, mask), np.where(mask[:, :2].reshape(2, 3, 2), -1, values))
+    mask = np.eye(6, 4, dtype=bool).reshape(2, 3, 4).transpose(1, 0, 2)
+    assert same_bits(hansa.select(values, -1, mask), np.where(mask[..., :2].reshape(2, 3, 2), -1, values))
 
 
 def test_two_scalars_take_the_masks_shape_unless_one_has_its_own():
     mask = np.array([[0, 1 << 31]], "u4")
     assert same_bits(hansa.select(np.float16(1), 2, mask), np.array([[1, 2]], "f2"))
     assert same_bits(hansa.select(np.ones((1, 1), "f2"), 2, mask), np.array([[1]], "f2"))
+    assert same_bits(hansa.select(np.ones(1, "f2"), 2, mask.T), np.array([[1], [2]], "f2"))
 
 
 @pytest.mark.parametrize(
@@ -56,6 +59,7 @@ def test_two_scalars_take_the_masks_shape_unless_one_has_its_own():
         ("u8", (1 << 64) - 1, (1 << 64) - 1),
         ("i8", -(1 << 63), -(1 << 63)),
         ("i2", 3.0, 3),
+        ("f4", 1 << 100, 2.0**100),
         ("f4", np.float64(0.5), 0.5),
         ("?", True, True),
         ("c8", 1j, 1j),

@@ -1,0 +1,76 @@
+"""The table of loading a model from a file that is in the page cache."""
+
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+import timeit
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+import hansa
+from models import MODELS
+from rounds import MEBIBYTE, Call, Table
+
+PEAK_PROGRAM = """
+import re, sys, torch, hansa
+def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+hansa.set_num_threads(2)
+before = peak()
+tensors = hansa.load_file(sys.argv[1], "pt")
+print(peak() - before - sum(tensor.nbytes for tensor in tensors.values()))
+"""
+
+
+def second_calls(calls: dict[str, Call]) -> dict[str, float]:
+    """Medians, in turns. The first of two calls takes back the memory that the host has reclaimed."""
+    rounds = [
+        {name: timeit.repeat(call, number=1, repeat=2)[1] for name, call in calls.items()} for _ in range(9)
+    ]
+    return {name: statistics.median(times[name] for times in rounds) for name in calls}
+
+
+def mapped_and_copied(path: Path) -> dict[str, Any]:
+    return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
+
+
+def loading_table(_: Path) -> Table:
+    yield [
+        "model",
+        "Hansa",
+        "pread",
+        "map and copy",
+        "the better / Hansa",
+        "peak over the tensors",
+        "one row / its tensor",
+    ]
+    for model in MODELS:
+        hansa.set_num_threads(2)
+        torch.set_num_threads(2)
+        with tempfile.NamedTemporaryFile() as archive:
+            hansa.save_file(hansa.load_file(model.path), archive.name)
+            with hansa.safe_open(archive.name, "pt") as file:
+                largest = max(map(file.get_slice, file.keys()), key=lambda each: math.prod(each.get_shape()))
+            seconds = second_calls(
+                {
+                    "hansa": partial(hansa.load_file, archive.name, "pt"),
+                    "pread": partial(safetensors.torch.load_file, model.path, backend="pread"),
+                    "map": partial(mapped_and_copied, model.path),
+                    "tensor": partial(largest.__getitem__, ...),
+                    "row": partial(largest.__getitem__, largest.get_shape()[0] // 3),
+                }
+            )
+            extra = int(subprocess.check_output([sys.executable, "-c", PEAK_PROGRAM, archive.name]))
+        size = largest[...].nbytes
+        yield [
+            model.name,
+            *(f"{seconds[name] * 1e3:.0f} ms" for name in ("hansa", "pread", "map")),
+            f"{min(seconds['pread'], seconds['map']) / seconds['hansa']:.2f}",
+            f"{extra / MEBIBYTE:.0f} MiB",
+            f"{seconds['row'] / seconds['tensor']:.1%} of {size / 1e6:.0f} MB",
+        ]

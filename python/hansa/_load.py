@@ -1,0 +1,185 @@
+"""Loading safetensors files and their archives, with the calls of the safetensors package."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from hansa._errors import ArgumentError, DataError, IndexingError, UnsupportedError
+from hansa._files import FileName, naming, path_of
+from hansa._indexing import is_basic, resolve
+from hansa._model import Entry, Model
+from hansa._results import allocator_for, is_torch_allocator, new_result
+from hansa._tensor import Tensor
+
+
+def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+    """Enough for threads to share, but little to describe, and little to hold on the way to a device."""
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        size += entry.size
+        if len(batch) == 4096 or size >= 256 << 20 or entry is entries[-1]:
+            yield batch
+            batch, size = [], 0
+
+
+class _Destination:
+    """Where results go: a framework, and a device of it."""
+
+    def __init__(self, framework: str, device: Any) -> None:
+        self._allocate = allocator_for(framework)
+        self._device = None if device is None or str(device) == "cpu" else device
+        if self._device is not None and not is_torch_allocator(self._allocate):
+            raise ArgumentError(f"the device {device!r} needs framework='pt'")
+
+    def new(self, entry: Entry, shape: tuple[int, ...]) -> Any:
+        kind = entry.checked_dtype()
+        if kind == "float4_e2m1fn" and is_torch_allocator(self._allocate) and shape and shape[-1] % 2 == 0:
+            import torch
+
+            return torch.empty((*shape[:-1], shape[-1] // 2), dtype=torch.float4_e2m1fn_x2, device="cpu")
+        return new_result(self._allocate, kind, False, shape)
+
+    def deliver(self, result: Any) -> Any:
+        if self._device is None:
+            return result
+        if isinstance(result, Tensor):
+            raise UnsupportedError(
+                f"PyTorch cannot hold this {result.dtype} tensor, so it cannot go to a device"
+            )
+        try:
+            return result.to(self._device)
+        except (AssertionError, RuntimeError, TypeError) as error:
+            raise UnsupportedError(f"cannot use the device {self._device!r}: {error}") from error
+
+
+class TensorSlice:
+    """A tensor in a file. Indexing it reads, decodes and checks only the chunks that hold the result.
+
+    Integers, slices with any step, an ellipsis and None are read lazily. A list or a mask reads it all.
+    """
+
+    __module__ = "hansa"
+
+    def __init__(self, model: Model, entry: Entry, destination: _Destination) -> None:
+        self._model, self._entry, self._destination = model, entry, destination
+
+    def get_shape(self) -> list[int]:
+        """Returns the whole tensor's shape."""
+        return list(self._entry.shape)
+
+    def get_dtype(self) -> str:
+        """Returns the type as the file spells it, such as "BF16"."""
+        return self._entry.type_name
+
+    def __getitem__(self, index: Any) -> Any:
+        if not is_basic(index):
+            whole = self[...]
+            try:
+                return whole[index]
+            except (IndexError, TypeError, RuntimeError) as error:
+                raise IndexingError(str(error)) from None
+        ranges, shape = resolve(index, self._entry.shape)
+        with naming(self._model.path):
+            result = self._destination.new(self._entry, shape)
+            self._model.read(self._entry, ranges, result)
+        return self._destination.deliver(result)
+
+    def __repr__(self) -> str:
+        return f"<hansa.TensorSlice {self._entry.name!r} {self._entry.type_name!r} {self.get_shape()}>"
+
+
+class safe_open:
+    """Opens a safetensors file or its archive, and reads tensors when asked. Many threads may share it.
+
+    `framework` is "np" or "pt", and `device` one of PyTorch's. Each result owns its memory. `backend` is
+    accepted as in safetensors, and changes nothing: the file is always read, never mapped.
+    """
+
+    __module__ = "hansa"
+
+    def __init__(
+        self, filename: FileName, framework: str = "np", device: Any = "cpu", *, backend: str = "mmap"
+    ) -> None:
+        if backend not in ("mmap", "pread"):
+            raise ArgumentError(f"backend must be 'mmap' or 'pread', not {backend!r}")
+        self._destination = _Destination(framework, device)
+        model = Model(path_of(filename))
+        self._model: Model | None = model
+        self._entries = {entry.name: entry for entry in model.entries}
+        with naming(model.path):
+            if model.format == "tensor":
+                raise DataError("this is an archive of one tensor, which hansa.decompress opens")
+            if model.format != "safetensors":
+                raise DataError("this is not a valid safetensors file, or an archive of one")
+            for entry in model.entries:
+                if self._entries[entry.name] is not entry:
+                    raise DataError(f"two tensors are called {entry.name!r}")
+
+    def __enter__(self) -> "safe_open":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets the file go. Slices that were taken from it keep it open."""
+        self._model = None
+
+    def _open_model(self) -> Model:
+        model = self._model
+        if model is None:
+            raise ArgumentError("the file is closed")
+        return model
+
+    def keys(self) -> list[str]:
+        """Returns the tensors' names, sorted."""
+        return sorted(self.offset_keys())
+
+    def offset_keys(self) -> list[str]:
+        """Returns the tensors' names in the order of their bytes."""
+        return [entry.name for entry in self._open_model().entries]
+
+    def metadata(self) -> dict[str, str] | None:
+        """Returns the header's metadata, or None if it has none."""
+        model = self._open_model()
+        try:
+            found = json.loads(model.metadata or "null")
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"{model.path!r}: the metadata is invalid: {error}") from None
+        if not isinstance(found, dict | None):
+            raise DataError(f"{model.path!r}: the metadata is not an object")
+        return found
+
+    def get_slice(self, name: str) -> TensorSlice:
+        """Returns a tensor that is read only when it is indexed."""
+        model = self._open_model()
+        if not isinstance(name, str) or name not in self._entries:
+            raise ArgumentError(f"{model.path!r} has no tensor called {name!r}")
+        return TensorSlice(model, self._entries[name], self._destination)
+
+    def get_tensor(self, name: str) -> Any:
+        """Returns a whole tensor."""
+        return self.get_slice(name)[...]
+
+    def get_tensors(self) -> dict[str, Any]:
+        """Returns every tensor, by name. That is faster than one at a time: threads share the work."""
+        model = self._open_model()
+        tensors: dict[str, Any] = {}
+        for batch in _batches(model.entries):
+            with naming(model.path):
+                outs = [self._destination.new(entry, entry.shape) for entry in batch]
+                model.read_many(batch[0], outs)
+            tensors |= {
+                entry.name: self._destination.deliver(out) for entry, out in zip(batch, outs, strict=True)
+            }
+        return tensors
+
+
+def load_file(
+    filename: FileName, framework: str = "np", device: Any = "cpu", *, backend: str = "mmap"
+) -> dict[str, Any]:
+    """Returns every tensor of a safetensors file or its archive, by name. The arguments are `safe_open`'s."""
+    with safe_open(filename, framework, device, backend=backend) as file:
+        return file.get_tensors()

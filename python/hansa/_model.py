@@ -1,0 +1,85 @@
+"""An open model file, compressed or plain."""
+
+import io
+import math
+import os
+import stat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hansa import _native
+from hansa._dtype import DType, dtype
+from hansa._errors import DataError, FileError, UnsupportedError
+from hansa._files import naming
+from hansa._indexing import Range
+from hansa._views import view_of
+
+
+class Entry(NamedTuple):
+    number: int
+    name: str
+    code: int
+    type_name: str
+    shape: tuple[int, ...]
+    size: int
+
+    def checked_dtype(self) -> DType:
+        """The header must not make us allocate more than the file holds."""
+        kind = dtype(self.code)
+        if not kind.bits:
+            raise UnsupportedError(f"tensor {self.name!r} has the unknown type {self.type_name!r}")
+        if (math.prod(self.shape) * kind.bits + 7) // 8 != self.size:
+            raise DataError(f"tensor {self.name!r} is {kind}{list(self.shape)}, but has {self.size} bytes")
+        return kind
+
+
+class Model:
+    """The file closes when nothing refers to this, so a read on another thread can always finish."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with naming(path):
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise FileError("this is a directory, a pipe or a device, not a file")
+            self._handle = _native.model_open(os.open(path, os.O_RDONLY))
+        self.format, self.size, self.metadata, entries = _native.model_describe(self._handle)
+        self.entries = [Entry(number, *fields) for number, fields in enumerate(entries)]
+
+    def read(self, entry: Entry, ranges: tuple[Range, ...], out: Any) -> None:
+        view = view_of(out)
+        _native.model_read(self._handle, entry.number, ranges, view.layout)
+
+    def read_many(self, first: Entry, outs: list[Any]) -> None:
+        views = [view_of(out) for out in outs]
+        _native.model_read_many(self._handle, first.number, tuple(view.layout for view in views))
+
+    def read_bytes(self, offset: int, out: memoryview) -> None:
+        view = view_of(np.frombuffer(out, np.uint8))
+        with naming(self.path):
+            _native.model_read_bytes(self._handle, offset, view.layout)
+
+
+class OriginalFile(io.RawIOBase):
+    """What an archive restores to, as a file that can seek."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._model.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        part = memoryview(buffer).cast("B")[: max(self._model.size - self._position, 0)]
+        if part:
+            self._model.read_bytes(self._position, part)
+        self._position += len(part)
+        return len(part)

@@ -1,0 +1,109 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import hansa
+from helpers import run, snapshot
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+Auto = transformers.AutoModelForCausalLM
+
+SIZES = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 500,
+}
+
+
+def save(config, **options):
+    torch.manual_seed(0)
+    model = Auto.from_config(config).bfloat16()
+    model.generation_config.max_new_tokens = 7
+    model.save_pretrained("plain", **options)
+    return model
+
+
+def compress():
+    run("compress", "plain", "-o", "small")
+
+
+def assert_same_model(ours, theirs):
+    tokens = torch.arange(20)[None]
+    assert (type(ours), ours.dtype, ours.training) == (type(theirs), theirs.dtype, False)
+    assert torch.equal(ours(tokens)[0], theirs(tokens)[0])
+
+
+@pytest.mark.parametrize("shard_size", ["1GB", "60KB"])
+@pytest.mark.parametrize("family", ["llama", "mixtral"])
+def test_the_logits_are_the_originals(here, family, shard_size):
+    save(
+        transformers.AutoConfig.for_model(family, tie_word_embeddings=family == "llama", **SIZES),
+        max_shard_size=shard_size,
+    )
+    compress()
+    files, names = snapshot(here), dict(vars(transformers.modeling_utils))
+    ours = hansa.from_pretrained(Auto, Path("small"))
+    assert (snapshot(here), vars(transformers.modeling_utils)) == (files, names)
+    assert_same_model(ours, Auto.from_pretrained("plain"))
+    assert (ours.generation_config.max_new_tokens, ours.name_or_path) == (7, "small")
+    assert (ours.lm_head.weight is ours.model.embed_tokens.weight) == (family == "llama")
+
+
+@pytest.mark.parametrize(
+    ("model_class", "options"),
+    [
+        (Auto, {"dtype": torch.float32, "attn_implementation": "eager"}),
+        (Auto, {"num_hidden_layers": 1}),
+        (transformers.AutoModel, {}),
+        (transformers.LlamaForCausalLM, {"dtype": "auto"}),
+    ],
+)
+def test_options_mean_what_they_do_for_transformers(here, model_class, options):
+    save(transformers.LlamaConfig(**SIZES), variant="v")
+    config = json.loads(Path("plain/config.json").read_text())
+    del config["dtype"]
+    Path("plain/config.json").write_text(json.dumps(config))
+    compress()
+    ours, info = hansa.from_pretrained(
+        model_class, ".", subfolder="small", variant="v", output_loading_info=True, **options
+    )
+    assert not info["missing_keys"]
+    assert_same_model(ours, model_class.from_pretrained("plain", variant="v", **options))
+
+
+def test_pickled_weights(here):
+    torch.save(save(transformers.LlamaConfig(**SIZES)).state_dict(), "plain/pytorch_model.bin")
+    Path("plain/model.safetensors").unlink()
+    compress()
+    assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
+
+
+def test_what_is_missing_or_damaged_is_named(here):
+    save(transformers.LlamaConfig(**SIZES), max_shard_size="60KB")
+    compress()
+    shard = sorted(Path("small").glob("*.hansa"))[1]
+    damaged = bytearray(shard.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    shard.write_bytes(damaged)
+    with pytest.raises(hansa.DataError, match=shard.name):
+        hansa.from_pretrained(Auto, "small")
+    shard.unlink()
+    with pytest.raises(hansa.MissingFileError, match=shard.name):
+        hansa.from_pretrained(Auto, "small")
+
+    index = Path("small/model.safetensors.index.json")
+    for name, words in (
+        ("../plain/" + shard.stem, "must lie beside"),
+        (shard.stem.replace("00002", "00001", 1), "no shard .* holds"),
+    ):
+        index.write_text(Path("plain", index.name).read_text().replace(shard.stem, name))
+        with pytest.raises(hansa.DataError, match=words):
+            hansa.from_pretrained(Auto, "small")
+    index.unlink()
+    with pytest.raises(hansa.MissingFileError, match=r"no model\.safetensors\.hansa"):
+        hansa.from_pretrained(Auto, "small")
