@@ -20,6 +20,7 @@ typedef struct hansa_model_info {
     const char
         *metadata; /* the JSON text of safetensors' __metadata__, unchecked, with a closing NUL; or NULL */
     size_t metadata_size;
+    size_t other_member_count; /* members of the header that are not objects, and so are not listed */
 } hansa_model_info;
 
 typedef struct hansa_model_entry {

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from hansa._dtype import dtype
 from hansa._errors import ArgumentError, DataError, IndexingError, UnsupportedError
 from hansa._files import FileName, naming, path_of
 from hansa._indexing import is_basic, resolve
 from hansa._model import Entry, Model
 from hansa._results import allocator_for, is_torch_allocator, new_result
 from hansa._tensor import Tensor
+from hansa._torch import torch_if_instance
 
 
 def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
@@ -24,6 +26,24 @@ def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
             batch, size = [], 0
 
 
+def _check_loadable(model: Model) -> None:
+    """Refuses what would lose a tensor, or load more bytes than the file has."""
+    if model.format == "tensor":
+        raise DataError("this is an archive of one tensor, which hansa.decompress opens")
+    if model.format != "safetensors":
+        raise DataError("this is not a valid safetensors file, or an archive of one")
+    if model.other_members:
+        raise DataError("the header has a member that is not an object, and so describes no tensor")
+    names, end = set(), 0
+    for entry in model.entries:
+        if entry.name in names:
+            raise DataError(f"two tensors are called {entry.name!r}")
+        if entry.size and entry.offset < end:
+            raise DataError(f"tensor {entry.name!r} overlaps the one before it")
+        names.add(entry.name)
+        end = max(end, entry.offset + entry.size)
+
+
 class _Destination:
     """Where results go: a framework, and a device of it."""
 
@@ -36,9 +56,8 @@ class _Destination:
     def new(self, entry: Entry, shape: tuple[int, ...]) -> Any:
         kind = entry.checked_dtype()
         if kind == "float4_e2m1fn" and is_torch_allocator(self._allocate) and shape and shape[-1] % 2 == 0:
-            import torch
-
-            return torch.empty((*shape[:-1], shape[-1] // 2), dtype=torch.float4_e2m1fn_x2, device="cpu")
+            pairs = new_result(self._allocate, dtype("uint8"), False, (*shape[:-1], shape[-1] // 2))
+            return pairs.view(torch_if_instance(pairs).float4_e2m1fn_x2)
         return new_result(self._allocate, kind, False, shape)
 
     def deliver(self, result: Any) -> Any:
@@ -109,13 +128,7 @@ class safe_open:
         self._model: Model | None = model
         self._entries = {entry.name: entry for entry in model.entries}
         with naming(model.path):
-            if model.format == "tensor":
-                raise DataError("this is an archive of one tensor, which hansa.decompress opens")
-            if model.format != "safetensors":
-                raise DataError("this is not a valid safetensors file, or an archive of one")
-            for entry in model.entries:
-                if self._entries[entry.name] is not entry:
-                    raise DataError(f"two tensors are called {entry.name!r}")
+            _check_loadable(model)
 
     def __enter__(self) -> "safe_open":
         return self

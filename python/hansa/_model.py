@@ -10,7 +10,7 @@ import numpy as np
 
 from hansa import _native
 from hansa._dtype import DType, dtype
-from hansa._errors import DataError, FileError, UnsupportedError
+from hansa._errors import DataError, Error, FileError, UnsupportedError
 from hansa._files import naming
 from hansa._indexing import Range
 from hansa._views import view_of
@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     code: int
     type_name: str
     shape: tuple[int, ...]
+    offset: int
     size: int
 
     def checked_dtype(self) -> DType:
@@ -43,7 +44,9 @@ class Model:
             if not stat.S_ISREG(os.stat(path).st_mode):
                 raise FileError("this is a directory, a pipe or a device, not a file")
             self._handle = _native.model_open(os.open(path, os.O_RDONLY))
-        self.format, self.size, self.metadata, entries = _native.model_describe(self._handle)
+        self.format, self.size, self.metadata, self.other_members, entries = _native.model_describe(
+            self._handle
+        )
         self.entries = [Entry(number, *fields) for number, fields in enumerate(entries)]
 
     def read(self, entry: Entry, ranges: tuple[Range, ...], out: Any) -> None:
@@ -66,6 +69,7 @@ class OriginalFile(io.RawIOBase):
     def __init__(self, model: Model) -> None:
         self._model = model
         self._position = 0
+        self.failure: Error | None = None
 
     def readable(self) -> bool:
         return True
@@ -79,7 +83,11 @@ class OriginalFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         part = memoryview(buffer).cast("B")[: max(self._model.size - self._position, 0)]
-        if part:
-            self._model.read_bytes(self._position, part)
+        try:
+            if part:
+                self._model.read_bytes(self._position, part)
+        except Error as error:
+            self.failure = error
+            raise
         self._position += len(part)
         return len(part)

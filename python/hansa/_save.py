@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from hansa import _native
 from hansa._errors import ArgumentError, flag
 from hansa._files import FileName, naming, path_of, replacing
@@ -19,7 +21,9 @@ def _encoded(text: object, what: str) -> bytes:
         raise ArgumentError(f"{what}, {text!r}, is not valid Unicode") from None
 
 
-def _on_host(tensor: Any) -> Any:
+def _readable(tensor: Any) -> Any:
+    if isinstance(tensor, np.ndarray) and not tensor.dtype.isnative:
+        return tensor.astype(tensor.dtype.newbyteorder())
     return tensor.cpu() if torch_if_instance(tensor) and not (tensor.is_cpu or tensor.is_meta) else tensor
 
 
@@ -39,7 +43,7 @@ def write_model(
         *(_encoded(key, "a metadata key") for key in pairs),
         *(_encoded(value, f"the metadata for {key!r}") for key, value in pairs.items()),
     )
-    views = [operand_view(_on_host(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
+    views = [operand_view(_readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
     with naming(path), replacing(path, durable) as descriptor:
         _native.model_save(
             descriptor, texts, tuple(view.layout for view in views), metadata is not None, compress
@@ -51,12 +55,17 @@ def save_file(
     filename: FileName,
     metadata: Mapping[str, str] | None = None,
     *,
-    compress: bool = True,
+    compress: bool | None = None,
 ) -> None:
     """Saves tensors as safetensors does, but as an archive of that file, which is never made itself.
 
-    The tensors may be of any kind, have any strides and share memory. By custom the name ends in
-    ".safetensors.hansa"; whatever it is, only `compress=False` gives the plain file. An existing file is
-    replaced once the new one is whole.
+    By custom an archive's name ends in ".safetensors.hansa". A name that ends in ".safetensors" or ".sft"
+    gets the plain file, as other programs expect, unless `compress` says otherwise.
+
+    The tensors may be of any kind, have any strides and share memory. An existing file is replaced once the
+    new one is whole.
     """
-    write_model(tensors, path_of(filename), metadata, compress=flag(compress, "compress"), durable=False)
+    path = path_of(filename)
+    has_plain_name = path.lower().endswith((".safetensors", ".sft"))
+    compresses = not has_plain_name if compress is None else flag(compress, "compress")
+    write_model(tensors, path, metadata, compress=compresses, durable=False)

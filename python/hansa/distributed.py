@@ -8,6 +8,7 @@ Load only what you trust.
 """
 
 import contextlib
+import fnmatch
 import io
 import json
 import os
@@ -95,11 +96,16 @@ def _storable(item: WriteItem, planner: SavePlanner) -> Any:
 
 class _InFolder:
     def __init__(self, path: FileName) -> None:
+        self._choose(path)
+
+    def _choose(self, path: FileName) -> None:
         self.path = path_of(path)
+        if not self.validate_checkpoint_id(self.path):
+            raise UnsupportedError(f"{self.path!r} is an address, and only a folder will do")
 
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
         if checkpoint_id:
-            self.path = path_of(checkpoint_id)
+            self._choose(checkpoint_id)
 
     @classmethod
     def validate_checkpoint_id(cls, checkpoint_id: str | os.PathLike[str]) -> bool:
@@ -126,6 +132,13 @@ class HansaStorageWriter(_InFolder, StorageWriter):
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
         with naming(self.path):
             os.makedirs(self.path, exist_ok=True)
+            names = os.listdir(self.path)
+        # PyTorch tries both kinds of index when it loads, and could end up with the older one.
+        other_kind = "checkpoint-rank*.hansa" if self._own_index is None else "checkpoint.hansa"
+        if fnmatch.filter(names, other_kind):
+            raise FileError(
+                f"{self.path!r} holds a checkpoint saved with another use_collectives; choose a new folder"
+            )
         if not self._overwrite and os.path.exists(_index_path(self.path, self._own_index)):
             raise FileError(f"{self.path!r} already holds a checkpoint")
         return plan

@@ -1,6 +1,25 @@
 """Takes the place of `safetensors.numpy` for files."""
 
-from hansa._load import load_file
-from hansa._save import save_file
+from collections.abc import Mapping
+from typing import Any
+
+from hansa import _load, _save
+from hansa._files import FileName
 
 __all__ = ["load_file", "save_file"]
+
+
+def load_file(filename: FileName, *, backend: str = "mmap") -> dict[str, Any]:
+    """Returns every tensor of a safetensors file or its archive, by name, as NumPy arrays."""
+    return _load.load_file(filename, "np", backend=backend)
+
+
+def save_file(
+    tensor_dict: Mapping[str, Any],
+    filename: FileName,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    compress: bool | None = None,
+) -> None:
+    """Is `hansa.save_file`, with the argument names of `safetensors.numpy`."""
+    _save.save_file(tensor_dict, filename, metadata, compress=compress)

@@ -54,7 +54,7 @@ static PyObject *model_open(PyObject *module, PyObject *arguments) {
     return capsule;
 }
 
-/* (format, size, metadata, [(name, type, the file's name for it, shape, size)]) */
+/* (format, size, metadata, other members, [(name, type, the file's name for it, shape, offset, size)]) */
 static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     (void)module;
     const hansa_model *model = NULL;
@@ -65,15 +65,15 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     for (size_t i = 0; entries && i < info->tensor_count; i++) {
         const hansa_model_entry *entry = hansa_model_get_entry(model, i);
         const char *spelling = hansa_dtype_safetensors_name(entry->dtype);
-        PyObject *fields =
-            Py_BuildValue("s#isNK", entry->name, (Py_ssize_t)entry->name_size, (int)entry->dtype,
-                          spelling ? spelling : entry->dtype_name,
-                          tuple_of_lengths(entry->shape, entry->rank), (unsigned long long)entry->size);
+        PyObject *fields = Py_BuildValue("s#isNKK", entry->name, (Py_ssize_t)entry->name_size,
+                                         (int)entry->dtype, spelling ? spelling : entry->dtype_name,
+                                         tuple_of_lengths(entry->shape, entry->rank),
+                                         (unsigned long long)entry->offset, (unsigned long long)entry->size);
         if (!fields || PyList_SetItem(entries, (Py_ssize_t)i, fields) != 0)
             Py_CLEAR(entries);
     }
-    return Py_BuildValue("sKy#N", info->format, (unsigned long long)info->size, info->metadata,
-                         (Py_ssize_t)info->metadata_size, entries);
+    return Py_BuildValue("sKy#nN", info->format, (unsigned long long)info->size, info->metadata,
+                         (Py_ssize_t)info->metadata_size, (Py_ssize_t)info->other_member_count, entries);
 }
 
 /* (model, the entry's number, ((start, count, step), ...), out) */

@@ -231,10 +231,12 @@ void hansa_cast_reference(const cast_pair *pair, uint8_t *out, const uint8_t *in
                 hansa_cast_code(from, to, pair->saturates, load_code(in, i * from->parts + part, from_bits));
         if (to->style == STYLE_BOOL)
             parts[0] |= parts[1];
-        for (size_t part = 0; part < to->parts && to_bits >= 8; part++)
-            out = WITH_CONSTANT_WIDTH(to_bits / 8, store_le, out, parts[part]);
-        if (to_bits >= 8)
+        if (to_bits >= 8) {
+            out = WITH_CONSTANT_WIDTH(to_bits / 8, store_le, out, parts[0]);
+            if (to->parts == 2)
+                out = WITH_CONSTANT_WIDTH(to_bits / 8, store_le, out, parts[1]);
             continue;
+        }
         waiting |= parts[0] << waiting_bits;
         for (waiting_bits += to_bits; waiting_bits >= 8; waiting_bits -= 8, waiting >>= 8)
             *out++ = (uint8_t)waiting;

@@ -144,7 +144,7 @@ static hansa_status arrange_groups(const tiled_format *kind, tiled_layout *layou
     int64_t for_channels = layout->c0 / gcd(spans[AXIS_C], layout->c0);
     int64_t for_filters = TILE_ROWS / gcd(spans[AXIS_N] / groups, TILE_ROWS);
     int64_t sharing = for_channels / gcd(for_channels, for_filters) * for_filters;
-    sharing = sharing < groups ? sharing : groups;
+    sharing = sharing > groups ? groups : sharing > 1 ? sharing : 1;
     layout->groups_per_matrix = sharing;
     layout->is_sparse = sharing > 1;
     spans[AXIS_G] = (int64_t)divide_up((uint64_t)groups, (uint64_t)sharing);

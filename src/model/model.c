@@ -115,6 +115,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
     }
     model->info.format = model->list.end ? "safetensors" : "bytes";
     model->info.tensor_count = model->list.count;
+    model->info.other_member_count = model->list.other_members;
     return read_metadata(context, model);
 }
 

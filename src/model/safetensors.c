@@ -103,6 +103,7 @@ typedef struct member_reader {
     size_t size;
     size_t at;
     piece metadata;
+    size_t other_members;
 } member_reader;
 
 /* Takes the text up to the next comma, colon or closing bracket that is outside all strings and brackets.
@@ -151,6 +152,7 @@ static hansa_status add_member(member_reader *reader, const json_t *key, piece v
         compare_text((hansa_text){json_string_value(key), json_string_length(key)}, METADATA_KEY) == 0;
     if (is_metadata)
         reader->metadata = value;
+    reader->other_members += !is_metadata && reader->text[value.start] != '{';
     if (is_metadata || reader->text[value.start] != '{')
         return HANSA_OK;
     json_t *fields = NULL;
@@ -192,8 +194,12 @@ hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_
     member_reader reader = {.text = header, .size = size};
     buffer entries = {0};
     hansa_status status = read_members(&reader, &entries);
-    *list = (tensor_list){(hansa_model_entry *)entries.data, entries.size / sizeof *list->entries, size,
-                          reader.metadata.start, reader.metadata.size};
+    *list = (tensor_list){(hansa_model_entry *)entries.data,
+                          entries.size / sizeof *list->entries,
+                          size,
+                          reader.metadata.start,
+                          reader.metadata.size,
+                          reader.other_members};
     for (size_t i = 0; i < list->count; i++)
         list->end = max_u64(list->end, list->entries[i].offset + list->entries[i].size);
     if (list->count)

@@ -26,6 +26,7 @@ typedef struct tensor_list {
     size_t count;
     uint64_t end;                         /* of the last tensor, or else of the header */
     size_t metadata_start, metadata_size; /* in the file */
+    size_t other_members;
 } tensor_list;
 
 /* Gives HANSA_ERROR_WRONG_FORMAT if the header is invalid. Free the list in either case. */

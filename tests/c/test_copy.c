@@ -44,7 +44,7 @@ static void any_two_views(void **state) {
         int rank = random_shape(shape, i % 8 ? 4 : HANSA_MAX_RANK, i % 16 ? 4000 : 100000);
         hansa_dtype type = random_type();
         test_view to = random_view(type, !random_below(4), rank, shape,
-                                   random_below(8) ? random_below(2) : VIEW_REPEATING);
+                                   random_below(8) ? (view_style)random_below(2) : VIEW_REPEATING);
         test_view from = random_view(type, !random_below(4), rank, shape, (view_style)random_below(3));
         if (to.tensor.size > ROOM / 2 || from.tensor.size > ROOM / 2)
             continue;
@@ -81,7 +81,7 @@ static void copies_that_outgrow_the_cache(void **state) {
         {HANSA_INT8, 2, {4096, 2056}, {1, 4096}},
         {HANSA_INT16, 2, {2053, 2051}, {1, 2053}},
         {HANSA_INT32, 3, {5, 700, 601}, {420700, 1, 700}},
-        {HANSA_INT64, 5, {11, 12, 17, 20, 24}, {12, 1, 132 * 480, 132, 132 * 20}},
+        {HANSA_INT64, 5, {11, 12, 17, 20, 24}, {12, 1, 63360, 132, 2640}},
         {HANSA_INT64, 3, {300, 900, 4}, {4, 1200, 1}},
         {HANSA_INT32, 2, {3, 700001}, {1, 3}},
         {HANSA_INT32, 2, {700001, 3}, {1, 700001}},

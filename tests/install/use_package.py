@@ -13,7 +13,7 @@ assert Path(hansa.__file__).with_name("py.typed").exists()
 command = Path(sys.prefix, "bin", "hansa")
 
 weights = np.random.default_rng(0).standard_normal((300, 1000)).astype("f2")
-hansa.save_file({"weights": weights}, "model.safetensors", compress=False)
+hansa.save_file({"weights": weights}, "model.safetensors")
 subprocess.run([command, "compress", "-q", "--rm", "model.safetensors"], check=True)
 assert Path("model.safetensors.hansa").stat().st_size < 0.9 * weights.nbytes
 assert np.array_equal(hansa.load_file("model.safetensors.hansa")["weights"], weights)

@@ -67,6 +67,10 @@ def test_saving_in_the_background_and_with_no_collectives(here):
     dcp.async_save({"x": torch.ones(5)}, storage_writer=storage.HansaStorageWriter("checkpoint")).result()
     assert load() == 1
     Path("checkpoint").rename("first")
+    with pytest.raises(hansa.FileError, match="another use_collectives"):
+        dcp.save(
+            {"x": torch.ones(5)}, storage_writer=storage.HansaStorageWriter("first"), use_collectives=False
+        )
     dcp.save(
         {"x": torch.full((5,), 2.0)},
         storage_writer=storage.HansaStorageWriter("checkpoint"),

@@ -116,6 +116,14 @@ def test_what_is_saved_restores_to_the_file_that_safetensors_writes(here, metada
     assert Path("model.safetensors.hansa").read_bytes() == run("compress", "direct", "-o", "-").stdout
 
 
+def test_a_plain_name_gets_a_plain_file(here):
+    tensors = {"a": np.arange(3, dtype=">i4")}
+    hansa.numpy.save_file(tensor_dict=tensors, filename="model.safetensors")
+    assert safetensors.numpy.load_file("model.safetensors")["a"].tolist() == [0, 1, 2]
+    hansa.save_file(tensors, "model.safetensors", compress=True)
+    run("verify", "model.safetensors")
+
+
 def test_any_strides_and_shared_memory_are_saved(here):
     strided = sliced(np.random.default_rng(0), (70, 33, 257), "f2")
     tensors = {"a": strided, "b": strided, "c": np.broadcast_to(np.int8(3), (4, 5)), "\0\x1b": strided[0].T}
@@ -205,6 +213,8 @@ ONE_BYTE = {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}
             with_length(json.dumps({"a": ONE_BYTE, "b": ONE_BYTE}).replace('"b"', '"a"').encode()) + b"x",
             "two tensors",
         ),
+        (header_only({"a": ONE_BYTE, "b": ONE_BYTE}, b"x"), "overlaps"),
+        (header_only({"a": ONE_BYTE, "b": ["U8", [1], [1, 2]]}, b"xy"), "not an object"),
         (hansa.compress(np.ones(3)), "hansa.decompress"),
     ],
 )

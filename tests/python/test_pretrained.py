@@ -32,6 +32,12 @@ def compress():
     run("compress", "plain", "-o", "small")
 
 
+def damage(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
 def assert_same_model(ours, theirs):
     tokens = torch.arange(20)[None]
     assert (type(ours), ours.dtype, ours.training) == (type(theirs), theirs.dtype, False)
@@ -70,7 +76,7 @@ def test_options_mean_what_they_do_for_transformers(here, model_class, options):
     Path("plain/config.json").write_text(json.dumps(config))
     compress()
     ours, info = hansa.from_pretrained(
-        model_class, ".", subfolder="small", variant="v", output_loading_info=True, **options
+        model_class, here, subfolder="small", variant="v", output_loading_info=True, **options
     )
     assert not info["missing_keys"]
     assert_same_model(ours, model_class.from_pretrained("plain", variant="v", **options))
@@ -81,15 +87,35 @@ def test_pickled_weights(here):
     Path("plain/model.safetensors").unlink()
     compress()
     assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
+    damage(Path("small/pytorch_model.bin.hansa"))
+    with pytest.raises(hansa.DataError, match=r"pytorch_model.*damaged"):
+        hansa.from_pretrained(Auto, "small")
+
+
+@pytest.mark.parametrize("shard_size", ["1GB", "60KB"])
+def test_what_was_saved_into_the_folder_later_wins(here, shard_size):
+    save(transformers.LlamaConfig(**SIZES))
+    compress()
+    tuned = hansa.from_pretrained(Auto, "small")
+    tuned.lm_head.weight.data += 1
+    tuned.save_pretrained("small", max_shard_size=shard_size)
+    assert_same_model(hansa.from_pretrained(Auto, "small"), tuned)
+
+
+def test_the_config_can_name_the_weights(here):
+    model = save(transformers.LlamaConfig(**SIZES))
+    hansa.save_file({name: 2 * value for name, value in model.state_dict().items()}, "plain/ema.safetensors")
+    config = json.loads(Path("plain/config.json").read_text()) | {"transformers_weights": "ema.safetensors"}
+    Path("plain/config.json").write_text(json.dumps(config))
+    compress()
+    assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
 
 
 def test_what_is_missing_or_damaged_is_named(here):
     save(transformers.LlamaConfig(**SIZES), max_shard_size="60KB")
     compress()
     shard = sorted(Path("small").glob("*.hansa"))[1]
-    damaged = bytearray(shard.read_bytes())
-    damaged[len(damaged) // 2] ^= 1
-    shard.write_bytes(damaged)
+    damage(shard)
     with pytest.raises(hansa.DataError, match=shard.name):
         hansa.from_pretrained(Auto, "small")
     shard.unlink()
@@ -97,13 +123,9 @@ def test_what_is_missing_or_damaged_is_named(here):
         hansa.from_pretrained(Auto, "small")
 
     index = Path("small/model.safetensors.index.json")
-    for name, words in (
-        ("../plain/" + shard.stem, "must lie beside"),
-        (shard.stem.replace("00002", "00001", 1), "no shard .* holds"),
-    ):
-        index.write_text(Path("plain", index.name).read_text().replace(shard.stem, name))
-        with pytest.raises(hansa.DataError, match=words):
-            hansa.from_pretrained(Auto, "small")
+    index.write_text(index.read_text().replace(shard.stem, "../plain/" + shard.stem))
+    with pytest.raises(hansa.DataError, match="must lie beside"):
+        hansa.from_pretrained(Auto, "small")
     index.unlink()
-    with pytest.raises(hansa.MissingFileError, match=r"no model\.safetensors\.hansa"):
+    with pytest.raises(hansa.MissingFileError, match=r"none of 'model\.safetensors\.hansa"):
         hansa.from_pretrained(Auto, "small")
