@@ -88,7 +88,7 @@ def dtype(name: object) -> DType:
     Names are NumPy's and ml_dtypes' ("bfloat16"), CANN's ("DT_BF16"), safetensors' ("F8_E4M3") or short
     ("fp16"), in any case.
     """
-    if isinstance(name, str):
+    if isinstance(name, str) or (type(name) is int and 0 <= name < 1 << 31):
         return _find(name)
     if isinstance(name, DType):
         return name

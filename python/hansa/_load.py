@@ -55,7 +55,12 @@ class _Destination:
 
     def new(self, entry: Entry, shape: tuple[int, ...]) -> Any:
         kind = entry.checked_dtype()
-        if kind == "float4_e2m1fn" and is_torch_allocator(self._allocate) and shape and shape[-1] % 2 == 0:
+        if (
+            kind.name == "float4_e2m1fn"
+            and is_torch_allocator(self._allocate)
+            and shape
+            and shape[-1] % 2 == 0
+        ):
             pairs = new_result(self._allocate, dtype("uint8"), False, (*shape[:-1], shape[-1] // 2))
             return pairs.view(torch_if_instance(pairs).float4_e2m1fn_x2)
         return new_result(self._allocate, kind, False, shape)

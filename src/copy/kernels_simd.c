@@ -130,28 +130,6 @@ ALWAYS_INLINE void move_few(uint8_t *to, const uint8_t *from, size_t size) {
     }
 }
 
-/* One core reads four pages at once a quarter faster than one (Zen 3). Returns the bytes done. */
-ALWAYS_INLINE size_t stream_pages(uint8_t *to, const uint8_t *from, size_t size) {
-    enum { PAGE = 4096, PAGES = 4, GROUP = PAGES * PAGE, AHEAD = 512 };
-    size_t group = 0;
-    for (; group + GROUP <= size; group += GROUP)
-        for (size_t at = group; at < group + PAGE; at += CACHE_LINE) {
-            /* A load that follows a store at the same place in another page would wait for it. */
-            vec halves[2 * PAGES];
-            UNROLLED
-            for (size_t page = 0; page < PAGES; page++) {
-                const uint8_t *line = from + at + page * PAGE;
-                fetch_ahead(line, at + AHEAD < group + PAGE ? AHEAD : AHEAD + GROUP - PAGE);
-                halves[2 * page] = vec_load(line);
-                halves[2 * page + 1] = vec_load(line + VEC_BYTES);
-            }
-            UNROLLED
-            for (size_t i = 0; i < COUNT_OF(halves); i++)
-                vec_stream(to + at + i / 2 * PAGE + i % 2 * VEC_BYTES, halves[i]);
-        }
-    return group;
-}
-
 /* Lines that a run only partly covers go through the cache, and are asked for some rows earlier. */
 static void stream(uint8_t *to, const uint8_t *from, const copy_plane *given) {
     enum { ROWS_AHEAD = 8 };
@@ -165,7 +143,10 @@ static void stream(uint8_t *to, const uint8_t *from, const copy_plane *given) {
             __builtin_prefetch((const void *)(later + size), 1);
         size_t at = min_u64(-(uintptr_t)to % CACHE_LINE, size);
         move_few(to, from, at);
-        at += stream_pages(to + at, from + at, size - at);
+        for (; at + PAGE_GROUP <= size; at += CACHE_LINE) {
+            fetch_later_pages(from + at);
+            stream_line(to + at, from + at);
+        }
         for (; at + CACHE_LINE <= size; at += CACHE_LINE) {
             if (plane.ahead)
                 fetch_ahead(from + at, plane.ahead);

@@ -38,10 +38,12 @@ ALWAYS_INLINE void fetch_ahead(const uint8_t *from, int64_t ahead) {
     __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)ahead));
 }
 
+enum { PAGE_GROUP = 16 << 10 };
+
 /* For a sequential read that calls this for each line. It fetches the next four pages side by side, which one
  * Zen 3 core does a third faster than one after another. */
 ALWAYS_INLINE void fetch_later_pages(const uint8_t *from) {
-    enum { PAGE = 4096, PAGES = 4, GROUP = PAGES * PAGE };
+    enum { PAGES = 4, PAGE = PAGE_GROUP / PAGES, GROUP = PAGE_GROUP };
     uintptr_t place = (uintptr_t)from % GROUP;
     __builtin_prefetch(
         (const void *)((uintptr_t)from - place + GROUP + place / CACHE_LINE % PAGES * PAGE + place / PAGES));
