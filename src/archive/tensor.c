@@ -2,6 +2,7 @@
 #include "archive/stream.h"
 
 #include "copy/strided.h"
+#include "copy/views.h"
 #include "core/error.h"
 
 #include <hansa/archive.h>

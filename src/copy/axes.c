@@ -72,9 +72,13 @@ bool hansa_space_may_revisit(const index_space *space) {
     return false;
 }
 
-void hansa_space_remove(index_space *space, int number) {
+int64_t hansa_space_fold_run(index_space *space, int64_t unit) {
+    if (!space->rank || space->axes[0].steps[TO] != unit || space->axes[0].steps[FROM] != unit)
+        return unit;
+    unit *= space->axes[0].length;
     space->rank--;
-    memmove(&space->axes[number], &space->axes[number + 1], (size_t)(space->rank - number) * sizeof(axis));
+    memmove(&space->axes[0], &space->axes[1], (size_t)space->rank * sizeof(axis));
+    return unit;
 }
 
 /* 0 wraps round to the largest. */

@@ -39,7 +39,9 @@ bool hansa_space_may_revisit(const index_space *space);
 /* The axes' numbers by the size of the operand's steps, rising; but those of step 0 come last. */
 void hansa_space_order(const index_space *space, int operand, uint8_t order[HANSA_MAX_RANK]);
 
-void hansa_space_remove(index_space *space, int number);
+/* If a copy's innermost axis is contiguous on both sides, removes it. Returns the size of a unit afterwards.
+ */
+int64_t hansa_space_fold_run(index_space *space, int64_t unit);
 
 /* Visits the indexes of the axes from `first_axis` outwards, in order. */
 typedef struct odometer {

@@ -192,19 +192,10 @@ void hansa_copy_in_order(unit_copy *copy) {
                &(ends){copy->to, copy->from, TO, FROM, 0});
 }
 
-void hansa_fold_run(unit_copy *copy) {
-    const axis *inner = &copy->space.axes[0];
-    int64_t width = (int64_t)copy->width;
-    if (copy->space.rank && inner->steps[TO] == width && inner->steps[FROM] == width) {
-        copy->width *= (size_t)inner->length;
-        hansa_space_remove(&copy->space, 0);
-    }
-}
-
 void hansa_copy_directly(unit_copy *copy) {
     direct_plan plan;
     hansa_space_sort(&copy->space);
-    hansa_fold_run(copy);
+    copy->width = (size_t)hansa_space_fold_run(&copy->space, (int64_t)copy->width);
     hansa_direct_plan(&plan, copy);
     hansa_direct_tiles(&plan, 0, plan.tiles.count, NULL);
 }

@@ -35,9 +35,6 @@ void hansa_copy_in_order(unit_copy *copy);
 /* Its job is a direct_plan. */
 loop_body hansa_direct_tiles;
 
-/* Makes one unit of what is contiguous on both sides. */
-void hansa_fold_run(unit_copy *copy);
-
 /* Sorts the space, plans, and copies, on this thread. */
 void hansa_copy_directly(unit_copy *copy);
 

@@ -18,16 +18,6 @@ static void drop_overwritten_axes(index_space *space) {
     hansa_space_merge(space);
 }
 
-/* What is contiguous on both sides becomes one unit. */
-static void fold_run(copy_job *job) {
-    const axis *inner = &job->space.axes[0];
-    if (job->space.rank && job->to_bits == job->from_bits && inner->steps[TO] == job->to_bits &&
-        inner->steps[FROM] == job->to_bits) {
-        job->to_bits = job->from_bits *= inner->length;
-        hansa_space_remove(&job->space, 0);
-    }
-}
-
 static bool convert_to_bytes(const copy_job *job, unit_copy *copy) {
     const index_space *space = &job->space;
     int64_t all = job->to_bits | job->from_bits | space->starts[TO] | space->starts[FROM];
@@ -53,7 +43,8 @@ static uint64_t simplify(copy_job *job, unit_copy *copy) {
     bool keeps_order = hansa_space_may_revisit(&job->space);
     if (!keeps_order)
         hansa_space_sort(&job->space);
-    fold_run(job);
+    if (job->to_bits == job->from_bits)
+        job->to_bits = job->from_bits = hansa_space_fold_run(&job->space, job->to_bits);
     if (!convert_to_bytes(job, copy)) {
         hansa_copy_bits(job);
         return 0;

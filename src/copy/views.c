@@ -6,6 +6,17 @@
 
 #include <stdlib.h>
 
+hansa_status hansa_view_check_writable(const tensor_view *view) {
+    if (!view->count)
+        return HANSA_OK;
+    index_space space;
+    hansa_space_from_views(&space, &view, 1);
+    if (hansa_space_may_revisit(&space))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "the output cannot hold the values: its strides may make it overlap itself");
+    return HANSA_OK;
+}
+
 void hansa_copy_apart(hansa_context *context, const tensor_view *to, const tensor_view *from) {
     if (!to->count)
         return;

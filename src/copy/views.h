@@ -6,6 +6,9 @@
 
 #include <hansa/context.h>
 
+/* Succeeds if each stride steps over everything that the smaller ones reach, as in any slice or transpose. */
+hansa_status hansa_view_check_writable(const tensor_view *view);
+
 /* For views of one shape that share no memory. */
 void hansa_copy_apart(hansa_context *context, const tensor_view *to, const tensor_view *from);
 

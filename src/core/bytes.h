@@ -43,10 +43,10 @@ enum { PAGE_GROUP = 16 << 10 };
 /* For a sequential read that calls this for each line. It fetches the next four pages side by side, which one
  * Zen 3 core does a third faster than one after another. */
 ALWAYS_INLINE void fetch_later_pages(const uint8_t *from) {
-    enum { PAGES = 4, PAGE = PAGE_GROUP / PAGES, GROUP = PAGE_GROUP };
-    uintptr_t place = (uintptr_t)from % GROUP;
-    __builtin_prefetch(
-        (const void *)((uintptr_t)from - place + GROUP + place / CACHE_LINE % PAGES * PAGE + place / PAGES));
+    enum { PAGES = 4, PAGE = PAGE_GROUP / PAGES };
+    uintptr_t place = (uintptr_t)from % PAGE_GROUP;
+    __builtin_prefetch((const void *)((uintptr_t)from - place + PAGE_GROUP +
+                                      place / CACHE_LINE % PAGES * PAGE + place / PAGES));
 }
 
 static inline uint64_t load_le(const void *from, size_t size) {

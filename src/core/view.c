@@ -173,22 +173,6 @@ bool hansa_view_is_dense(const tensor_view *view) {
     return true;
 }
 
-hansa_status hansa_view_check_writable(const tensor_view *view) {
-    for (int axis = 0; axis < view->rank && view->count; axis++) {
-        if (view->shape[axis] == 1)
-            continue;
-        int64_t reach = 0;
-        for (int other = 0; other < view->rank; other++)
-            if (other != axis && view->shape[other] > 1 &&
-                imaxabs(view->strides[other]) <= imaxabs(view->strides[axis]))
-                reach += (view->shape[other] - 1) * imaxabs(view->strides[other]);
-        if (imaxabs(view->strides[axis]) <= reach)
-            return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                        "the output cannot hold the values: its strides may make it overlap itself");
-    }
-    return HANSA_OK;
-}
-
 size_t hansa_view_span(const tensor_view *view, const uint8_t **start) {
     int64_t lowest = 0;
     int64_t highest = 0;

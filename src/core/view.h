@@ -43,9 +43,6 @@ bool hansa_views_coincide(const tensor_view *a, const tensor_view *b);
 /* Whether the elements follow each other in row-major order with no gaps. */
 bool hansa_view_is_dense(const tensor_view *view);
 
-/* Succeeds if each stride steps over everything that the smaller ones reach, as in any slice or transpose. */
-hansa_status hansa_view_check_writable(const tensor_view *view);
-
 /* The bytes from the lowest element to the highest. Returns how many there are. */
 size_t hansa_view_span(const tensor_view *view, const uint8_t **start);
 

@@ -1,6 +1,7 @@
 #include "hans/layout.h"
 
 #include "copy/strided.h"
+#include "copy/views.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 #include "simd/fence.h"

@@ -67,8 +67,7 @@ static int read_planned(void *user, uint64_t offset, void *memory, size_t size) 
     return 0;
 }
 
-static hansa_status write_plain(const hansa_source *source, hansa_sink *sink,
-                                const hansa_compress_options *options) {
+static hansa_status write_plain(const hansa_source *source, hansa_sink *sink) {
     buffer room = {0};
     hansa_status status = HANSA_OK;
     for (uint64_t done = 0; done < source->size && status == HANSA_OK;) {
@@ -78,8 +77,6 @@ static hansa_status write_plain(const hansa_source *source, hansa_sink *sink,
         if (status == HANSA_OK)
             status = hansa_sink_write(sink, data, size);
         done += size;
-        if (status == HANSA_OK)
-            status = hansa_report_progress(options->progress, options->user, done, done);
     }
     hansa_buffer_free(&room);
     return status;
@@ -90,10 +87,8 @@ static hansa_status save(hansa_context *context, const hansa_model_content *give
     REQUIRE_POINTER(given);
     REQUIRE_POINTER(sink);
     hansa_model_content content;
-    hansa_compress_options settings;
     TRY(hansa_import_struct(&content, sizeof content, given,
                             SIZE_THROUGH(hansa_model_content, metadata_count), "the content"));
-    TRY(hansa_import_compress_options(options, &settings));
     if (content.tensor_count) {
         REQUIRE_POINTER(content.names);
         REQUIRE_POINTER(content.tensors);
@@ -106,8 +101,8 @@ static hansa_status save(hansa_context *context, const hansa_model_content *give
     hansa_status status = hansa_plan_file(&content, &plan);
     hansa_source source = {.read_at = read_planned, .user = &plan, .size = plan.size};
     if (status == HANSA_OK)
-        status = compresses ? hansa_compress_stream(context, &source, sink, options)
-                            : write_plain(&source, sink, &settings);
+        status =
+            compresses ? hansa_compress_stream(context, &source, sink, options) : write_plain(&source, sink);
     hansa_file_plan_free(&plan);
     return status;
 }
