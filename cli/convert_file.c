@@ -1,5 +1,6 @@
 #include "commands.h"
 
+#include "models.h"
 #include "paths.h"
 #include "progress.h"
 #include "report.h"
@@ -69,6 +70,8 @@ static bool write_output(const options *settings, const input_file *input, const
     bool taken = !piped && lstat(out_path, &own) == 0;
     if (exists && S_ISREG(target.st_mode) && same_file(&target, &input->status))
         return fail(input->path, "the output is the same file as the input");
+    if (exists && base_holds(&target))
+        return fail(out_path, "this file belongs to the base, and must not be replaced");
     /* /dev/stdout is a link, which must not be replaced like the others. */
     if (piped || (exists && taken && S_ISLNK(own.st_mode) && same_file(&target, &standard)))
         return write_through(settings, input, STDOUT_FILENO, "standard output");

@@ -2,6 +2,7 @@
  */
 #include "commands.h"
 
+#include "models.h"
 #include "paths.h"
 #include "progress.h"
 #include "report.h"
@@ -83,6 +84,8 @@ static bool stage_entry(folder_job *job, const tree_entry *entry, const char *st
 static bool check_room(folder_job *job, const tree_entry *entry, const char *staged, const char *final) {
     (void)job, (void)staged;
     struct stat present;
+    if (stat(final, &present) == 0 && base_holds(&present))
+        return fail(final, "this file belongs to the base, and must not be replaced");
     if (!*entry->relative || lstat(final, &present) != 0 ||
         S_ISDIR(present.st_mode) == entry_is_folder(entry))
         return true;

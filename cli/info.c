@@ -3,15 +3,15 @@
 #include "commands.h"
 
 #include "info_table.h"
+#include "models.h"
 #include "paths.h"
 #include "report.h"
-#include "transfer.h"
 #include "tree.h"
 
 #include <hansa.h>
 
+#include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 static void require(int jansson_result) {
     if (jansson_result != 0)
@@ -51,12 +51,22 @@ static void add_tensor(json_t *report, const hansa_model_entry *entry, const cha
     add_to(total, "stored_size", entry->stored_size);
 }
 
+static json_t *base_facts(const hansa_base_info *base) {
+    return json_pack("{s:o, s:I, s:I, s:o}", "name", path_text(base->name), "tensors",
+                     (json_int_t)base->tensor_count, "size", (json_int_t)base->size, "fingerprint",
+                     json_sprintf("%016" PRIx64, base->fingerprint));
+}
+
 /* `file` names the model within a folder, and is NULL for one on its own. */
 static void add_model(json_t *report, const hansa_model *model, const char *file) {
     const hansa_model_info *info = hansa_model_get_info(model);
     json_t *facts =
         checked(json_pack("{s:s, s:b, s:I, s:I}", "format", info->format, "archive", info->is_archive, "size",
                           (json_int_t)info->size, "stored_size", (json_int_t)info->stored_size));
+    if (info->needed_base) {
+        require(json_object_set_new(facts, "base", base_facts(info->needed_base)));
+        require(json_object_set(report, "base", json_object_get(facts, "base")));
+    }
     if (file) {
         require(json_object_set_new(facts, "path", path_text(file)));
         require(json_array_append(json_object_get(report, "files"), facts));
@@ -72,40 +82,12 @@ static void add_model(json_t *report, const hansa_model *model, const char *file
         add_tensor(report, hansa_model_get_entry(model, i), file);
 }
 
-static bool add_descriptor(json_t *report, int fd, const char *path, const char *file) {
-    hansa_source *source = NULL;
-    hansa_model *model = NULL;
-    bool opened =
-        hansa_source_from_fd(fd, &source) == HANSA_OK && hansa_model_open(NULL, source, &model) == HANSA_OK;
-    if (opened)
-        add_model(report, model, file);
-    else
-        fail(path, "%s", hansa_last_error());
-    hansa_model_close(model);
-    hansa_source_close(source);
-    return opened;
-}
-
-/* An archive's index is at its end, so a pipe is first copied to a temporary file. */
-static bool add_pipe(const options *settings, json_t *report, const input_file *input) {
-    FILE *spool = tmpfile();
-    if (!spool)
-        return fail_system(input->path, "cannot create a temporary file for it");
-    totals sum = {0};
-    bool added = transfer(settings, TRANSFER_COPY, input, fileno(spool), "a temporary file", &sum) &&
-                 lseek(fileno(spool), 0, SEEK_SET) == 0 &&
-                 add_descriptor(report, fileno(spool), input->path, NULL);
-    fclose(spool);
-    return added;
-}
-
 static bool add_file(const options *settings, json_t *report, const char *path, const char *file) {
-    input_file input;
-    if (!open_input(path, &input))
-        return false;
-    bool added = S_ISREG(input.status.st_mode) ? add_descriptor(report, input.fd, path, file)
-                                               : add_pipe(settings, report, &input);
-    close_input(&input);
+    model_file opened;
+    bool added = open_model(settings, path, &opened);
+    if (added)
+        add_model(report, opened.model, file);
+    close_model(&opened);
     return added;
 }
 
@@ -116,7 +98,7 @@ static bool add_folder(const options *settings, json_t *report, const char *path
     bool added = tree_scan(path, &found);
     for (size_t i = 0; added && i < found.count; i++) {
         const tree_entry *entry = &found.entries[i];
-        if (!entry_is_folder(entry) && (has_weights_name(entry->path) || has_archive_name(entry->path)))
+        if (entry_holds_weights(entry))
             added = add_file(settings, report, entry->path, entry->relative);
     }
     tree_free(&found);

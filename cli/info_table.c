@@ -140,4 +140,8 @@ void print_info_tables(json_t *report) {
     if (json_is_true(json_object_get(report, "archive")))
         printf(", stored in %s (%s)", shown_size(stored).text, shown_share(stored, size).text);
     putchar('\n');
+    const json_t *base = json_object_get(report, "base");
+    if (base)
+        printf("a delta against '%s' (%s, fingerprint %s)\n", shown(text_of(base, "name")).text,
+               shown_size(number_of(base, "size")).text, text_of(base, "fingerprint"));
 }

@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "models.h"
 #include "paths.h"
 #include "report.h"
 #include "staging.h"
@@ -109,14 +110,15 @@ int main(int argc, char **argv) {
         if (settings.command == COMPRESS || settings.command == DECOMPRESS)
             work->out_path = choose_output(&settings, work->path);
     }
-    bool apart = outputs_are_apart(jobs, settings.path_count);
-    bool succeeded = apart;
+    bool ready = outputs_are_apart(jobs, settings.path_count) && open_base(&settings);
+    bool succeeded = ready;
     for (int i = 0; i < settings.path_count; i++) {
-        if (apart)
+        if (ready)
             succeeded &= run(&settings, &jobs[i]);
         free(jobs[i].path);
         free(jobs[i].out_path);
     }
     free(jobs);
+    close_base();
     return flush_results() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

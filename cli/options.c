@@ -11,36 +11,40 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char help[] = "Usage: hansa COMMAND PATH... [OPTION]...\n"
-                           "Compress model weights without loss.\n"
-                           "\n"
-                           "Commands:\n"
-                           "  compress PATH...    write NAME.hansa for each file or folder NAME\n"
-                           "  decompress PATH...  restore NAME from NAME.hansa, byte for byte\n"
-                           "  verify PATH...      check every byte of an archive, and write nothing\n"
-                           "  info PATH           list the tensors of a model or an archive\n"
-                           "\n"
-                           "A PATH of - is standard input, and then the output is standard output.\n"
-                           "In a folder, weight files become archives and other files are copied.\n"
-                           "\n"
-                           "Options:\n"
-                           "  -o, --output OUT    name the output; - is standard output. A folder that\n"
-                           "                      exists receives files, or the outputs of several PATHs\n"
-                           "      --rm            delete the input once the output is synced and verified\n"
-                           "      --raw           compress even what looks like a failed download\n"
-                           "      --json          give info as JSON\n"
-                           "  -f, --force         replace existing files; allow an archive on a terminal\n"
-                           "  -q, --quiet         show no progress, summary or warning\n"
-                           "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"
-                           "  -h, --help          show this help\n"
-                           "  -V, --version       show the version, and the instruction set in use\n"
-                           "\n"
-                           "Exit status: 0 for success, 1 for a failure, 2 for bad usage.\n";
+static const char help[] =
+    "Usage: hansa COMMAND PATH... [OPTION]...\n"
+    "Compress model weights without loss.\n"
+    "\n"
+    "Commands:\n"
+    "  compress PATH...    write NAME.hansa for each file or folder NAME\n"
+    "  decompress PATH...  restore NAME from NAME.hansa, byte for byte\n"
+    "  verify PATH...      check every byte of an archive, and write nothing\n"
+    "  info PATH           list the tensors of a model or an archive\n"
+    "\n"
+    "A PATH of - is standard input, and then the output is standard output.\n"
+    "In a folder, weight files become archives and other files are copied.\n"
+    "\n"
+    "Options:\n"
+    "  -o, --output OUT    name the output; - is standard output. A folder that\n"
+    "                      exists receives files, or the outputs of several PATHs\n"
+    "      --best          compress about a point smaller, and several times slower\n"
+    "      --base PATH     store only what differs from this file, archive or folder;\n"
+    "                      reading the result needs the same weights again\n"
+    "      --rm            delete the input once the output is synced and verified\n"
+    "      --raw           compress even what looks like a failed download\n"
+    "      --json          give info as JSON\n"
+    "  -f, --force         replace existing files; allow an archive on a terminal\n"
+    "  -q, --quiet         show no progress, summary or warning\n"
+    "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"
+    "  -h, --help          show this help\n"
+    "  -V, --version       show the version, and the instruction set in use\n"
+    "\n"
+    "Exit status: 0 for success, 1 for a failure, 2 for bad usage.\n";
 
 static const char *const command_names[] = {
     [COMPRESS] = "compress", [DECOMPRESS] = "decompress", [VERIFY] = "verify", [INFO] = "info"};
 
-enum { OPTION_RM = 256, OPTION_RAW, OPTION_JSON };
+enum { OPTION_RM = 256, OPTION_RAW, OPTION_JSON, OPTION_BEST, OPTION_BASE };
 
 void usage_error(const char *format, ...) {
     va_list arguments;
@@ -87,6 +91,12 @@ static void take_option(int option, char **argv, options *parsed) {
     case OPTION_RAW:
         parsed->raw = true;
         break;
+    case OPTION_BEST:
+        parsed->best = true;
+        break;
+    case OPTION_BASE:
+        parsed->base = optarg;
+        break;
     case OPTION_JSON:
         parsed->json = true;
         break;
@@ -115,6 +125,7 @@ static void check_combination(const options *parsed) {
     check_option(parsed, "-o", parsed->output, writes);
     check_option(parsed, "--rm", parsed->remove_input, writes);
     check_option(parsed, "--raw", parsed->raw, parsed->command == COMPRESS);
+    check_option(parsed, "--best", parsed->best, parsed->command == COMPRESS);
     check_option(parsed, "--json", parsed->json, parsed->command == INFO);
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);
@@ -122,6 +133,8 @@ static void check_combination(const options *parsed) {
         usage_error("info takes one PATH");
     if (parsed->output && !*parsed->output)
         usage_error("the name after -o is empty");
+    if (parsed->base && (!*parsed->base || is_pipe_name(parsed->base)))
+        usage_error("--base needs the name of a file or a folder");
     bool piped = parsed->output && is_pipe_name(parsed->output);
     for (int i = 0; i < parsed->path_count; i++)
         piped |= is_pipe_name(parsed->paths[i]);
@@ -137,6 +150,7 @@ options parse_options(int argc, char **argv) {
         {"force", no_argument, NULL, 'f'},        {"quiet", no_argument, NULL, 'q'},
         {"rm", no_argument, NULL, OPTION_RM},     {"raw", no_argument, NULL, OPTION_RAW},
         {"json", no_argument, NULL, OPTION_JSON}, {"help", no_argument, NULL, 'h'},
+        {"best", no_argument, NULL, OPTION_BEST}, {"base", required_argument, NULL, OPTION_BASE},
         {"version", no_argument, NULL, 'V'},      {NULL, 0, NULL, 0},
     };
     options parsed = {0};

@@ -13,10 +13,12 @@ typedef struct options {
     char **paths;
     int path_count;
     const char *output;
+    const char *base;
     int threads;
     bool force;
     bool quiet;
     bool raw;
+    bool best;
     bool remove_input;
     bool json;
 } options;

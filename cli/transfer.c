@@ -1,5 +1,6 @@
 #include "transfer.h"
 
+#include "models.h"
 #include "paths.h"
 #include "progress.h"
 #include "report.h"
@@ -79,9 +80,10 @@ static void check_safetensors_name(const input_file *input, hansa_source *source
 }
 
 static hansa_status run_codec(transfer_kind kind, transfer_state *state) {
-    hansa_compress_options compress = {sizeof compress, state->settings->raw ? HANSA_COMPRESS_RAW : 0,
-                                       note_progress, warn, state};
-    hansa_decompress_options decompress = {sizeof decompress, note_progress, state};
+    uint64_t flags =
+        (state->settings->raw ? HANSA_COMPRESS_RAW : 0) | (state->settings->best ? HANSA_COMPRESS_BEST : 0);
+    hansa_compress_options compress = {sizeof compress, flags, note_progress, warn, state, the_base()};
+    hansa_decompress_options decompress = {sizeof decompress, note_progress, state, the_base()};
     hansa_source *source = NULL;
     hansa_sink *sink = NULL;
     hansa_status status = hansa_source_from_fd(state->input->fd, &source);
@@ -119,6 +121,8 @@ static int copy_out(void *user, const void *data, size_t size) {
 bool transfer(const options *settings, transfer_kind kind, const input_file *input, int out,
               const char *out_path, totals *sum) {
     transfer_state state = {.settings = settings, .input = input, .out = out};
+    if (kind == TRANSFER_COMPRESS && base_holds(&input->status))
+        warning(input->path, "this file belongs to the base, so its archive cannot take its place");
     int copy_error = kind == TRANSFER_COPY ? pour(input->fd, copy_out, &state) : 0;
     hansa_status status = kind == TRANSFER_COPY ? HANSA_OK : run_codec(kind, &state);
     if (state.write_error)
@@ -127,7 +131,9 @@ bool transfer(const options *settings, transfer_kind kind, const input_file *inp
         return fail(input->path, "cannot read: %s", strerror(copy_error));
     if (status != HANSA_OK)
         return fail(input->path, "%s%s", hansa_last_error(),
-                    status == HANSA_ERROR_FAILED_DOWNLOAD ? " (--raw compresses it anyway)" : "");
+                    status == HANSA_ERROR_FAILED_DOWNLOAD             ? " (--raw compresses it anyway)"
+                    : status == HANSA_ERROR_WRONG_BASE && !the_base() ? " (--base gives it)"
+                                                                      : "");
 
     bool named_file = S_ISREG(input->status.st_mode) && input->status.st_size && !is_pipe_name(input->path);
     uint64_t read = named_file ? (uint64_t)input->status.st_size : state.sum.read;
@@ -159,13 +165,14 @@ static int compare_next(void *user, const void *data, size_t size) {
 /* Whether `other` holds the same bytes as `plain_fd`, once it is decompressed if it is an archive. */
 static bool same_content(int plain_fd, int other, bool is_archive) {
     comparison plain = {.fd = plain_fd};
+    hansa_decompress_options decompress = {.struct_size = sizeof decompress, .base = the_base()};
     hansa_source *source = NULL;
     hansa_sink *sink = NULL;
     bool same = lseek(other, 0, SEEK_SET) == 0;
     if (is_archive)
         same = same && hansa_source_from_fd(other, &source) == HANSA_OK &&
                hansa_sink_from_write(compare_next, &plain, &sink) == HANSA_OK &&
-               hansa_decompress_stream(NULL, source, sink, NULL) == HANSA_OK;
+               hansa_decompress_stream(NULL, source, sink, &decompress) == HANSA_OK;
     else
         same = same && pour(other, compare_next, &plain) == 0;
     hansa_sink_close(sink);
@@ -200,7 +207,9 @@ static void copy_attributes(const input_file *input, int out) {
 
 bool transfer_to_new_file(const options *settings, transfer_kind kind, const input_file *input, int out,
                           const char *out_path, totals *sum) {
-    bool done = transfer(settings, kind, input, out, out_path, sum);
+    bool loses_base = settings->remove_input && base_holds(&input->status);
+    bool done = loses_base ? fail(input->path, "this file belongs to the base, which --rm must not delete")
+                           : transfer(settings, kind, input, out, out_path, sum);
     if (done)
         copy_attributes(input, out);
     if (done && settings->remove_input)

@@ -2,6 +2,8 @@
 #ifndef HANSA_CLI_TREE_H
 #define HANSA_CLI_TREE_H
 
+#include "paths.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
@@ -29,6 +31,11 @@ void tree_free(tree *found);
 
 static inline bool entry_is_folder(const tree_entry *entry) {
     return S_ISDIR(entry->status.st_mode);
+}
+
+/* Plain or archived. */
+static inline bool entry_holds_weights(const tree_entry *entry) {
+    return !entry_is_folder(entry) && (has_weights_name(entry->path) || has_archive_name(entry->path));
 }
 
 #endif

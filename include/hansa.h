@@ -19,6 +19,7 @@
 #include <hansa/compress.h>
 #include <hansa/context.h>
 #include <hansa/copy.h>
+#include <hansa/delta.h>
 #include <hansa/dtype.h>
 #include <hansa/dtype_set.h>
 #include <hansa/format.h>

@@ -1,5 +1,6 @@
 file(GLOB portable_sources CONFIGURE_DEPENDS */*.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS */*_simd.c)
+file(GLOB loop_sources CONFIGURE_DEPENDS */*_loops.c)
 list(REMOVE_ITEM portable_sources ${simd_sources})
 
 # What any code that includes the private headers needs.
@@ -14,7 +15,7 @@ set(objects $<TARGET_OBJECTS:hansa_portable>)
 # Compiles the kernels again for one ISA. Only these objects get its flags, so the library runs on any CPU.
 # Casts mask floating-point traps while they run, and GCC vectorises their comparisons only if it knows that.
 macro(hansa_add_isa isa)
-  add_library(hansa_${isa} OBJECT ${simd_sources} hash/hash.c)
+  add_library(hansa_${isa} OBJECT ${simd_sources} ${loop_sources})
   target_link_libraries(hansa_${isa} PRIVATE hansa_private)
   target_compile_options(hansa_${isa} PRIVATE ${ARGN} -fno-trapping-math)
   target_compile_definitions(hansa_${isa} PRIVATE HANSA_TARGET HANSA_TARGET_${isa})

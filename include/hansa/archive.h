@@ -3,6 +3,7 @@
 #define HANSA_ARCHIVE_H
 
 #include <hansa/context.h>
+#include <hansa/delta.h>
 #include <hansa/io.h>
 #include <hansa/tensor.h>
 
@@ -23,6 +24,13 @@ HANSA_API uint64_t hansa_archive_size(const hansa_archive *archive);
 /* For an archive of one tensor, a view with its type, shape and flags and no buffer; otherwise NULL.
  * The handle owns it. */
 HANSA_API const hansa_tensor *hansa_archive_tensor(const hansa_archive *archive);
+
+/* For a delta, the base that it needs; otherwise NULL. The handle owns it. */
+HANSA_API const hansa_base_info *hansa_archive_needed_base(const hansa_archive *archive);
+
+/* Gives later reads a base, which must outlive them. No other thread may be using the handle. NULL is an
+ * error if the archive needs a base. */
+HANSA_API hansa_status hansa_archive_set_base(hansa_archive *archive, const hansa_base *base);
 
 /* Restores `size` bytes from `offset` of the original. Reads and checks only the chunks that hold them. */
 HANSA_API hansa_status hansa_archive_read(hansa_context *context, const hansa_archive *archive,

@@ -8,6 +8,7 @@
 #define HANSA_COMPRESS_H
 
 #include <hansa/context.h>
+#include <hansa/delta.h>
 #include <hansa/io.h>
 #include <hansa/tensor.h>
 
@@ -22,6 +23,8 @@ typedef void hansa_warning_fn(void *user, const char *message);
 
 /* Take the input even if it looks like a failed download. */
 #define HANSA_COMPRESS_RAW 1U
+/* Code floats in the context of their rows and columns: about a point smaller, and several times slower. */
+#define HANSA_COMPRESS_BEST 2U
 
 /* Wherever options are taken, NULL gives the defaults. */
 typedef struct hansa_compress_options {
@@ -29,27 +32,31 @@ typedef struct hansa_compress_options {
     uint64_t flags; /* HANSA_COMPRESS_* */
     hansa_progress_fn *progress;
     hansa_warning_fn *warning;
-    void *user; /* passed to the callbacks */
+    void *user;             /* passed to the callbacks */
+    const hansa_base *base; /* to make a delta against */
 } hansa_compress_options;
 
 typedef struct hansa_decompress_options {
     size_t struct_size;
     hansa_progress_fn *progress;
     void *user;
+    const hansa_base *base; /* for a delta; other archives ignore it */
 } hansa_decompress_options;
 
 /* clang-format off */
-#define HANSA_COMPRESS_OPTIONS_INIT {sizeof(hansa_compress_options), 0, NULL, NULL, NULL}
-#define HANSA_DECOMPRESS_OPTIONS_INIT {sizeof(hansa_decompress_options), NULL, NULL}
+#define HANSA_COMPRESS_OPTIONS_INIT {sizeof(hansa_compress_options), 0, NULL, NULL, NULL, NULL}
+#define HANSA_DECOMPRESS_OPTIONS_INIT {sizeof(hansa_decompress_options), NULL, NULL, NULL}
 /* clang-format on */
 
-/* Compresses a file in one pass. A safetensors file, known by its content, is coded tensor by tensor; any
- * other is coded as bytes. A cut safetensors file, a git-lfs pointer and a web page are refused with
+/* Compresses a file in one pass. A safetensors file, known by its content, is coded tensor by tensor; in any
+ * other, numbers are found from the data. If the source can seek, identical tensors are stored once.
+ * A cut safetensors file, a git-lfs pointer and a web page are refused with
  * HANSA_ERROR_FAILED_DOWNLOAD. What a failed call has written never passes as an archive. */
 HANSA_API hansa_status hansa_compress_stream(hansa_context *context, hansa_source *source, hansa_sink *sink,
                                              const hansa_compress_options *options);
 
-/* Restores the original bytes in one pass. With a NULL sink it only verifies. */
+/* Restores the original bytes in one pass. With a NULL sink it only verifies. From a pipe, tensors that the
+ * archive repeats are kept in a nameless file in TMPDIR. */
 HANSA_API hansa_status hansa_decompress_stream(hansa_context *context, hansa_source *source, hansa_sink *sink,
                                                const hansa_decompress_options *options);
 
@@ -69,13 +76,16 @@ HANSA_API hansa_status hansa_decompress_buffer(hansa_context *context, const voi
 
 /* Compresses one tensor, in row-major order, and records its type, shape and HANSA_TENSOR_UNPACKED.
  * Any strides work. If a packed tensor has no gaps and starts on a byte, the spare bits of its last byte are
- * kept with it. */
+ * kept with it. A base must hold a nameless tensor of the same type and shape. */
 HANSA_API hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *tensor, void *out,
                                              size_t capacity, size_t *out_size,
                                              const hansa_compress_options *options);
 
 /* Restores such an archive into `out`, which must be as hansa_archive_tensor() describes it, with any
- * strides. If it is not, it is left untouched. */
+ * strides. If it is not, or if the base is missing, it is left untouched.
+ *
+ * `out` may be the very tensor that the base was made from. It is then updated in place, once everything has
+ * been checked: a bad base or archive leaves it untouched. Progress is reported for the check. */
 HANSA_API hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive, size_t size,
                                                const hansa_tensor *out,
                                                const hansa_decompress_options *options);

@@ -3,6 +3,7 @@
 #define HANSA_MODEL_H
 
 #include <hansa/cast.h>
+#include <hansa/delta.h>
 #include <hansa/io.h>
 
 HANSA_BEGIN_DECLS
@@ -21,6 +22,7 @@ typedef struct hansa_model_info {
         *metadata; /* the JSON text of safetensors' __metadata__, unchecked, with a closing NUL; or NULL */
     size_t metadata_size;
     size_t other_member_count; /* members of the header that are not objects, and so are not listed */
+    const hansa_base_info *needed_base; /* NULL unless it is a delta */
 } hansa_model_info;
 
 typedef struct hansa_model_entry {
@@ -42,6 +44,9 @@ HANSA_API hansa_status hansa_model_open(hansa_context *context, hansa_source *so
 
 /* Accepts NULL. */
 HANSA_API void hansa_model_close(hansa_model *model);
+
+/* As hansa_archive_set_base(). A delta lists its tensors without its base, but cannot read them. */
+HANSA_API hansa_status hansa_model_set_base(hansa_model *model, const hansa_base *base);
 
 HANSA_API const hansa_model_info *hansa_model_get_info(const hansa_model *model);
 

@@ -6,12 +6,6 @@
 
 HANSA_BEGIN_DECLS
 
-/* UTF-8, which needs no closing NUL and may hold others. */
-typedef struct hansa_text {
-    const char *data;
-    size_t size;
-} hansa_text;
-
 typedef struct hansa_model_content {
     size_t struct_size;
     const hansa_text *names;

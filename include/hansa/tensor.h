@@ -39,6 +39,12 @@ HANSA_API hansa_status hansa_tensor_check(const hansa_tensor *tensor);
 /* Bytes that the elements take when laid out with no gaps. Looks only at type, shape and flags. */
 HANSA_API hansa_status hansa_tensor_nbytes(const hansa_tensor *tensor, size_t *nbytes);
 
+/* A name, in UTF-8, which needs no closing NUL and may hold others. */
+typedef struct hansa_text {
+    const char *data;
+    size_t size;
+} hansa_text;
+
 HANSA_END_DECLS
 
 #endif

@@ -14,6 +14,7 @@ from hansa._errors import (
     MissingFileError,
     OutOfMemoryError,
     UnsupportedError,
+    WrongBaseError,
 )
 from hansa._formats import format_shape, to_format
 from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
@@ -49,6 +50,7 @@ __all__ = [
     "Tensor",
     "TensorSlice",
     "UnsupportedError",
+    "WrongBaseError",
     "cann",
     "cast",
     "compress",

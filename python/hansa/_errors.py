@@ -48,6 +48,12 @@ class DataError(Error, ValueError):
     __module__ = "hansa"
 
 
+class WrongBaseError(DataError):
+    """A delta was given no base, or another than it was made against."""
+
+    __module__ = "hansa"
+
+
 class OutOfMemoryError(Error, MemoryError):
     """Memory could not be allocated."""
 
@@ -66,6 +72,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     8: DataError,
     9: DataError,
     10: ArgumentError,
+    12: WrongBaseError,
 }
 
 
@@ -99,3 +106,12 @@ def plain_name(name: str, what: str) -> str:
     if not (name.isascii() and name.isprintable()):
         raise ArgumentError(f"no {what} is called {name!r}")
     return name
+
+
+def encoded_text(text: object, what: str) -> bytes:
+    if not isinstance(text, str):
+        raise ArgumentError(f"{what} must be a string, not {text!r}")
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise ArgumentError(f"{what}, {text!r}, is not valid Unicode") from None

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from hansa._base import Base, BaseSource, base_of
 from hansa._dtype import dtype
 from hansa._errors import ArgumentError, DataError, IndexingError, UnsupportedError
 from hansa._files import FileName, naming, path_of
@@ -119,12 +120,20 @@ class safe_open:
 
     `framework` is "np" or "pt", and `device` one of PyTorch's. Each result owns its memory. `backend` is
     accepted as in safetensors, and changes nothing: the file is always read, never mapped.
+
+    A delta needs its `base`: a file, an archive, a folder of them, or a mapping of names to tensors.
     """
 
     __module__ = "hansa"
 
     def __init__(
-        self, filename: FileName, framework: str = "np", device: Any = "cpu", *, backend: str = "mmap"
+        self,
+        filename: FileName,
+        framework: str = "np",
+        device: Any = "cpu",
+        *,
+        backend: str = "mmap",
+        base: BaseSource | Base | None = None,
     ) -> None:
         if backend not in ("mmap", "pread"):
             raise ArgumentError(f"backend must be 'mmap' or 'pread', not {backend!r}")
@@ -134,6 +143,7 @@ class safe_open:
         self._entries = {entry.name: entry for entry in model.entries}
         with naming(model.path):
             _check_loadable(model)
+        model.set_base(base_of(base))
 
     def __enter__(self) -> "safe_open":
         return self
@@ -196,8 +206,13 @@ class safe_open:
 
 
 def load_file(
-    filename: FileName, framework: str = "np", device: Any = "cpu", *, backend: str = "mmap"
+    filename: FileName,
+    framework: str = "np",
+    device: Any = "cpu",
+    *,
+    backend: str = "mmap",
+    base: BaseSource | None = None,
 ) -> dict[str, Any]:
     """Returns every tensor of a safetensors file or its archive, by name. The arguments are `safe_open`'s."""
-    with safe_open(filename, framework, device, backend=backend) as file:
+    with safe_open(filename, framework, device, backend=backend, base=base) as file:
         return file.get_tensors()

@@ -4,7 +4,7 @@ import io
 import math
 import os
 import stat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from hansa._errors import DataError, Error, FileError, UnsupportedError
 from hansa._files import naming
 from hansa._indexing import Range
 from hansa._views import view_of
+
+if TYPE_CHECKING:
+    from hansa._base import Base
 
 
 class Entry(NamedTuple):
@@ -43,24 +46,29 @@ class Model:
         with naming(path):
             if not stat.S_ISREG(os.stat(path).st_mode):
                 raise FileError("this is a directory, a pipe or a device, not a file")
-            self._handle = _native.model_open(os.open(path, os.O_RDONLY))
-        self.format, self.size, self.metadata, self.other_members, entries = _native.model_describe(
-            self._handle
+            self.handle = _native.model_open(os.open(path, os.O_RDONLY))
+        self.format, self.size, self.is_delta, self.metadata, self.other_members, entries = (
+            _native.model_describe(self.handle)
         )
         self.entries = [Entry(number, *fields) for number, fields in enumerate(entries)]
 
+    def set_base(self, base: "Base | None") -> None:
+        self._base = base
+        with naming(self.path):
+            _native.model_set_base(self.handle, base and base.handle)
+
     def read(self, entry: Entry, ranges: tuple[Range, ...], out: Any) -> None:
         view = view_of(out)
-        _native.model_read(self._handle, entry.number, ranges, view.layout)
+        _native.model_read(self.handle, entry.number, ranges, view.layout)
 
     def read_many(self, first: Entry, outs: list[Any]) -> None:
         views = [view_of(out) for out in outs]
-        _native.model_read_many(self._handle, first.number, tuple(view.layout for view in views))
+        _native.model_read_many(self.handle, first.number, tuple(view.layout for view in views))
 
     def read_bytes(self, offset: int, out: memoryview) -> None:
         view = view_of(np.frombuffer(out, np.uint8))
         with naming(self.path):
-            _native.model_read_bytes(self._handle, offset, view.layout)
+            _native.model_read_bytes(self.handle, offset, view.layout)
 
 
 class OriginalFile(io.RawIOBase):

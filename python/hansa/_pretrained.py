@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from hansa._base import Base, BaseSource, base_of
 from hansa._errors import ArgumentError, MissingFileError, UnsupportedError
 from hansa._files import FileName, path_of
 from hansa._load import safe_open
@@ -22,9 +23,11 @@ _REPLACED = ("_get_resolved_checkpoint_files", "cached_file", "load_state_dict")
 _standing_in = threading.RLock()
 
 
-def _unpickle(path: str, map_location: Any, weights_only: bool) -> Any:
+def _unpickle(path: str, map_location: Any, weights_only: bool, base: Base | None) -> Any:
     torch = importlib.import_module("torch")
-    original = OriginalFile(Model(path))
+    model = Model(path)
+    model.set_base(base)
+    original = OriginalFile(model)
     try:
         return torch.load(io.BufferedReader(original, 1 << 18), map_location, weights_only=weights_only)
     finally:
@@ -36,8 +39,8 @@ def _unpickle(path: str, map_location: Any, weights_only: bool) -> Any:
 class _StandIns:
     """For any other folder or file, each calls the function that it replaces."""
 
-    def __init__(self, module: Any, folder: str) -> None:
-        self._module, self._folder = module, folder
+    def __init__(self, module: Any, folder: str, base: Base | None) -> None:
+        self._module, self._folder, self._base = module, folder, base
         self.originals = {name: getattr(module, name) for name in _REPLACED}
 
     def _get_resolved_checkpoint_files(self, *args: Any, **kwargs: Any) -> Any:
@@ -64,8 +67,8 @@ class _StandIns:
         if not path.endswith(SUFFIX):
             return self.originals["load_state_dict"](file, map_location, weights_only, **kwargs)
         if not path.endswith(".safetensors" + SUFFIX):
-            return _unpickle(path, map_location, weights_only)
-        with safe_open(path, "pt") as opened:
+            return _unpickle(path, map_location, weights_only, self._base)
+        with safe_open(path, "pt", base=self._base) as opened:
             lazy = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
         if map_location == "meta":
             torch, types = self._module.torch, self._module.str_to_torch_dtype
@@ -79,12 +82,12 @@ class _StandIns:
 
 
 @contextlib.contextmanager
-def _reading_archives(folder: str) -> Iterator[None]:
+def _reading_archives(folder: str, base: Base | None) -> Iterator[None]:
     module = importlib.import_module("transformers.modeling_utils")
     if not all(hasattr(module, name) for name in (*_REPLACED, "convert_and_load_state_dict_in_model")):
         raise UnsupportedError("this version of transformers is not supported; version 5 is")
     with _standing_in:
-        stand_ins = _StandIns(module, folder)
+        stand_ins = _StandIns(module, folder, base)
         vars(module).update({name: getattr(stand_ins, name) for name in _REPLACED})
         try:
             yield
@@ -92,16 +95,19 @@ def _reading_archives(folder: str) -> Iterator[None]:
             vars(module).update(stand_ins.originals)
 
 
-def from_pretrained(model_class: Any, folder: FileName, *model_args: Any, **kwargs: Any) -> Any:
+def from_pretrained(
+    model_class: Any, folder: FileName, *model_args: Any, base: BaseSource | None = None, **kwargs: Any
+) -> Any:
     """Loads a transformers model from a folder that `hansa compress` made, single or sharded.
 
     `model_class` is an Auto class or a model's own, and the other arguments are those of its
-    `from_pretrained`. Each tensor is decoded into memory when the model needs it.
+    `from_pretrained`. Each tensor is decoded into memory when the model needs it. A delta needs its `base`,
+    as in `safe_open`.
     """
     if not hasattr(model_class, "from_pretrained"):
         raise ArgumentError(f"expected a model class such as AutoModelForCausalLM, not {model_class!r}")
     path = path_of(folder)
     if not os.path.isdir(path):
         raise MissingFileError(f"{path!r} is not a folder")
-    with _reading_archives(path):
+    with _reading_archives(path, base_of(base)):
         return model_class.from_pretrained(path, *model_args, **kwargs)

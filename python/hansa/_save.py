@@ -3,28 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from hansa import _native
-from hansa._errors import ArgumentError, flag
+from hansa._base import Base, BaseSource, base_of
+from hansa._errors import ArgumentError, encoded_text, flag
 from hansa._files import FileName, naming, path_of, replacing
-from hansa._torch import torch_if_instance
-from hansa._views import operand_view
-
-
-def _encoded(text: object, what: str) -> bytes:
-    if not isinstance(text, str):
-        raise ArgumentError(f"{what} must be a string, not {text!r}")
-    try:
-        return text.encode()
-    except UnicodeEncodeError:
-        raise ArgumentError(f"{what}, {text!r}, is not valid Unicode") from None
-
-
-def _readable(tensor: Any) -> Any:
-    if isinstance(tensor, np.ndarray) and not tensor.dtype.isnative:
-        return tensor.astype(tensor.dtype.newbyteorder())
-    return tensor.cpu() if torch_if_instance(tensor) and not (tensor.is_cpu or tensor.is_meta) else tensor
+from hansa._views import operand_view, readable
 
 
 def write_model(
@@ -34,19 +17,27 @@ def write_model(
     *,
     compress: bool,
     durable: bool,
+    best: bool = False,
+    base: Base | None = None,
 ) -> None:
     if not isinstance(tensors, Mapping) or not isinstance(metadata, Mapping | None):
         raise ArgumentError("tensors must map names to tensors, and metadata strings to strings")
     pairs = metadata or {}
     texts = (
-        *(_encoded(name, "a tensor's name") for name in tensors),
-        *(_encoded(key, "a metadata key") for key in pairs),
-        *(_encoded(value, f"the metadata for {key!r}") for key, value in pairs.items()),
+        *(encoded_text(name, "a tensor's name") for name in tensors),
+        *(encoded_text(key, "a metadata key") for key in pairs),
+        *(encoded_text(value, f"the metadata for {key!r}") for key, value in pairs.items()),
     )
-    views = [operand_view(_readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
+    views = [operand_view(readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
     with naming(path), replacing(path, durable) as descriptor:
         _native.model_save(
-            descriptor, texts, tuple(view.layout for view in views), metadata is not None, compress
+            descriptor,
+            texts,
+            tuple(view.layout for view in views),
+            metadata is not None,
+            compress,
+            best,
+            base and base.handle,
         )
 
 
@@ -56,11 +47,14 @@ def save_file(
     metadata: Mapping[str, str] | None = None,
     *,
     compress: bool | None = None,
+    best: bool = False,
+    base: BaseSource | None = None,
 ) -> None:
     """Saves tensors as safetensors does, but as an archive of that file, which is never made itself.
 
     By custom an archive's name ends in ".safetensors.hansa". A name that ends in ".safetensors" or ".sft"
-    gets the plain file, as other programs expect, unless `compress` says otherwise.
+    gets the plain file, as other programs expect, unless `compress` says otherwise. `best` is as in
+    `hansa.compress`. With `base`, as in `safe_open`, only what differs from it is stored.
 
     The tensors may be of any kind, have any strides and share memory. An existing file is replaced once the
     new one is whole.
@@ -68,4 +62,12 @@ def save_file(
     path = path_of(filename)
     has_plain_name = path.lower().endswith((".safetensors", ".sft"))
     compresses = not has_plain_name if compress is None else flag(compress, "compress")
-    write_model(tensors, path, metadata, compress=compresses, durable=False)
+    if not compresses and (flag(best, "best") or base is not None):
+        raise ArgumentError(f"best and base need an archive, and {path!r} would be a plain file")
+    earlier = base_of(base)
+    if earlier:
+        with naming(path):
+            earlier.check_apart_from(path)
+    write_model(
+        tensors, path, metadata, compress=compresses, durable=False, best=flag(best, "best"), base=earlier
+    )

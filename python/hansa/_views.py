@@ -173,3 +173,10 @@ def mark_written(out: Any) -> None:
     torch = None if out is None or isinstance(out, np.ndarray) else torch_if_instance(out)
     if torch and not out.is_inference():
         torch.autograd.graph.increment_version(out)
+
+
+def readable(tensor: Any) -> Any:
+    """Copies a tensor that is on a device or has the other byte order."""
+    if isinstance(tensor, np.ndarray) and not tensor.dtype.isnative:
+        return tensor.astype(tensor.dtype.newbyteorder())
+    return tensor.cpu() if torch_if_instance(tensor) and not (tensor.is_cpu or tensor.is_meta) else tensor

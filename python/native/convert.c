@@ -65,3 +65,33 @@ PyObject *tuple_of_lengths(const int64_t *values, int count) {
     }
     return tuple;
 }
+
+bool read_tensor_list(PyObject *layouts, tensor_arguments *list) {
+    size_t count = (size_t)PyTuple_Size(layouts);
+    *list = (tensor_arguments){count, PyMem_Calloc(count, sizeof(tensor_argument)),
+                               PyMem_Calloc(count, sizeof(hansa_tensor *))};
+    if (!list->arguments || !list->tensors)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) {
+        list->tensors[i] = &list->arguments[i].tensor;
+        if (!read_tensor(PyTuple_GetItem(layouts, (Py_ssize_t)i), &list->arguments[i]))
+            return false;
+    }
+    return true;
+}
+
+void free_tensor_list(tensor_arguments *list) {
+    PyMem_Free(list->arguments);
+    PyMem_Free(list->tensors);
+}
+
+hansa_text *read_texts(PyObject *tuple) {
+    hansa_text *texts = PyMem_Calloc((size_t)PyTuple_Size(tuple), sizeof *texts);
+    if (!texts)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; texts && i < PyTuple_Size(tuple); i++) {
+        PyObject *text = PyTuple_GetItem(tuple, i);
+        texts[i] = (hansa_text){PyBytes_AsString(text), (size_t)PyBytes_Size(text)};
+    }
+    return texts;
+}

@@ -23,10 +23,9 @@ static void destroy_capsule(PyObject *capsule) {
     close_model(PyCapsule_GetPointer(capsule, capsule_name));
 }
 
-/* An "O&" converter to a const hansa_model pointer. */
-static int read_model(PyObject *capsule, void *result) {
+int read_model(PyObject *capsule, void *result) {
     const open_model *opened = PyCapsule_GetPointer(capsule, capsule_name);
-    *(const hansa_model **)result = opened ? opened->model : NULL;
+    *(hansa_model **)result = opened ? opened->model : NULL;
     return opened != NULL;
 }
 
@@ -54,10 +53,20 @@ static PyObject *model_open(PyObject *module, PyObject *arguments) {
     return capsule;
 }
 
-/* (format, size, metadata, other members, [(name, type, the file's name for it, shape, offset, size)]) */
+static PyObject *model_set_base(PyObject *module, PyObject *arguments) {
+    (void)module;
+    hansa_model *model = NULL;
+    const hansa_base *base = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&O&", read_model, &model, read_base, &base))
+        return NULL;
+    return none_or_error(hansa_model_set_base(model, base));
+}
+
+/* (format, size, is a delta, metadata, other members, [(name, type, the file's name for it, shape, offset,
+ * size)]) */
 static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     (void)module;
-    const hansa_model *model = NULL;
+    hansa_model *model = NULL;
     if (!read_model(capsule, &model))
         return NULL;
     const hansa_model_info *info = hansa_model_get_info(model);
@@ -72,14 +81,15 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
         if (!fields || PyList_SetItem(entries, (Py_ssize_t)i, fields) != 0)
             Py_CLEAR(entries);
     }
-    return Py_BuildValue("sKy#nN", info->format, (unsigned long long)info->size, info->metadata,
+    return Py_BuildValue("sKNy#nN", info->format, (unsigned long long)info->size,
+                         PyBool_FromLong(info->needed_base != NULL), info->metadata,
                          (Py_ssize_t)info->metadata_size, (Py_ssize_t)info->other_member_count, entries);
 }
 
 /* (model, the entry's number, ((start, count, step), ...), out) */
 static PyObject *model_read(PyObject *module, PyObject *arguments) {
     (void)module;
-    const hansa_model *model = NULL;
+    hansa_model *model = NULL;
     Py_ssize_t number = 0;
     PyObject *triples = NULL;
     tensor_argument out;
@@ -101,36 +111,10 @@ static PyObject *model_read(PyObject *module, PyObject *arguments) {
     return none_or_error(status);
 }
 
-typedef struct tensor_arguments {
-    size_t count;
-    tensor_argument *arguments;
-    const hansa_tensor **tensors;
-} tensor_arguments;
-
-/* Free the list whatever the result. */
-static bool read_tensor_list(PyObject *layouts, tensor_arguments *list) {
-    size_t count = (size_t)PyTuple_Size(layouts);
-    *list = (tensor_arguments){count, PyMem_Calloc(count, sizeof(tensor_argument)),
-                               PyMem_Calloc(count, sizeof(hansa_tensor *))};
-    if (!list->arguments || !list->tensors)
-        return PyErr_NoMemory();
-    for (size_t i = 0; i < count; i++) {
-        list->tensors[i] = &list->arguments[i].tensor;
-        if (!read_tensor(PyTuple_GetItem(layouts, (Py_ssize_t)i), &list->arguments[i]))
-            return false;
-    }
-    return true;
-}
-
-static void free_tensor_list(tensor_arguments *list) {
-    PyMem_Free(list->arguments);
-    PyMem_Free(list->tensors);
-}
-
 /* (model, the first entry's number, outs for it and those that follow) */
 static PyObject *model_read_many(PyObject *module, PyObject *arguments) {
     (void)module;
-    const hansa_model *model = NULL;
+    hansa_model *model = NULL;
     Py_ssize_t first = 0;
     PyObject *layouts = NULL;
     if (!PyArg_ParseTuple(arguments, "O&nO!", read_model, &model, &first, &PyTuple_Type, &layouts))
@@ -153,7 +137,7 @@ static PyObject *model_read_many(PyObject *module, PyObject *arguments) {
 
 static PyObject *model_read_bytes(PyObject *module, PyObject *arguments) {
     (void)module;
-    const hansa_model *model = NULL;
+    hansa_model *model = NULL;
     unsigned long long offset = 0;
     tensor_argument out;
     if (!PyArg_ParseTuple(arguments, "O&KO&", read_model, &model, &offset, read_tensor, &out))
@@ -164,19 +148,8 @@ static PyObject *model_read_bytes(PyObject *module, PyObject *arguments) {
     return none_or_error(status);
 }
 
-/* From a tuple of bytes objects, which must outlive the result. */
-static hansa_text *read_texts(PyObject *tuple) {
-    hansa_text *texts = PyMem_Calloc((size_t)PyTuple_Size(tuple), sizeof *texts);
-    if (!texts)
-        PyErr_NoMemory();
-    for (Py_ssize_t i = 0; texts && i < PyTuple_Size(tuple); i++) {
-        PyObject *text = PyTuple_GetItem(tuple, i);
-        texts[i] = (hansa_text){PyBytes_AsString(text), (size_t)PyBytes_Size(text)};
-    }
-    return texts;
-}
-
-/* (descriptor, (the names, then the metadata's keys, then its values), layouts, has metadata, compresses) */
+/* (descriptor, (the names, then the metadata's keys, then its values), layouts, has metadata, compresses,
+ * best, base) */
 static PyObject *model_save(PyObject *module, PyObject *arguments) {
     (void)module;
     int fd = 0;
@@ -184,9 +157,12 @@ static PyObject *model_save(PyObject *module, PyObject *arguments) {
     PyObject *layouts = NULL;
     int has_metadata = 0;
     int compresses = 0;
-    if (!PyArg_ParseTuple(arguments, "iO!O!pp", &fd, &PyTuple_Type, &strings, &PyTuple_Type, &layouts,
-                          &has_metadata, &compresses))
+    int best = 0;
+    hansa_compress_options options = HANSA_COMPRESS_OPTIONS_INIT;
+    if (!PyArg_ParseTuple(arguments, "iO!O!pppO&", &fd, &PyTuple_Type, &strings, &PyTuple_Type, &layouts,
+                          &has_metadata, &compresses, &best, read_base, &options.base))
         return NULL;
+    options.flags = best ? HANSA_COMPRESS_BEST : 0;
     tensor_arguments list;
     hansa_text *texts = read_tensor_list(layouts, &list) ? read_texts(strings) : NULL;
     PyObject *result = NULL;
@@ -203,7 +179,7 @@ static PyObject *model_save(PyObject *module, PyObject *arguments) {
         PyThreadState *thread = PyEval_SaveThread();
         hansa_status status = hansa_sink_from_fd(fd, &sink);
         if (status == HANSA_OK)
-            status = compresses ? hansa_model_save(NULL, &content, sink, NULL)
+            status = compresses ? hansa_model_save(NULL, &content, sink, &options)
                                 : hansa_model_save_plain(NULL, &content, sink);
         hansa_sink_close(sink);
         PyEval_RestoreThread(thread);
@@ -220,6 +196,7 @@ PyMethodDef model_methods[] = {
     {"model_read", model_read, METH_VARARGS, NULL},
     {"model_read_bytes", model_read_bytes, METH_VARARGS, NULL},
     {"model_read_many", model_read_many, METH_VARARGS, NULL},
+    {"model_set_base", model_set_base, METH_VARARGS, NULL},
     {"model_save", model_save, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -41,12 +41,15 @@ static PyObject *advise_huge_pages(PyObject *module, PyObject *arguments) {
  * real. */
 enum { OWN_PAGES_SIZE = 32 << 20 };
 
-static PyObject *compress(PyObject *module, PyObject *layout) {
+static PyObject *compress(PyObject *module, PyObject *arguments) {
     (void)module;
     tensor_argument argument;
     size_t size = 0;
-    if (!read_tensor(layout, &argument))
+    int best = 0;
+    hansa_compress_options options = HANSA_COMPRESS_OPTIONS_INIT;
+    if (!PyArg_ParseTuple(arguments, "O&pO&", read_tensor, &argument, &best, read_base, &options.base))
         return NULL;
+    options.flags = best ? HANSA_COMPRESS_BEST : 0;
     hansa_status status = hansa_tensor_nbytes(&argument.tensor, &size);
     if (status != HANSA_OK)
         return raise_last_error(status);
@@ -60,7 +63,7 @@ static PyObject *compress(PyObject *module, PyObject *layout) {
     char *out = PyByteArray_AsString(archive);
     PyThreadState *thread = PyEval_SaveThread();
     prefer_huge_pages(out, capacity);
-    status = hansa_compress_tensor(NULL, &argument.tensor, out, capacity, &size, NULL);
+    status = hansa_compress_tensor(NULL, &argument.tensor, out, capacity, &size, &options);
     PyEval_RestoreThread(thread);
 
     PyObject *result = NULL;
@@ -105,11 +108,12 @@ static PyObject *decompress(PyObject *module, PyObject *arguments) {
     unsigned long long address = 0;
     Py_ssize_t size = 0;
     tensor_argument out;
-    if (!PyArg_ParseTuple(arguments, "KnO&", &address, &size, read_tensor, &out))
+    hansa_decompress_options options = HANSA_DECOMPRESS_OPTIONS_INIT;
+    if (!PyArg_ParseTuple(arguments, "KnO&O&", &address, &size, read_tensor, &out, read_base, &options.base))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     hansa_status status =
-        hansa_decompress_tensor(NULL, (void *)(uintptr_t)address, (size_t)size, &out.tensor, NULL);
+        hansa_decompress_tensor(NULL, (void *)(uintptr_t)address, (size_t)size, &out.tensor, &options);
     PyEval_RestoreThread(thread);
     return none_or_error(status);
 }
@@ -143,7 +147,7 @@ PyMODINIT_FUNC PyInit__native(void);
 PyMODINIT_FUNC PyInit__native(void) {
     static PyMethodDef methods[] = {
         {"advise_huge_pages", advise_huge_pages, METH_VARARGS, NULL},
-        {"compress", compress, METH_O, NULL},
+        {"compress", compress, METH_VARARGS, NULL},
         {"decompress", decompress, METH_VARARGS, NULL},
         {"describe_archive", describe_archive, METH_VARARGS, NULL},
         {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
@@ -156,8 +160,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const others[] = {dlpack_methods, hans_methods,     model_methods,
-                                   numpy_methods,  operator_methods, type_methods};
+    PyMethodDef *const others[] = {base_methods,  dlpack_methods,   hans_methods, model_methods,
+                                   numpy_methods, operator_methods, type_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

@@ -7,6 +7,7 @@
 
 #include <hansa.h>
 
+extern PyMethodDef base_methods[];
 extern PyMethodDef dlpack_methods[];
 extern PyMethodDef hans_methods[];
 extern PyMethodDef model_methods[];
@@ -28,6 +29,24 @@ typedef struct tensor_argument {
 
 /* An "O&" converter from a hansa._layout.Layout to a tensor_argument. */
 int read_tensor(PyObject *layout, void *result);
+
+typedef struct tensor_arguments {
+    size_t count;
+    tensor_argument *arguments;
+    const hansa_tensor **tensors;
+} tensor_arguments;
+
+/* Free the list whatever the result. */
+bool read_tensor_list(PyObject *layouts, tensor_arguments *list);
+void free_tensor_list(tensor_arguments *list);
+
+/* From a tuple of bytes objects, which must outlive the result. */
+hansa_text *read_texts(PyObject *tuple);
+
+/* "O&" converters from capsules to a hansa_model pointer, and to a hansa_base pointer, which is NULL for
+ * None. */
+int read_model(PyObject *capsule, void *result);
+int read_base(PyObject *capsule, void *result);
 
 PyObject *tuple_of_lengths(const int64_t *values, int count);
 

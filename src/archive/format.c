@@ -73,6 +73,13 @@ record hansa_read_index_entry(const uint8_t entry[INDEX_ENTRY_SIZE]) {
                     .payload_size = (uint32_t)load_le(entry + 5, 3)};
 }
 
+record hansa_read_record_fields(const uint8_t bytes[RECORD_HEADER_SIZE]) {
+    record header = hansa_read_index_entry(bytes);
+    header.tail_size = (uint32_t)load_le(bytes + 12, 4);
+    header.hash = load_le(bytes + 16, 8);
+    return header;
+}
+
 hansa_status hansa_check_record_sizes(const record *header, size_t chunk_size) {
     if (header->content_size > chunk_size || (header->content_size != 0) != record_is_chunk(header))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its sizes are invalid");
@@ -83,36 +90,25 @@ hansa_status hansa_check_record_kind(const record *header) {
     static const char advice[] = "which Hansa " HANSA_VERSION " does not know; a later version may";
     if (record_is_chunk(header) && header->kind >= CODEC_COUNT)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "uses codec %u, %s", header->kind, advice);
-    if (header->kind > RECORD_TENSOR && header->kind < RECORD_FIRST_OPTIONAL)
+    if (header->kind > RECORD_SCALE_MODEL && header->kind < RECORD_FIRST_OPTIONAL)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "is of kind %u, %s", header->kind, advice);
-    if (header->flags)
+    bool can_be_kept = record_is_chunk(header) && header->kind != CODEC_DUPLICATE;
+    if (header->flags > (can_be_kept ? RECORD_KEPT : 0))
         return FAIL(HANSA_ERROR_UNSUPPORTED, "has flags 0x%02x, %s", header->flags, advice);
     return HANSA_OK;
 }
 
 hansa_status hansa_read_record(const uint8_t bytes[RECORD_HEADER_SIZE], const uint8_t *payload,
                                uint64_t content_offset, record *header) {
-    *header = hansa_read_index_entry(bytes);
-    header->hash = load_le(bytes + 16, 8);
-    header->tail_size = (uint32_t)load_le(bytes + 12, 4);
+    *header = hansa_read_record_fields(bytes);
     if (header->tail_size > header->payload_size ||
         load_le(bytes + 8, 4) != record_check(bytes, header, payload, content_offset))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its header or tables do not match their checksum");
     TRY(hansa_check_record_kind(header));
-    if (!record_is_chunk(header) && (header->tail_size != header->payload_size || header->hash))
+    if ((header->kind > CODEC_PLANES && header->tail_size != header->payload_size) ||
+        (!record_is_chunk(header) && header->hash))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its fields do not suit its kind");
     return HANSA_OK;
-}
-
-hansa_status hansa_decode_record(codec_workspace *space, const record *header, const uint8_t *payload,
-                                 uint8_t *out, bool past_cache) {
-    coded_chunk chunk = {header->kind, header->content_size, header->hash,
-                         payload,      header->payload_size, header->tail_size};
-    hansa_status status = hansa_chunk_decode(space, &chunk, out, past_cache);
-    if (status == HANSA_OK)
-        return HANSA_OK;
-    return FAIL(status, "%s: %s", status == HANSA_ERROR_CORRUPT ? "is damaged" : "cannot be decoded",
-                hansa_last_error());
 }
 
 hansa_status hansa_blame_record(hansa_status status, uint64_t stored_offset) {
@@ -176,5 +172,25 @@ hansa_status hansa_check_content_size(const tensor_description *description, uin
         return FAIL(HANSA_ERROR_CORRUPT,
                     "the archive is damaged: it holds %" PRIu64 " bytes for a tensor of %zu", content_size,
                     description->nbytes);
+    return HANSA_OK;
+}
+
+size_t hansa_write_base_note(const hansa_base_info *info, uint8_t out[MAX_BASE_NOTE_PAYLOAD]) {
+    size_t name_size = strlen(info->name);
+    uint8_t *name =
+        store_le(store_le(store_le(out, info->fingerprint, 8), info->tensor_count, 8), info->size, 8);
+    memcpy(name, info->name, name_size);
+    return (size_t)(name - out) + name_size;
+}
+
+hansa_status hansa_read_base_note(const uint8_t *payload, size_t size, base_note *note) {
+    cursor from = {.next = payload, .left = size};
+    *note = (base_note){.info.name = note->name};
+    note->info.fingerprint = cursor_number(&from, 8);
+    note->info.tensor_count = cursor_number(&from, 8);
+    note->info.size = cursor_number(&from, 8);
+    if (from.overrun || from.left > LONGEST_BASE_NAME)
+        return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its size does not suit a note of a base");
+    memcpy(note->name, from.next, from.left);
     return HANSA_OK;
 }

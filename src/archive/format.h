@@ -5,6 +5,8 @@
 #include "codec/chunk.h"
 #include "core/view.h"
 
+#include <hansa/delta.h>
+
 enum {
     MAGIC_SIZE = 8,
     ARCHIVE_HEADER_SIZE = 16,
@@ -15,12 +17,28 @@ enum {
     /* A chunk and its coded form fit in a core's second-level cache, and its overhead is under 0.05%. */
     CHUNK_SIZE_LOG = 18,
     CHUNK_SIZE = 1 << CHUNK_SIZE_LOG,
-    MAX_TENSOR_RECORD_PAYLOAD = 4 + 8 * HANSA_MAX_RANK
+    MAX_TENSOR_RECORD_PAYLOAD = 4 + 8 * HANSA_MAX_RANK,
+    LONGEST_BASE_NAME = 255,
+    MAX_BASE_NOTE_PAYLOAD = 24 + LONGEST_BASE_NAME
 };
 
 /* Kinds below RECORD_TENSOR are chunks, and give the codec. Those from RECORD_FIRST_OPTIONAL up to RECORD_END
- * are for later versions to add what a reader can do without. */
-enum { RECORD_TENSOR = 0x80, RECORD_FIRST_OPTIONAL = 0xC0, RECORD_END = 0xFF };
+ * hold what a reader can do without. */
+enum {
+    RECORD_TENSOR = 0x80,
+    RECORD_SCALE_MODEL,
+    RECORD_FIRST_OPTIONAL = 0xC0,
+    RECORD_BASE_NOTE = 0xC0,
+    RECORD_END = 0xFF
+};
+
+/* The flag of a chunk that a duplicate may repeat. */
+enum { RECORD_KEPT = 1 };
+
+typedef struct record_place {
+    uint64_t stored_offset;
+    uint64_t content_offset;
+} record_place;
 
 typedef struct record {
     uint8_t kind;
@@ -49,6 +67,9 @@ void hansa_write_record_header(const record *header, const uint8_t *payload, uin
 /* Reads the fields that an index entry has. */
 record hansa_read_index_entry(const uint8_t entry[INDEX_ENTRY_SIZE]);
 
+/* Reads them all, and checks none. */
+record hansa_read_record_fields(const uint8_t bytes[RECORD_HEADER_SIZE]);
+
 /* The errors of the next three go on from a subject, such as "the record at byte 40 ". */
 
 /* Whether the sizes are safe to act on before the record can be checked. */
@@ -60,10 +81,6 @@ hansa_status hansa_check_record_kind(const record *header);
 /* Checks a record whose sizes have passed, and reads all its fields. */
 hansa_status hansa_read_record(const uint8_t bytes[RECORD_HEADER_SIZE], const uint8_t *payload,
                                uint64_t content_offset, record *header);
-
-/* Restores a chunk that hansa_read_record() has passed. */
-hansa_status hansa_decode_record(codec_workspace *space, const record *header, const uint8_t *payload,
-                                 uint8_t *out, bool past_cache);
 
 /* Puts the subject before the present message, and returns `status`. */
 hansa_status hansa_blame_record(hansa_status status, uint64_t stored_offset);
@@ -97,5 +114,17 @@ hansa_status hansa_read_tensor_payload(const uint8_t *payload, size_t size, tens
 
 /* `description` may be zeroed, for an archive that has none. */
 hansa_status hansa_check_content_size(const tensor_description *description, uint64_t content_size);
+
+/* Which base a delta was made against. `info.name` points into the struct itself, and is NULL if it is
+ * zeroed. */
+typedef struct base_note {
+    hansa_base_info info;
+    char name[LONGEST_BASE_NAME + 1];
+} base_note;
+
+/* Returns the payload's size. */
+size_t hansa_write_base_note(const hansa_base_info *info, uint8_t out[MAX_BASE_NOTE_PAYLOAD]);
+
+hansa_status hansa_read_base_note(const uint8_t *payload, size_t size, base_note *note);
 
 #endif

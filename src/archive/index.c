@@ -60,34 +60,57 @@ static hansa_status read_index(hansa_archive *archive, buffer *room) {
         TRY(hansa_blame_record(hansa_check_record_kind(&entry), archive->places[i].stored_offset));
         if (entry.kind == RECORD_END || (entry.kind == RECORD_TENSOR && i > 0))
             return damaged_index();
+        archive->is_delta |= codec_needs_base(entry.kind);
+        archive->model_count += entry.kind == RECORD_SCALE_MODEL;
     }
     return HANSA_OK;
 }
 
+static hansa_status list_models(hansa_archive *archive) {
+    size_t *next = archive->models = malloc((archive->model_count + 1) * sizeof *archive->models);
+    if (!next)
+        return FAIL_MEMORY("the archive's index");
+    for (size_t i = 0; i < archive->record_count; i++)
+        if (archive->index[i * INDEX_ENTRY_SIZE] == RECORD_SCALE_MODEL)
+            *next++ = i;
+    return HANSA_OK;
+}
+
 hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t index, buffer *room,
-                                       record *header, const uint8_t **payload) {
+                                       checked_record *loaded) {
     record_place start = archive->places[index];
     record_place end = archive->places[index + 1];
     const uint8_t *bytes = NULL;
     TRY(hansa_source_view(archive->source, start.stored_offset, end.stored_offset - start.stored_offset, room,
                           &bytes));
-    *payload = bytes + RECORD_HEADER_SIZE;
+    *loaded = (checked_record){.payload = bytes + RECORD_HEADER_SIZE, .place = start};
     bool as_indexed = memcmp(bytes, archive->index + index * INDEX_ENTRY_SIZE, INDEX_ENTRY_SIZE) == 0;
-    return hansa_blame_record(as_indexed
-                                  ? hansa_read_record(bytes, *payload, start.content_offset, header)
-                                  : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
-                              start.stored_offset);
+    return hansa_blame_record(
+        as_indexed ? hansa_read_record(bytes, loaded->payload, start.content_offset, &loaded->header)
+                   : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
+        start.stored_offset);
 }
 
 static hansa_status read_description(hansa_archive *archive, buffer *room) {
     if (!archive->record_count || archive->index[0] != RECORD_TENSOR)
         return HANSA_OK;
-    record header = {0};
-    const uint8_t *payload = NULL;
-    TRY(hansa_archive_load_record(archive, 0, room, &header, &payload));
-    TRY(hansa_blame_record(hansa_read_tensor_payload(payload, header.payload_size, &archive->description),
-                           ARCHIVE_HEADER_SIZE));
+    checked_record first = {0};
+    TRY(hansa_archive_load_record(archive, 0, room, &first));
+    TRY(hansa_blame_record(
+        hansa_read_tensor_payload(first.payload, first.header.payload_size, &archive->description),
+        ARCHIVE_HEADER_SIZE));
     return hansa_check_content_size(&archive->description, hansa_archive_size(archive));
+}
+
+static hansa_status read_base_note(hansa_archive *archive, buffer *room) {
+    size_t number = hansa_archive_tensor(archive) != NULL;
+    archive->note.info.name = archive->note.name;
+    if (!archive->is_delta || archive->index[number * INDEX_ENTRY_SIZE] != RECORD_BASE_NOTE)
+        return HANSA_OK;
+    checked_record note = {0};
+    TRY(hansa_archive_load_record(archive, number, room, &note));
+    return hansa_blame_record(hansa_read_base_note(note.payload, note.header.payload_size, &archive->note),
+                              note.place.stored_offset);
 }
 
 static hansa_status load(hansa_archive *archive, buffer *room) {
@@ -96,7 +119,9 @@ static hansa_status load(hansa_archive *archive, buffer *room) {
     TRY(hansa_source_view(archive->source, 0, size, room, &header));
     TRY(hansa_read_archive_header(header, size, &archive->chunk_size));
     TRY(read_index(archive, room));
-    return read_description(archive, room);
+    TRY(list_models(archive));
+    TRY(read_description(archive, room));
+    return read_base_note(archive, room);
 }
 
 hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
@@ -123,6 +148,7 @@ void hansa_archive_close(hansa_archive *archive) {
     if (archive) {
         hansa_buffer_free(&archive->index_room);
         free(archive->places);
+        free(archive->models);
     }
     free(archive);
 }
@@ -133,6 +159,16 @@ uint64_t hansa_archive_size(const hansa_archive *archive) {
 
 const hansa_tensor *hansa_archive_tensor(const hansa_archive *archive) {
     return archive && archive->description.tensor.struct_size ? &archive->description.tensor : NULL;
+}
+
+const hansa_base_info *hansa_archive_needed_base(const hansa_archive *archive) {
+    return archive && archive->is_delta ? &archive->note.info : NULL;
+}
+
+hansa_status hansa_archive_set_base(hansa_archive *archive, const hansa_base *base) {
+    REQUIRE_POINTER(archive);
+    archive->base = base;
+    return archive->is_delta && !base ? hansa_refuse_base(&archive->note.info, NULL, NULL) : HANSA_OK;
 }
 
 size_t hansa_archive_find(const hansa_archive *archive, uint64_t content_offset) {

@@ -2,15 +2,9 @@
 #ifndef HANSA_ARCHIVE_INDEX_H
 #define HANSA_ARCHIVE_INDEX_H
 
-#include "archive/format.h"
-#include "io/source.h"
+#include "archive/decode.h"
 
 #include <hansa/archive.h>
-
-typedef struct record_place {
-    uint64_t stored_offset;
-    uint64_t content_offset;
-} record_place;
 
 struct hansa_archive {
     const hansa_source *source;
@@ -19,7 +13,12 @@ struct hansa_archive {
     buffer index_room;
     const uint8_t *index;
     record_place *places; /* one more than the records, for the end record */
+    size_t *models;       /* the numbers of the scale models */
+    size_t model_count;
     tensor_description description;
+    bool is_delta;
+    base_note note;
+    const hansa_base *base;
 };
 
 /* The chunk that holds a byte of the original. */
@@ -29,6 +28,6 @@ hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t of
 
 /* Fetches a record and checks all but its body. */
 hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t index, buffer *room,
-                                       record *header, const uint8_t **payload);
+                                       checked_record *loaded);
 
 #endif

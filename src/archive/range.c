@@ -5,17 +5,48 @@
 #include "core/error.h"
 #include "runtime/pipeline.h"
 
+static hansa_status take_model_before(range_reader *reader, const hansa_archive *archive, size_t number) {
+    size_t low = 0;
+    for (size_t high = archive->model_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (archive->models[middle] < number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (!low)
+        reader->decoder.model_place = 0;
+    if (!low || reader->decoder.model_place == archive->places[archive->models[low - 1]].stored_offset)
+        return HANSA_OK;
+    checked_record model;
+    TRY(hansa_archive_load_record(archive, archive->models[low - 1], &reader->model, &model));
+    return hansa_decoder_take_model(&reader->decoder, &model);
+}
+
 static hansa_status decode_chunk(range_reader *reader, const hansa_archive *archive, size_t number,
                                  uint8_t *out, bool past_cache) {
-    record header;
-    const uint8_t *payload = NULL;
-    TRY(hansa_archive_load_record(archive, number, &reader->input, &header, &payload));
-    return hansa_blame_record(hansa_decode_record(&reader->space, &header, payload, out, past_cache),
-                              archive->places[number].stored_offset);
+    checked_record chunk;
+    TRY(hansa_archive_load_record(archive, number, &reader->input, &chunk));
+    if (chunk.header.kind == CODEC_DUPLICATE) {
+        checked_record duplicate = chunk;
+        uint64_t offset = 0;
+        TRY(hansa_read_duplicate(&duplicate, &offset));
+        number = hansa_archive_find(archive, offset);
+        TRY(hansa_archive_load_record(archive, number, &reader->input, &chunk));
+        TRY(hansa_check_twin(&duplicate, chunk.place.content_offset == offset ? &chunk : NULL));
+    }
+    if (chunk.header.kind == CODEC_MODELLED)
+        TRY(take_model_before(reader, archive, number));
+    return hansa_decode_record(
+        &reader->decoder, &chunk,
+        (decode_target){out, past_cache, UPDATE_NONE, archive->base, &archive->note.info});
 }
 
 hansa_status hansa_range_read(range_reader *reader, const hansa_archive *archive, uint64_t offset,
                               uint8_t *out, size_t size, bool past_cache) {
+    if (reader->archive != archive)
+        reader->chunk_end = reader->decoder.model_place = 0;
+    reader->archive = archive;
     for (size_t done = 0, part = 0; done < size; done += part) {
         size_t number = hansa_archive_find(archive, offset + done);
         uint64_t start = archive->places[number].content_offset;
@@ -37,7 +68,8 @@ hansa_status hansa_range_read(range_reader *reader, const hansa_archive *archive
 }
 
 void hansa_range_reader_free(range_reader *reader) {
-    hansa_workspace_free(&reader->space);
+    hansa_record_decoder_free(&reader->decoder);
+    hansa_buffer_free(&reader->model);
     hansa_buffer_free(&reader->input);
     hansa_buffer_free(&reader->chunk);
 }

@@ -7,7 +7,9 @@
 /* Zero it to begin. It keeps the last chunk that was needed only in part, since the next range may lie there
  * too. */
 typedef struct range_reader {
-    codec_workspace space;
+    record_decoder decoder;
+    const hansa_archive *archive; /* the one that it read last */
+    buffer model;
     buffer input;
     buffer chunk;
     uint64_t chunk_end; /* in the original; 0 if none is kept */

@@ -1,7 +1,7 @@
 #include "archive/stream.h"
 
 #include "archive/effort.h"
-#include "archive/format.h"
+#include "archive/kept.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 
@@ -12,6 +12,9 @@ typedef struct restore_job {
     size_t chunk_size;
     record_tally tally;
     tensor_description description;
+    base_note note;
+    held_record model; /* the latest */
+    kept_records kept;
     uint64_t end_offset;
     uint8_t end_record[RECORD_HEADER_SIZE];
 
@@ -19,15 +22,18 @@ typedef struct restore_job {
     uint64_t sink_start;
     const hansa_decompress_options *options;
     restore_watcher *watcher;
+    update_step update;
 } restore_job;
 
 typedef struct restore_worker {
-    codec_workspace space;
+    record_decoder decoder;
     buffer input;
     buffer output;
     uint8_t header[RECORD_HEADER_SIZE];
     source_span payload;
-    uint64_t content_offset;
+    record_place place;
+    held_record model;
+    held_record twin;
     uint8_t *content;
     size_t content_size;
 } restore_worker;
@@ -35,6 +41,66 @@ typedef struct restore_worker {
 static hansa_status cut_short(const restore_job *job, const char *where) {
     return FAIL(HANSA_ERROR_TRUNCATED, "the archive is cut short: it ends at byte %" PRIu64 ", %s",
                 job->reader->position, where);
+}
+
+static hansa_status check_record(const uint8_t *header, const uint8_t *payload, record_place place,
+                                 checked_record *checked) {
+    *checked = (checked_record){.payload = payload, .place = place};
+    return hansa_blame_record(hansa_read_record(header, payload, place.content_offset, &checked->header),
+                              place.stored_offset);
+}
+
+static hansa_status check_held(const held_record *held, checked_record *checked) {
+    return check_record(held->bytes.data, held->bytes.data + RECORD_HEADER_SIZE, held->place, checked);
+}
+
+static hansa_status check_own(const restore_job *job, restore_worker *worker, checked_record *checked) {
+    TRY(hansa_reader_fetch(job->reader, &worker->input, &worker->payload));
+    return check_record(worker->header, worker->payload.data, worker->place, checked);
+}
+
+static hansa_status hold(held_record *held, const uint8_t *header, const uint8_t *payload,
+                         record_place place) {
+    held->bytes.size = held->place.stored_offset = 0;
+    TRY(hansa_buffer_append(&held->bytes, header, RECORD_HEADER_SIZE));
+    TRY(hansa_buffer_append(&held->bytes, payload, hansa_read_index_entry(header).payload_size));
+    held->place = place;
+    return HANSA_OK;
+}
+
+/* For the records that say something about others, which must take effect in order. */
+static hansa_status heed_record(restore_job *job, restore_worker *worker) {
+    checked_record own;
+    TRY(check_own(job, worker, &own));
+    uint64_t at = own.place.stored_offset;
+    size_t size = own.header.payload_size;
+    if (own.header.kind == RECORD_TENSOR)
+        return hansa_blame_record(
+            at == ARCHIVE_HEADER_SIZE
+                ? hansa_read_tensor_payload(own.payload, size, &job->description)
+                : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it describes a tensor too late"),
+            at);
+    if (own.header.kind == RECORD_BASE_NOTE && !own.place.content_offset)
+        return hansa_blame_record(hansa_read_base_note(own.payload, size, &job->note), at);
+    if (own.header.kind == RECORD_SCALE_MODEL)
+        return hold(&job->model, worker->header, own.payload, own.place);
+    if (own.header.kind != CODEC_DUPLICATE)
+        return HANSA_OK;
+    if (job->update)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
+    uint64_t twin_offset = 0;
+    TRY(hansa_read_duplicate(&own, &twin_offset));
+    TRY(hansa_recall_record(&job->kept, twin_offset, &worker->twin, &worker->model));
+    return worker->twin.place.stored_offset ? HANSA_OK : hansa_check_twin(&own, NULL);
+}
+
+static hansa_status provide_for_chunk(restore_job *job, restore_worker *worker, const record *header) {
+    const held_record *model = header->kind == CODEC_MODELLED && job->model.bytes.size ? &job->model : NULL;
+    if (model && worker->model.place.stored_offset != model->place.stored_offset)
+        TRY(hold(&worker->model, model->bytes.data, model->bytes.data + RECORD_HEADER_SIZE, model->place));
+    if (!(header->flags & RECORD_KEPT))
+        return HANSA_OK;
+    return hansa_keep_record(&job->kept, worker->header, worker->payload.data, worker->place, model);
 }
 
 static hansa_status claim_record(void *shared, void *own, bool *finished) {
@@ -53,43 +119,55 @@ static hansa_status claim_record(void *shared, void *own, bool *finished) {
         return HANSA_OK;
     }
     memcpy(worker->header, span.data, RECORD_HEADER_SIZE);
-    worker->content_offset = job->tally.content_size;
+    worker->place = (record_place){span.offset, job->tally.content_size};
+    worker->content_size = header.content_size;
     hansa_tally_entry(&job->tally, worker->header);
     TRY(hansa_reader_take(job->reader, header.payload_size, &worker->input, &worker->payload));
-    return worker->payload.size < header.payload_size ? cut_short(job, "inside a record") : HANSA_OK;
+    if (worker->payload.size < header.payload_size)
+        return cut_short(job, "inside a record");
+    return record_is_chunk(&header) && header.kind != CODEC_DUPLICATE
+               ? provide_for_chunk(job, worker, &header)
+               : heed_record(job, worker);
 }
 
 static bool fills_memory(const restore_job *job) {
     return job->sink && !job->sink->write;
 }
 
-static hansa_status decode_record(void *shared, void *own) {
-    restore_job *job = shared;
-    restore_worker *worker = own;
-    TRY(hansa_reader_fetch(job->reader, &worker->input, &worker->payload));
-    const uint8_t *payload = worker->payload.data;
-    uint64_t at = worker->payload.offset - RECORD_HEADER_SIZE;
-    record header;
-    TRY(hansa_blame_record(hansa_read_record(worker->header, payload, worker->content_offset, &header), at));
-    worker->content_size = header.content_size;
-    if (header.kind == RECORD_TENSOR)
-        return hansa_blame_record(
-            at == ARCHIVE_HEADER_SIZE
-                ? hansa_read_tensor_payload(payload, header.payload_size, &job->description)
-                : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it describes a tensor too late"),
-            at);
-    if (!record_is_chunk(&header))
+static hansa_status take_model(restore_worker *worker) {
+    if (!worker->model.place.stored_offset)
+        worker->decoder.model_place = 0;
+    if (worker->decoder.model_place == worker->model.place.stored_offset)
         return HANSA_OK;
+    checked_record model;
+    TRY(check_held(&worker->model, &model));
+    return hansa_decoder_take_model(&worker->decoder, &model);
+}
+
+static hansa_status decode_record(void *shared, void *own) {
+    const restore_job *job = shared;
+    restore_worker *worker = own;
+    if (!worker->content_size)
+        return HANSA_OK;
+    checked_record chunk;
+    TRY(check_own(job, worker, &chunk));
+    if (chunk.header.kind == CODEC_DUPLICATE) {
+        checked_record duplicate = chunk;
+        TRY(check_held(&worker->twin, &chunk));
+        TRY(hansa_check_twin(&duplicate, &chunk));
+    }
+    if (chunk.header.kind == CODEC_MODELLED)
+        TRY(take_model(worker));
     if (fills_memory(job)) {
-        TRY(hansa_sink_place(job->sink, job->sink_start + worker->content_offset, header.content_size,
+        TRY(hansa_sink_place(job->sink, job->sink_start + worker->place.content_offset, worker->content_size,
                              &worker->content));
-    } else {
-        TRY(hansa_buffer_reserve(&worker->output, header.content_size));
+    } else if (job->sink || job->watcher) {
+        TRY(hansa_buffer_reserve(&worker->output, worker->content_size));
         worker->content = worker->output.data;
     }
-    bool past_cache = fills_memory(job) && outgrows_cache(job->sink->capacity);
-    return hansa_blame_record(
-        hansa_decode_record(&worker->space, &header, payload, worker->content, past_cache), at);
+    decode_target target = {worker->content, fills_memory(job) && outgrows_cache(job->sink->capacity),
+                            job->update, job->options->base, job->note.info.name ? &job->note.info : NULL};
+    return hansa_decode_record(&worker->decoder, &chunk, target);
 }
 
 static hansa_status commit_record(void *shared, void *own) {
@@ -103,12 +181,14 @@ static hansa_status commit_record(void *shared, void *own) {
         job->watcher->see(job->watcher, worker->content, worker->content_size);
     return hansa_report_progress(job->options->progress, job->options->user,
                                  worker->payload.offset + worker->payload.size,
-                                 worker->content_offset + worker->content_size);
+                                 worker->place.content_offset + worker->content_size);
 }
 
 static void release_worker(void *own) {
     restore_worker *worker = own;
-    hansa_workspace_free(&worker->space);
+    hansa_record_decoder_free(&worker->decoder);
+    hansa_buffer_free(&worker->model.bytes);
+    hansa_buffer_free(&worker->twin.bytes);
     hansa_buffer_free(&worker->input);
     hansa_buffer_free(&worker->output);
 }
@@ -159,14 +239,19 @@ static hansa_status restore_all(hansa_context *context, restore_job *job, buffer
 }
 
 hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                   const hansa_decompress_options *options, restore_watcher *watcher) {
+                                   const hansa_decompress_options *options, restore_watcher *watcher,
+                                   update_step update) {
     restore_job job = {.reader = reader,
                        .sink = sink,
                        .sink_start = hansa_sink_size(sink),
                        .options = options,
-                       .watcher = watcher};
+                       .watcher = watcher,
+                       .update = update,
+                       .kept.source = reader->source};
     buffer room = {0};
     hansa_status status = restore_all(context, &job, &room);
     hansa_buffer_free(&room);
+    hansa_buffer_free(&job.model.bytes);
+    hansa_kept_records_free(&job.kept);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef HANSA_ARCHIVE_STREAM_H
 #define HANSA_ARCHIVE_STREAM_H
 
-#include "core/view.h"
+#include "archive/decode.h"
 #include "io/sink.h"
 #include "io/source.h"
 
@@ -12,8 +12,23 @@
 typedef struct typed_range {
     uint64_t offset;
     uint64_t size;
-    hansa_dtype dtype;
+    hansa_dtype dtype;              /* HANSA_UNDEFINED has it guessed */
+    uint64_t row_length;            /* in elements; 0 if there are no rows */
+    base_match base;                /* of the same size */
+    const struct typed_range *twin; /* an earlier one that may hold the same bytes */
+    bool is_kept;                   /* it is another's twin */
 } typed_range;
+
+/* The last axes that are together long enough to have a scale, as a convolution's kernels are not. */
+static inline uint64_t row_length_of(int32_t rank, const int64_t *shape) {
+    uint64_t length = 1;
+    while (rank > 1 && length < 64)
+        length *= (uint64_t)shape[--rank];
+    return length;
+}
+
+/* Sets `twin` and `is_kept`, if the source can seek. */
+hansa_status hansa_find_twins(const hansa_source *source, typed_range *ranges, size_t count);
 
 /* No range but the last may be shorter, which is what lets hansa_compress_bound() be tight. */
 enum { MIN_RANGE_SIZE = 512 };
@@ -22,6 +37,7 @@ typedef struct archive_plan {
     const typed_range *ranges; /* in order, and apart */
     size_t range_count;
     const tensor_view *tensor; /* to record as the archive's content, or NULL */
+    const hansa_base *base;    /* if any range has a match in it */
     uint64_t least_size;       /* an input that ends before this gives HANSA_ERROR_TRUNCATED */
 } archive_plan;
 
@@ -36,7 +52,8 @@ typedef struct restore_watcher {
 
 /* `sink` and `watcher` may be NULL. */
 hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                   const hansa_decompress_options *options, restore_watcher *watcher);
+                                   const hansa_decompress_options *options, restore_watcher *watcher,
+                                   update_step update);
 
 /* Check a caller's options, which may be NULL, and copy them into this version's struct. */
 hansa_status hansa_import_compress_options(const hansa_compress_options *theirs,

@@ -10,14 +10,17 @@
 #include <errno.h>
 #include <string.h>
 
-/* Where the elements lie if they have no gaps and start on a byte, else NULL. */
-static uint8_t *dense_bytes(const tensor_view *view) {
-    return view_is_flat(view) ? view_first_byte(view) : NULL;
+static base_match match_in(const hansa_base *base, const tensor_view *view) {
+    return hansa_base_find(base, base_key_of_view((hansa_text){"", 0}, view));
 }
 
-static int gather_at(void *user, uint64_t offset, void *out, size_t size) {
-    hansa_gather(user, offset, out, size);
-    return 0;
+static hansa_status refuse_unmatched(const hansa_base *base, const tensor_view *view) {
+    const tensor_view *only = base->count == 1 ? base->parts->view : NULL;
+    const char *packing = only && only->type == view->type && only->element_bits != view->element_bits
+                              ? ", packed otherwise"
+                              : "";
+    return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the tensor is %s, but the base is %s%s",
+                hansa_view_text(view).text, only ? hansa_view_text(only).text : "not", packing);
 }
 
 hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *tensor, void *out,
@@ -28,16 +31,19 @@ hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *t
     tensor_view view;
     TRY(hansa_import_compress_options(options, &settings));
     TRY(hansa_view_import(tensor, &view));
-    uint8_t *bytes = dense_bytes(&view);
     if (hansa_view_overlaps(&view, out, capacity))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the output overlaps the tensor");
 
-    hansa_source source = bytes ? hansa_memory_source(bytes, view.nbytes)
-                                : (hansa_source){.read_at = gather_at, .user = &view, .size = view.nbytes};
+    hansa_source source = hansa_view_source(&view);
     source_reader reader = {.source = &source};
     hansa_sink sink = memory_sink(out, capacity);
-    typed_range range = {0, view.nbytes, view.type->code};
-    archive_plan plan = {.ranges = &range, .range_count = 1, .tensor = &view};
+    typed_range range = {.size = view.nbytes,
+                         .dtype = view.type->code,
+                         .row_length = row_length_of(view.rank, view.shape),
+                         .base = match_in(settings.base, &view)};
+    if (settings.base && !range.base.count)
+        return refuse_unmatched(settings.base, &view);
+    archive_plan plan = {.ranges = &range, .range_count = 1, .tensor = &view, .base = settings.base};
     TRY(hansa_archive_write(context, &reader, &plan, &sink, &settings));
     *out_size = sink.size;
     return HANSA_OK;
@@ -79,6 +85,27 @@ static hansa_status check_writable(const tensor_view *view, const void *archive,
     return HANSA_OK;
 }
 
+static hansa_status check_archive(hansa_source *source, const hansa_base *base, const tensor_view *out) {
+    hansa_archive *opened = NULL;
+    TRY(hansa_archive_open(source, &opened));
+    const hansa_base_info *needed = hansa_archive_needed_base(opened);
+    hansa_status status = check_same_kind(hansa_archive_tensor(opened), out);
+    if (status == HANSA_OK && needed && !match_in(base, out).count)
+        status = hansa_refuse_base(needed, base, "has another type or shape");
+    hansa_archive_close(opened);
+    return status;
+}
+
+static hansa_status find_overlap(const hansa_base *base, const tensor_view *out, bool *in_place) {
+    base_match match = match_in(base, out);
+    *in_place = match.count == 1 && match.parts->view && hansa_views_coincide(match.parts->view, out);
+    for (size_t i = 0; !*in_place && i < match.count; i++)
+        if (match.parts[i].view && hansa_views_overlap(match.parts[i].view, out))
+            return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                        "the output overlaps the base, but is not the base itself");
+    return HANSA_OK;
+}
+
 hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive, size_t size,
                                      const hansa_tensor *out, const hansa_decompress_options *options) {
     if (size)
@@ -87,19 +114,21 @@ hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive
     tensor_view view;
     TRY(hansa_import_decompress_options(options, &settings));
     TRY(hansa_view_import(out, &view));
-    uint8_t *bytes = dense_bytes(&view);
     TRY(check_writable(&view, archive, size));
 
     hansa_source source = hansa_memory_source(archive, size);
-    hansa_archive *opened = NULL;
-    TRY(hansa_archive_open(&source, &opened));
-    hansa_status status = check_same_kind(hansa_archive_tensor(opened), &view);
-    hansa_archive_close(opened);
-    TRY(status);
+    bool in_place = false;
+    TRY(check_archive(&source, settings.base, &view));
+    TRY(find_overlap(settings.base, &view, &in_place));
+    if (in_place) {
+        TRY(hansa_archive_restore(context, &(source_reader){.source = &source}, NULL, &settings, NULL,
+                                  UPDATE_REHEARSE));
+        settings.progress = NULL;
+    }
 
     scatter_target target = {.view = &view};
-    hansa_sink sink =
-        bytes ? memory_sink(bytes, view.nbytes) : (hansa_sink){.write = scatter_next, .user = &target};
-    source_reader reader = {.source = &source};
-    return hansa_archive_restore(context, &reader, &sink, &settings, NULL);
+    hansa_sink sink = view_is_flat(&view) ? memory_sink(view_first_byte(&view), view.nbytes)
+                                          : (hansa_sink){.write = scatter_next, .user = &target};
+    return hansa_archive_restore(context, &(source_reader){.source = &source}, &sink, &settings, NULL,
+                                 in_place ? UPDATE_APPLY : UPDATE_NONE);
 }

@@ -4,13 +4,17 @@
 #include "core/dtype.h"
 #include "core/error.h"
 
-/* The layout that puts a float's exponent, or as much of its low end as fits, in the top plane. */
-static plane_layout layout_of(const dtype_info *type, size_t size) {
+plane_layout hansa_layout_of(hansa_dtype dtype, size_t size) {
+    const dtype_info *type = hansa_dtype_info(dtype);
     unsigned width = type->bits / (type->kind == KIND_COMPLEX ? 16U : 8U);
     if (width < 2 || type->kind == KIND_OPAQUE || size % width)
         return (plane_layout){1, 0};
     unsigned exponent_bits = type->exponent_bits;
     return (plane_layout){width, exponent_bits > 8 ? exponent_bits - 7 : exponent_bits ? 1 : 0};
+}
+
+bool hansa_chunk_is_constant(const uint8_t *data, size_t size, size_t width) {
+    return memcmp(data, data + width, size - width) == 0;
 }
 
 /* Takes zstd's frame if it is smaller than the chunk's present payload. */
@@ -27,8 +31,8 @@ hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, siz
                                 uint8_t *room, coded_chunk *chunk) {
     hansa_workspace_choose_kernels(space);
     const dtype_info *type = hansa_dtype_info(dtype);
-    plane_layout layout = layout_of(type, size);
-    bool constant = memcmp(data, data + layout.width, size - layout.width) == 0;
+    plane_layout layout = hansa_layout_of(dtype, size);
+    bool constant = hansa_chunk_is_constant(data, size, layout.width);
     if (constant || type->kind == KIND_OPAQUE) {
         uint64_t hash = space->hash->hash(data, size, 0);
         *chunk = constant ? (coded_chunk){CODEC_CONSTANT, size, hash, data, layout.width, 0}
@@ -74,5 +78,9 @@ hansa_status hansa_chunk_decode(codec_workspace *space, const coded_chunk *chunk
         TRY(decode_bytes(space, chunk, out));
         hash = space->hash->hash(out, chunk->size, 0);
     }
+    return hansa_chunk_check_hash(chunk, hash);
+}
+
+hansa_status hansa_chunk_check_hash(const coded_chunk *chunk, uint64_t hash) {
     return hash == chunk->hash ? HANSA_OK : FAIL(HANSA_ERROR_CORRUPT, "its data does not match its checksum");
 }

@@ -7,7 +7,23 @@
 #include <hansa/dtype.h>
 
 /* These numbers are stored. */
-typedef enum chunk_codec { CODEC_STORED, CODEC_CONSTANT, CODEC_ZSTD, CODEC_PLANES, CODEC_COUNT } chunk_codec;
+typedef enum chunk_codec {
+    CODEC_STORED,
+    CODEC_CONSTANT,
+    CODEC_ZSTD,
+    CODEC_PLANES,
+    /* The rest need more than their own payload, and are all tail. The archive layer finds what they need. */
+    CODEC_MODELLED,
+    CODEC_DUPLICATE,
+    CODEC_UNCHANGED,
+    CODEC_SPARSE,
+    CODEC_DIFFERENCE,
+    CODEC_COUNT
+} chunk_codec;
+
+static inline bool codec_needs_base(unsigned codec) {
+    return codec >= CODEC_UNCHANGED && codec <= CODEC_DIFFERENCE;
+}
 
 /* Any change to a payload's body changes what it decodes to, so the hash of the original covers the body.
  * That is not so for tables and zstd frames. They form the payload's tail, which the archive layer checks
@@ -24,8 +40,14 @@ typedef struct coded_chunk {
 /* The encoder may write this much more than a chunk's size on its way. */
 enum { PAYLOAD_SLACK = 2 + MAX_PLANES };
 
-/* Picks the codec. HANSA_UNDEFINED means bytes of unknown type. `room` holds size + PAYLOAD_SLACK bytes.
- * The payload is no larger than the data, and lies at `room`, in the workspace or in the data itself. */
+/* The layout that puts a float's exponent, or as much of its low end as fits, in the top plane. */
+plane_layout hansa_layout_of(hansa_dtype dtype, size_t size);
+
+bool hansa_chunk_is_constant(const uint8_t *data, size_t size, size_t width);
+
+/* Picks a codec that needs nothing else. HANSA_UNDEFINED means bytes of unknown type. `room` holds size +
+ * PAYLOAD_SLACK bytes. The payload is no larger than the data, and lies at `room`, in the workspace or in the
+ * data itself. */
 hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
                                 uint8_t *room, coded_chunk *chunk);
 
@@ -33,5 +55,7 @@ hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, siz
  * from "the chunk is damaged: ". */
 hansa_status hansa_chunk_decode(codec_workspace *space, const coded_chunk *chunk, uint8_t *out,
                                 bool past_cache);
+
+hansa_status hansa_chunk_check_hash(const coded_chunk *chunk, uint64_t hash);
 
 #endif

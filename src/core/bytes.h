@@ -74,6 +74,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* For qsort() and bsearch(). */
+static inline int compare_u64(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
 /* The bits needed to hold a value: 0 for 0. */
 static inline unsigned bit_length(uint32_t value) {
     return value ? 32 - (unsigned)__builtin_clz(value) : 0;

@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/dtype.h"
 #include "core/error.h"
+#include "model/model.h"
 #include "model/survey.h"
 
 #include <stdio.h>
@@ -18,7 +19,7 @@ static hansa_dtype coding_type(const hansa_model_entry *entry) {
 }
 
 /* One range for each tensor, except that small neighbours of one type share one, and the tiniest get none. */
-static size_t plan_ranges(const tensor_list *list, typed_range *ranges) {
+static size_t plan_ranges(const tensor_list *list, const hansa_base *base, typed_range *ranges) {
     size_t count = 0;
     bool last_is_open = false;
     uint64_t covered = 0;
@@ -26,8 +27,13 @@ static size_t plan_ranges(const tensor_list *list, typed_range *ranges) {
         const hansa_model_entry *entry = &list->entries[i];
         if (!entry->size || entry->offset < covered)
             continue;
-        typed_range range = {entry->offset, entry->size, coding_type(entry)};
-        bool small = range.size < SMALL_TENSOR;
+        typed_range range = {.offset = entry->offset,
+                             .size = entry->size,
+                             .dtype = coding_type(entry),
+                             .row_length = row_length_of(entry->rank, entry->shape)};
+        if (base && range.size >= MIN_RANGE_SIZE)
+            range.base = hansa_base_find(base, hansa_entry_key(entry));
+        bool small = range.size < SMALL_TENSOR && !range.base.count;
         if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype) {
             ranges[count - 1].size += range.size;
         } else {
@@ -38,6 +44,24 @@ static size_t plan_ranges(const tensor_list *list, typed_range *ranges) {
         covered = range.offset + range.size;
     }
     return count;
+}
+
+static size_t plan_bytes(const hansa_source *source, const hansa_base *base, typed_range *ranges) {
+    hansa_model_entry whole = entry_for_bytes(source->size);
+    ranges[0] = (typed_range){
+        .size = whole.size, .dtype = whole.dtype, .base = hansa_base_find(base, hansa_entry_key(&whole))};
+    return source_can_seek(source) && ranges[0].base.count;
+}
+
+static const hansa_base *base_if_matched(const archive_plan *plan, const hansa_compress_options *options) {
+    for (size_t i = 0; i < plan->range_count; i++)
+        if (plan->ranges[i].base.count)
+            return options->base;
+    if (options->base && options->warning)
+        options->warning(
+            options->user,
+            "nothing in the base matches this file by name, type and shape, so it is stored whole");
+    return NULL;
 }
 
 /* Decides whether what the survey found is a reason to stop. */
@@ -60,10 +84,14 @@ static hansa_status write_model(hansa_context *context, source_reader *reader, t
     if (!ranges)
         return FAIL_MEMORY("the list of tensors");
     archive_plan plan = {.ranges = ranges,
-                         .range_count = plan_ranges(list, ranges),
+                         .range_count = list->end ? plan_ranges(list, options->base, ranges)
+                                                  : plan_bytes(reader->source, options->base, ranges),
                          .least_size = options->flags & HANSA_COMPRESS_RAW ? 0 : list->end};
     hansa_tensor_list_free(list);
-    hansa_status status = hansa_archive_write(context, reader, &plan, sink, options);
+    plan.base = base_if_matched(&plan, options);
+    hansa_status status = hansa_find_twins(reader->source, ranges, plan.range_count);
+    if (status == HANSA_OK)
+        status = hansa_archive_write(context, reader, &plan, sink, options);
     free(ranges);
     /* Only now can a pipe turn out to be short. */
     return status == HANSA_ERROR_TRUNCATED ? hansa_refuse_cut_model(plan.least_size, reader->position)

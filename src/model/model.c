@@ -32,7 +32,10 @@ static hansa_status list_archived_file(hansa_context *context, hansa_model *mode
     original file = {.context = context, .archive = model->archive};
     hansa_source source = {.read_at = read_original, .user = &file, .size = model->info.size};
     hansa_status status = survey_source(&source, &model->list);
-    if (file.status != HANSA_OK)
+    /* A safetensors header is never a delta. */
+    if (file.status == HANSA_ERROR_WRONG_BASE)
+        status = HANSA_ERROR_WRONG_FORMAT;
+    else if (file.status != HANSA_OK)
         return FAIL(file.status, "%s", file.message);
     if (status == HANSA_ERROR_FAILED_DOWNLOAD || status == HANSA_ERROR_WRONG_FORMAT)
         hansa_tensor_list_free(&model->list);
@@ -106,6 +109,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
     if (model->info.is_archive) {
         TRY(hansa_archive_open(source, &model->archive));
         model->info.size = hansa_archive_size(model->archive);
+        model->info.needed_base = hansa_archive_needed_base(model->archive);
         const hansa_tensor *tensor = hansa_archive_tensor(model->archive);
         if (tensor)
             return list_archived_tensor(model, tensor);

@@ -15,4 +15,12 @@ struct hansa_model {
     hansa_model_entry only_tensor;
 };
 
+/* How a base knows a tensor. */
+uint64_t hansa_entry_key(const hansa_model_entry *entry);
+
+/* A file of unknown format is matched with a base as if it were this one tensor. */
+static inline hansa_model_entry entry_for_bytes(uint64_t size) {
+    return (hansa_model_entry){.name = "", .dtype = HANSA_UNDEFINED, .size = size};
+}
+
 #endif

@@ -14,6 +14,17 @@ static void fill_channel_orders(channel_orders *orders, unsigned width, unsigned
     }
 }
 
+static void fill_word_orders(unsigned mask) {
+    uint8_t *take = memset(hansa_lane_tables.take_words[mask], 0x80, 32);
+    uint8_t *put = hansa_lane_tables.put_words[mask] + 16 - 2 * (size_t)__builtin_popcount(mask);
+    for (uint8_t byte = 0, taken = 0; byte < 16; byte++) {
+        if (mask >> byte / 2 & 1) {
+            take[byte / 2 * 4 + byte % 2] = taken;
+            put[taken++] = byte;
+        }
+    }
+}
+
 void hansa_lane_tables_fill(void) {
     for (unsigned log_width = 0; log_width < 4; log_width++)
         for (unsigned channels = 2; channels <= 4; channels++)
@@ -22,6 +33,7 @@ void hansa_lane_tables_fill(void) {
     for (unsigned mask = 0; mask < 256; mask++) {
         uint8_t *high = hansa_lane_tables.gather_high[mask];
         uint8_t *low = hansa_lane_tables.gather_low[mask];
+        fill_word_orders(mask);
         unsigned count = 0;
         for (uint8_t lane = 0; lane < 8; lane++) {
             high[lane] = lane;

@@ -16,6 +16,9 @@ typedef struct lane_tables {
     _Alignas(64) uint8_t gather_high[256][16];
     /* Then: the chosen ones of lanes 0-7, followed by lanes 8-15. */
     uint8_t gather_low[256][16];
+    /* By a mask of eight 32-bit lanes: 16-bit words to the chosen lanes, and the chosen words to the end. */
+    uint8_t take_words[256][32];
+    uint8_t put_words[256][16];
     channel_orders channels[4][3]; /* by log2 of the width, and by the channels less 2 */
 } lane_tables;
 

@@ -9,6 +9,7 @@
 #ifdef HANSA_TARGET_AVX2
 #include "simd/avx2.h"
 #include "simd/avx2_float.h"
+#include "simd/avx2_words.h"
 #else
 #error "this file is compiled once per ISA, with a HANSA_TARGET_* macro"
 #endif

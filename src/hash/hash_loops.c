@@ -1,11 +1,7 @@
-/* Compiled for the baseline and again for each ISA; xxHash picks its loops from the compiler's flags. */
+/* xxHash picks its loops from the compiler's flags. */
 #include "hash/hash.h"
 
-#ifdef HANSA_TARGET
-#include "simd/vector.h"
-#else
-#define ISA_NAME(name) name##_scalar
-#endif
+#include "simd/loops.h"
 
 #define XXH_INLINE_ALL
 /* The data is in cache by the time it is hashed. */

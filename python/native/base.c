@@ -1,0 +1,70 @@
+/* Bases for deltas. A base is a capsule; the Python layer keeps what it borrows alive. */
+#include "native.h"
+
+static const char capsule_name[] = "hansa.base";
+
+static void destroy_capsule(PyObject *capsule) {
+    hansa_base_close(PyCapsule_GetPointer(capsule, capsule_name));
+}
+
+int read_base(PyObject *capsule, void *result) {
+    const hansa_base *base = capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, capsule_name);
+    *(const hansa_base **)result = base;
+    return base || capsule == Py_None;
+}
+
+static PyObject *wrap(hansa_status status, hansa_base *base) {
+    PyObject *capsule =
+        status == HANSA_OK ? PyCapsule_New(base, capsule_name, destroy_capsule) : raise_last_error(status);
+    if (!capsule)
+        hansa_base_close(base);
+    return capsule;
+}
+
+static PyObject *base_from_models(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsules = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!y", &PyTuple_Type, &capsules, &name))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(capsules);
+    hansa_model **models = PyMem_Calloc(count, sizeof(hansa_model *));
+    if (!models)
+        return PyErr_NoMemory();
+    bool valid = true;
+    for (size_t i = 0; valid && i < count; i++)
+        valid = read_model(PyTuple_GetItem(capsules, (Py_ssize_t)i), &models[i]);
+    PyObject *result = NULL;
+    if (valid) {
+        hansa_base *base = NULL;
+        hansa_status status = hansa_base_from_models((const hansa_model *const *)models, count, name, &base);
+        result = wrap(status, base);
+    }
+    PyMem_Free(models);
+    return result;
+}
+
+static PyObject *base_from_tensors(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *strings = NULL;
+    PyObject *layouts = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!", &PyTuple_Type, &strings, &PyTuple_Type, &layouts))
+        return NULL;
+    tensor_arguments list;
+    hansa_text *names = read_tensor_list(layouts, &list) ? read_texts(strings) : NULL;
+    PyObject *result = NULL;
+    if (names && !PyErr_Occurred()) {
+        hansa_base *base = NULL;
+        hansa_status status = hansa_base_from_tensors(names, list.tensors, list.count, NULL, &base);
+        result = wrap(status, base);
+    }
+    PyMem_Free(names);
+    free_tensor_list(&list);
+    return result;
+}
+
+PyMethodDef base_methods[] = {
+    {"base_from_models", base_from_models, METH_VARARGS, NULL},
+    {"base_from_tensors", base_from_tensors, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

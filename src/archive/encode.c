@@ -1,0 +1,186 @@
+#include "archive/encode.h"
+
+#include "codec/guess.h"
+#include "codec/part.h"
+#include "core/error.h"
+
+enum {
+    /* A chunk that has shrunk this many times is not worth another codec's try. */
+    GOOD_ENOUGH = 32,
+    /* Below this, a scale model costs more than it saves. */
+    SMALLEST_MODELLED = 16 << 10,
+    COMPARED_SAMPLE = 2048
+};
+
+/* Elements of one type within a span. */
+typedef struct run {
+    const uint8_t *data;
+    uint64_t offset; /* in the original */
+    size_t size;
+    hansa_dtype dtype;
+} run;
+
+void hansa_record_encoder_free(record_encoder *encoder) {
+    hansa_workspace_free(&encoder->space);
+    delta_workspace_free(&encoder->delta);
+    hansa_base_reader_free(&encoder->base);
+    hansa_scale_model_free(&encoder->model);
+    hansa_buffer_free(&encoder->twin);
+    hansa_buffer_free(&encoder->payload);
+    hansa_buffer_free(&encoder->modelled);
+}
+
+size_t hansa_span_bound(size_t size) {
+    return size + (2 * (size / SHORTEST_RUN) + 1) * RECORD_HEADER_SIZE + PAYLOAD_SLACK;
+}
+
+/* Returns the record's size. */
+static size_t put_record(const coded_chunk *chunk, uint8_t flags, uint64_t offset, uint8_t *out) {
+    record header = {.kind = chunk->codec,
+                     .flags = flags,
+                     .content_size = (uint32_t)chunk->size,
+                     .payload_size = (uint32_t)chunk->payload_size,
+                     .tail_size = (uint32_t)chunk->tail_size,
+                     .hash = chunk->hash};
+    hansa_write_record_header(&header, chunk->payload, offset, out);
+    if (chunk->payload != out + RECORD_HEADER_SIZE)
+        memcpy(out + RECORD_HEADER_SIZE, chunk->payload, chunk->payload_size);
+    return RECORD_HEADER_SIZE + chunk->payload_size;
+}
+
+static hansa_status try_duplicate(record_encoder *encoder, const span_job *job, run piece,
+                                  coded_chunk *chunk) {
+    uint64_t twin_offset = job->range->twin->offset + (piece.offset - job->range->offset);
+    const uint8_t *twin = NULL;
+    TRY(hansa_source_view(job->source, twin_offset, piece.size, &encoder->twin, &twin));
+    if (memcmp(twin, piece.data, piece.size) != 0)
+        return HANSA_OK;
+    TRY(hansa_append_number(&encoder->payload, twin_offset, 8));
+    *chunk = (coded_chunk){CODEC_DUPLICATE,       piece.size, hash_bytes(piece.data, piece.size, 0),
+                           encoder->payload.data, 8,          8};
+    return HANSA_OK;
+}
+
+static hansa_status choose_part(record_encoder *encoder, base_match match, uint64_t offset, run piece,
+                                const base_part **chosen) {
+    size_t size = min_u64(piece.size, COMPARED_SAMPLE);
+    size_t most_alike = 0;
+    *chosen = match.parts;
+    for (size_t i = 0; match.count > 1 && i < match.count; i++) {
+        const uint8_t *sample = NULL;
+        TRY(hansa_base_view(&encoder->base, &match.parts[i], offset, size, &sample));
+        size_t alike = 0;
+        for (size_t at = 0; at < size; at++)
+            alike += sample[at] == piece.data[at];
+        *chosen = alike > most_alike ? &match.parts[i] : *chosen;
+        most_alike = max_u64(alike, most_alike);
+    }
+    return HANSA_OK;
+}
+
+static hansa_status try_delta(record_encoder *encoder, const typed_range *range, run piece, unsigned width,
+                              coded_chunk *chunk) {
+    uint64_t offset = piece.offset - range->offset;
+    const base_part *part = NULL;
+    const uint8_t *base = NULL;
+    TRY(choose_part(encoder, range->base, offset, piece, &part));
+    TRY(hansa_base_view(&encoder->base, part, offset, piece.size, &base));
+    TRY(hansa_buffer_append(&encoder->payload, (uint64_t[]){part->key, offset}, 16));
+    return hansa_delta_encode(&encoder->space, &encoder->delta, piece.data, base, piece.size, width,
+                              &encoder->payload, chunk);
+}
+
+static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece) {
+    const typed_range *range = job->range;
+    unsigned width = hansa_layout_of(piece.dtype, piece.size).width;
+    coded_chunk chunk = {.payload_size = SIZE_MAX};
+    encoder->payload.size = 0;
+    bool refers =
+        (range->twin || range->base.count) && !hansa_chunk_is_constant(piece.data, piece.size, width);
+    if (refers && range->twin)
+        TRY(try_duplicate(encoder, job, piece, &chunk));
+    if (refers && range->base.count && !chunk.size)
+        TRY(try_delta(encoder, range, piece, width, &chunk));
+    uint8_t *out = job->out + job->out_size;
+    if (chunk.payload_size > piece.size / GOOD_ENOUGH) {
+        coded_chunk alone;
+        TRY(hansa_chunk_encode(&encoder->space, piece.data, piece.size, piece.dtype, out + RECORD_HEADER_SIZE,
+                               &alone));
+        chunk = alone.payload_size <= chunk.payload_size ? alone : chunk;
+    }
+    job->out_size += put_record(&chunk, range->is_kept ? RECORD_KEPT : 0, piece.offset, out);
+    return HANSA_OK;
+}
+
+static hansa_status append_record(buffer *records, const coded_chunk *chunk, uint8_t flags, uint64_t offset) {
+    TRY(hansa_buffer_grow(records, records->size + RECORD_HEADER_SIZE + chunk->payload_size));
+    records->size += put_record(chunk, flags, offset, records->data + records->size);
+    return HANSA_OK;
+}
+
+static hansa_status append_model(record_encoder *encoder, const typed_range *range, run whole) {
+    const dtype_info *type = hansa_dtype_info(whole.dtype);
+    buffer *payload = &encoder->payload;
+    payload->size = 0;
+    TRY(hansa_fit_scales(&encoder->space, whole.data, whole.size, type, range->row_length,
+                         (whole.offset - range->offset) / (type->bits / 8U), &encoder->model));
+    TRY(hansa_fit_tables(&encoder->space, whole.data, whole.size, &encoder->model));
+    TRY(hansa_scale_model_append(&encoder->space, &encoder->model, payload));
+    coded_chunk model = {RECORD_SCALE_MODEL, 0, 0, payload->data, payload->size, payload->size};
+    return append_record(&encoder->modelled, &model, 0, whole.offset);
+}
+
+/* Codes again the run whose records begin at `start`, and keeps whatever is smaller. */
+static hansa_status try_scale_model(record_encoder *encoder, span_job *job, run whole, size_t start) {
+    buffer *modelled = &encoder->modelled;
+    buffer *payload = &encoder->payload;
+    modelled->size = 0;
+    TRY(append_model(encoder, job->range, whole));
+    const uint8_t *present = job->out + start;
+    for (size_t done = 0; done < whole.size;) {
+        record header = hansa_read_record_fields(present);
+        payload->size = 0;
+        if (header.payload_size > header.content_size / GOOD_ENOUGH)
+            TRY(hansa_modelled_encode(&encoder->space, &encoder->model, whole.data + done,
+                                      header.content_size, done, payload));
+        coded_chunk chunk = {CODEC_MODELLED, header.content_size, header.hash,
+                             payload->data,  payload->size,       payload->size};
+        TRY(payload->size && payload->size < header.payload_size
+                ? append_record(modelled, &chunk, header.flags, whole.offset + done)
+                : hansa_buffer_append(modelled, present, RECORD_HEADER_SIZE + header.payload_size));
+        present += RECORD_HEADER_SIZE + header.payload_size;
+        done += header.content_size;
+    }
+    if (start + modelled->size + INDEX_ENTRY_SIZE < job->out_size) {
+        memcpy(job->out + start, modelled->data, modelled->size);
+        job->out_size = start + modelled->size;
+    }
+    return HANSA_OK;
+}
+
+static hansa_status add_run(record_encoder *encoder, span_job *job, size_t from, size_t to,
+                            hansa_dtype dtype) {
+    size_t start = job->out_size;
+    run whole = {job->span.data + from, job->span.offset + from, to - from, dtype};
+    for (size_t done = 0; done < whole.size; done += CHUNK_SIZE)
+        TRY(add_chunk(
+            encoder, job,
+            (run){whole.data + done, whole.offset + done, min_u64(CHUNK_SIZE, whole.size - done), dtype}));
+    const dtype_info *type = hansa_dtype_info(dtype);
+    bool may_gain = job->is_best && scale_model_suits(type) && whole.size % (type->bits / 8U) == 0 &&
+                    whole.size >= SMALLEST_MODELLED && job->out_size - start > whole.size / GOOD_ENOUGH;
+    return may_gain ? try_scale_model(encoder, job, whole, start) : HANSA_OK;
+}
+
+hansa_status hansa_encode_span(record_encoder *encoder, span_job *job) {
+    const source_span *span = &job->span;
+    hansa_dtype dtype = job->range->dtype;
+    size_t done = 0;
+    job->out_size = 0;
+    for (guessed_run found; dtype == HANSA_UNDEFINED && hansa_guess_run(span->data, span->size, done, &found);
+         done = found.end) {
+        TRY(add_run(encoder, job, done, found.start, dtype));
+        TRY(add_run(encoder, job, found.start, found.end, found.dtype));
+    }
+    return add_run(encoder, job, done, span->size, dtype);
+}

@@ -1,0 +1,37 @@
+/* Turning a span of the original into finished records. */
+#ifndef HANSA_ARCHIVE_ENCODE_H
+#define HANSA_ARCHIVE_ENCODE_H
+
+#include "archive/base.h"
+#include "archive/stream.h"
+#include "delta/delta.h"
+#include "scale_model/model.h"
+
+/* What one thread needs. Zero it to begin. */
+typedef struct record_encoder {
+    codec_workspace space;
+    delta_workspace delta;
+    base_reader base;
+    scale_model model;
+    buffer twin;
+    buffer payload;
+    buffer modelled;
+} record_encoder;
+
+void hansa_record_encoder_free(record_encoder *encoder);
+
+typedef struct span_job {
+    const hansa_source *source;
+    source_span span;
+    const typed_range *range; /* which holds the span */
+    bool is_best;
+    uint8_t *out;
+    size_t out_size; /* so far */
+} span_job;
+
+/* What `out` must hold. */
+size_t hansa_span_bound(size_t size);
+
+hansa_status hansa_encode_span(record_encoder *encoder, span_job *job);
+
+#endif

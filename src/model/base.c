@@ -1,0 +1,52 @@
+/* The tensors of open models, as a base. */
+#include "archive/base.h"
+#include "core/error.h"
+#include "model/model.h"
+
+static bool holds_only_bytes(const hansa_model *model) {
+    return strcmp(model->info.format, "bytes") == 0;
+}
+
+static base_part part_of(const hansa_model *model, const hansa_model_entry *entry) {
+    return (base_part){.key = hansa_entry_key(entry),
+                       .archive = model->archive,
+                       .source = model->source,
+                       .offset = entry->offset,
+                       .size = entry->size};
+}
+
+uint64_t hansa_entry_key(const hansa_model_entry *entry) {
+    return hansa_base_key((hansa_text){entry->name, entry->name_size}, entry->dtype, entry->rank,
+                          entry->shape, entry->size);
+}
+
+hansa_status hansa_base_from_models(const hansa_model *const *models, size_t count, const char *name,
+                                    hansa_base **base) {
+    REQUIRE_POINTER(base);
+    *base = NULL;
+    if (count)
+        REQUIRE_POINTER(models);
+    size_t parts = 0;
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE_POINTER(models[i]);
+        if (models[i]->info.needed_base)
+            return FAIL(HANSA_ERROR_WRONG_BASE, "a delta cannot be a base; decompress it first");
+        parts += models[i]->info.tensor_count + holds_only_bytes(models[i]);
+    }
+    TRY(hansa_base_create(parts, name, base));
+    base_part *next = (*base)->parts;
+    for (size_t i = 0; i < count; i++) {
+        hansa_model_entry whole = entry_for_bytes(models[i]->info.size);
+        if (holds_only_bytes(models[i]))
+            *next++ = part_of(models[i], &whole);
+        for (size_t tensor = 0; tensor < models[i]->info.tensor_count; tensor++)
+            *next++ = part_of(models[i], hansa_model_get_entry(models[i], tensor));
+    }
+    hansa_base_sort(*base);
+    return HANSA_OK;
+}
+
+hansa_status hansa_model_set_base(hansa_model *model, const hansa_base *base) {
+    REQUIRE_POINTER(model);
+    return model->archive ? hansa_archive_set_base(model->archive, base) : HANSA_OK;
+}

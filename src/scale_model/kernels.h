@@ -1,0 +1,110 @@
+/* The inner loops of the modelled codec. */
+#ifndef HANSA_SCALE_MODEL_KERNELS_H
+#define HANSA_SCALE_MODEL_KERNELS_H
+
+#include "runtime/isa.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    LEAN_STRENGTHS = 4,
+    TABLE_COUNT = 4 * LEAN_STRENGTHS,
+    SYMBOL_COUNT = 256,
+    /* A symbol is a level, and in the top bit a sign. */
+    LEVEL_ESCAPE = 0,
+    LEVEL_ZERO = 1,
+    LEVEL_MASK = 127,
+    /* Elements that go through the loops together, within the first-level cache. */
+    HEAD_BLOCK = 2048
+};
+
+/* A context has the lean's strength in bits 0 and 1, the sum of two scales in bits 2 to 10, and whether signs
+ * are flipped in bit 15. Its low four bits are thus its table. */
+enum { CONTEXT_SCALE_SHIFT = 2, CONTEXT_FLIPS = 0x8000 };
+
+typedef struct head_shape {
+    unsigned width;     /* 1, 2 or 4 */
+    unsigned head_bits; /* those below the sign */
+    bool codes_signs;
+    uint16_t origin;
+} head_shape;
+
+/* A magnitude is a head with five more bits, and so about 128 times a logarithm. */
+enum { MAGNITUDES_PER_SCALE = 32 };
+
+/* Sums over the magnitudes that are not 0 of how far each is from its forecast, within limits. */
+typedef struct miss_limits {
+    int16_t low, high;
+} miss_limits;
+
+typedef struct miss_sum {
+    int32_t sum;
+    int32_t count;
+} miss_sum;
+
+/* A top is an element's highest 16 bits, or a single byte and 8 zero bits. */
+typedef struct head_loops {
+    void (*tops)(const uint8_t *elements, size_t count, unsigned width, uint16_t *tops);
+    miss_sum (*row_misses)(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
+                           const int16_t *columns, miss_limits limits);
+    void (*add_column_misses)(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
+                              const int16_t *columns, miss_limits limits, int32_t *sums);
+    void (*count_signs)(const uint16_t *tops, size_t count, unsigned shift, int32_t *nonzero,
+                        int32_t *negative);
+    void (*contexts)(const uint16_t *columns, size_t count, unsigned row_scale, uint16_t *contexts);
+    void (*keys)(const uint16_t *tops, const uint16_t *contexts, size_t count, head_shape shape,
+                 uint16_t *keys);
+    /* The inverse. An escape gets a head of 0, and a flag of 1. */
+    void (*tops_of_symbols)(const uint8_t *symbols, const uint16_t *contexts, size_t count, head_shape shape,
+                            uint16_t *tops, uint8_t *escapes);
+    /* A rest is the bits below the head, and above them the sign unless that is coded. */
+    void (*split_rests)(const uint8_t *elements, size_t count, head_shape shape, uint8_t *rests);
+    void (*join_rests)(const uint16_t *tops, size_t count, head_shape shape, uint8_t *rests);
+} head_loops;
+
+extern const head_loops hansa_head_loops_scalar;
+extern const head_loops hansa_head_loops_avx2;
+
+static inline const head_loops *head_loops_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_head_loops);
+}
+
+/* rANS. States lie from 2^15 up to 2^31, and trade 16 bits at a time with the stream. */
+enum {
+    RANS_LANES = 32,
+    RANS_BITS = 12,
+    RANS_TOTAL = 1 << RANS_BITS,
+    RANS_LOWEST_STATE = 1 << 15,
+    /* A kernel may touch this many bytes beyond the words that it puts or takes. */
+    RANS_SLACK = 16
+};
+
+/* For the encoder, by key. */
+static inline uint32_t rans_share(uint32_t start, uint32_t frequency) {
+    return frequency << 16 | start;
+}
+
+/* For the decoder, by table and by the state's low bits. */
+static inline uint32_t rans_slot(uint32_t symbol, uint32_t frequency, uint32_t place_in_share) {
+    return place_in_share << 20 | (frequency - 1) << 8 | symbol;
+}
+
+/* Symbol i belongs to lane i modulo RANS_LANES. */
+typedef struct rans_kernels {
+    /* Codes from the last key to the first, and writes backwards from `end`. Returns the new start. */
+    uint8_t *(*encode)(const uint16_t *keys, size_t count, const uint32_t *shares,
+                       uint32_t states[RANS_LANES], uint8_t *end);
+    /* Takes at most one word for each symbol. Returns the next. */
+    const uint8_t *(*decode)(const uint8_t *words, const uint16_t *contexts, size_t count,
+                             const uint32_t *slots, uint32_t states[RANS_LANES], uint8_t *symbols);
+} rans_kernels;
+
+extern const rans_kernels hansa_rans_kernels_scalar;
+extern const rans_kernels hansa_rans_kernels_avx2;
+
+static inline const rans_kernels *rans_kernels_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_rans_kernels);
+}
+
+#endif

@@ -1,0 +1,54 @@
+/* Vector operations for entropy coders, whose 32-bit lanes trade 16-bit words with a stream. Include
+ * "simd/vector.h". */
+#ifndef HANSA_SIMD_AVX2_WORDS_H
+#define HANSA_SIMD_AVX2_WORDS_H
+
+#include "simd/avx2.h"
+
+ALWAYS_INLINE vec vec_sub_u32(vec a, vec b) {
+    return _mm256_sub_epi32(a, b);
+}
+
+ALWAYS_INLINE vec vec_shift_left_u32(vec value, unsigned bits) {
+    return _mm256_slli_epi32(value, (int)bits);
+}
+
+ALWAYS_INLINE vec vec_multiply_low_u32(vec a, vec b) {
+    return _mm256_mullo_epi32(a, b);
+}
+
+ALWAYS_INLINE vec vec_greater_i32(vec a, vec b) {
+    return _mm256_cmpgt_epi32(a, b);
+}
+
+/* Divides as float32 does, and rounds to an integer. */
+ALWAYS_INLINE vec vec_divide_roughly_i32(vec a, vec b) {
+    return _mm256_cvtps_epi32(_mm256_div_ps(_mm256_cvtepi32_ps(a), _mm256_cvtepi32_ps(b)));
+}
+
+ALWAYS_INLINE vec vec_gather_u32(const uint32_t *table, vec indexes) {
+    return _mm256_i32gather_epi32((const int *)table, indexes, 4);
+}
+
+/* Deals the words at *from to the lanes where `mask` is all ones, and advances *from. The other lanes are of
+ * no use. Reads half a vector. */
+ALWAYS_INLINE vec vec_take_words(const uint8_t **from, vec mask) {
+    unsigned bits = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(mask));
+    vec words = vec_lookup(vec_load_table(*from), vec_load(hansa_lane_tables.take_words[bits]));
+    *from += 2 * (size_t)_mm_popcnt_u32(bits);
+    return words;
+}
+
+/* Puts the low words of the lanes where `mask` is all ones just before *to, in order, and moves *to back.
+ * Writes half a vector. */
+ALWAYS_INLINE void vec_put_words_before(uint8_t **to, vec values, vec mask) {
+    unsigned bits = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(mask));
+    vec low = vec_and(values, vec_splat_u32(0xFFFF));
+    __m128i words = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+    _mm_storeu_si128(
+        (__m128i *)(*to - 16),
+        _mm_shuffle_epi8(words, _mm_load_si128((const __m128i *)hansa_lane_tables.put_words[bits])));
+    *to -= 2 * (size_t)_mm_popcnt_u32(bits);
+}
+
+#endif
