@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,9 @@ def _byte_copy(array: NDArray[Any]) -> NDArray[np.uint8]:
     return as_bytes(array).copy()
 
 
-def hansa_codec() -> Codec:
+def hansa_codec(best: bool = False) -> Codec:
     hansa.set_num_threads(1)
-    return Codec("Hansa", np.copy, hansa.compress, hansa.decompress)
+    return Codec("Hansa", np.copy, partial(hansa.compress, best=best), hansa.decompress)
 
 
 def zipnn_codec(dtype: np.dtype[Any]) -> Codec:

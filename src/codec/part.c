@@ -22,6 +22,14 @@ hansa_status hansa_part_append(codec_workspace *space, const uint8_t *data, size
     return HANSA_OK;
 }
 
+hansa_status hansa_part_append_raw(const uint8_t *data, size_t size, buffer *payload) {
+    static const uint8_t tail[] = {1, 0, PLANE_RAW};
+    TRY(hansa_append_number(payload, size, COUNT_BYTES));
+    TRY(hansa_append_number(payload, sizeof tail, COUNT_BYTES));
+    TRY(hansa_buffer_append(payload, data, size));
+    return hansa_buffer_append(payload, tail, sizeof tail);
+}
+
 hansa_status hansa_part_read(codec_workspace *space, cursor *from, uint8_t *out, size_t size) {
     size_t body_size = cursor_number(from, COUNT_BYTES);
     size_t tail_size = cursor_number(from, COUNT_BYTES);

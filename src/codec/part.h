@@ -9,6 +9,9 @@
 hansa_status hansa_part_append(codec_workspace *space, const uint8_t *data, size_t size, unsigned width,
                                bool may_repeat, buffer *payload);
 
+/* For bytes that would gain too little to be worth planning. */
+hansa_status hansa_part_append_raw(const uint8_t *data, size_t size, buffer *payload);
+
 hansa_status hansa_part_read(codec_workspace *space, cursor *from, uint8_t *out, size_t size);
 
 hansa_status hansa_append_number(buffer *payload, uint64_t value, size_t size);

@@ -15,6 +15,7 @@ typedef struct change_list {
     size_t width;
     const uint32_t *places; /* rising, and ending with NO_PLACE; NULL if every element has an addend */
     const uint8_t *addends;
+    size_t count;
 } change_list;
 
 /* Returns the number of changes, or 0 if they pass the end. */
@@ -61,6 +62,7 @@ static hansa_status read_changes(codec_workspace *space, delta_workspace *work, 
         list->loops->unfold(work->steps.data, count, width);
         list->places = chunk->codec == CODEC_SPARSE ? (const uint32_t *)work->places.data : NULL;
         list->addends = work->steps.data;
+        list->count = count;
     }
     return cursor_is_spent(&from) ? HANSA_OK
                                   : FAIL(HANSA_ERROR_CORRUPT, "its parts do not add up to its size");
@@ -113,6 +115,13 @@ hansa_status hansa_delta_apply(codec_workspace *space, delta_workspace *work, co
                                uint8_t *base) {
     change_list list;
     TRY(read_changes(space, work, chunk, &list));
-    change_block(&list, 0, chunk->size, base);
+    /* Once a quarter of the lines change, fetching them all in order beats waiting for each. */
+    bool fetches = list.count >= chunk->size / CACHE_LINE / 4;
+    for (size_t start = 0, size = 0; start < chunk->size; start += size) {
+        size = min_u64(BLOCK_SIZE, chunk->size - start);
+        for (size_t line = 0; fetches && line < size; line += CACHE_LINE)
+            fetch_later_pages(base + start + line);
+        change_block(&list, start, size, base + start);
+    }
     return HANSA_OK;
 }

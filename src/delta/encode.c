@@ -49,6 +49,18 @@ ALWAYS_INLINE size_t pick_changes(delta_encoder encoder, const uint32_t *places,
     return gap_count;
 }
 
+/* Changes at random, to between 0.7% and 2.7% of the elements, leave gaps that fill their bytes. Coding those
+ * would save a few percent of them, and take a third of the time. */
+static bool gaps_are_spread(const uint8_t *gaps, size_t count) {
+    uint32_t extremes = 0;
+    uint32_t repeats = 0;
+    for (size_t i = 1; i < count; i++) {
+        extremes += (uint8_t)(gaps[i] + 1) <= 8;
+        repeats += gaps[i] == gaps[i - 1];
+    }
+    return extremes <= count / 5 && repeats <= count / 16;
+}
+
 static hansa_status append_sparse(const delta_encoder *encoder, buffer *payload) {
     delta_workspace *work = encoder->work;
     size_t size = encoder->changes * encoder->width;
@@ -64,7 +76,9 @@ static hansa_status append_sparse(const delta_encoder *encoder, buffer *payload)
     encoder->loops->subtract(picked, picked + size, encoder->changes, encoder->width, work->steps.data);
     TRY(hansa_append_number(payload, encoder->width, 1));
     TRY(hansa_append_number(payload, gap_count, COUNT_BYTES));
-    TRY(hansa_part_append(encoder->space, work->gaps.data, gap_count, 1, false, payload));
+    TRY(gaps_are_spread(work->gaps.data, gap_count)
+            ? hansa_part_append_raw(work->gaps.data, gap_count, payload)
+            : hansa_part_append(encoder->space, work->gaps.data, gap_count, 1, false, payload));
     return hansa_part_append(encoder->space, work->steps.data, size, encoder->width, false, payload);
 }
 

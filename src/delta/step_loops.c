@@ -51,8 +51,7 @@ static void copy(uint8_t *restrict to, const uint8_t *from, size_t size) {
     size_t at = 0;
     for (; at + CACHE_LINE <= size; at += CACHE_LINE) {
         fetch_later_pages(from + at);
-        for (size_t i = 0; i < CACHE_LINE; i++)
-            to[at + i] = from[at + i];
+        memcpy(to + at, from + at, CACHE_LINE);
     }
     memcpy(to + at, from + at, size - at);
 }

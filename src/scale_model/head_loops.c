@@ -17,6 +17,11 @@ ALWAYS_INLINE uint16_t below_sign(uint16_t top, uint16_t factor) {
     return (uint16_t)((uint32_t)(uint16_t)(top << 1) * factor >> 16);
 }
 
+/* Whether that is not 0. GCC 12 would take the plain test for one of overflow, and not vectorise it. */
+ALWAYS_INLINE bool has_bits(uint16_t top, unsigned shift) {
+    return (int16_t)(top & (SIGN - 1)) >= (int16_t)(1 << shift);
+}
+
 static void tops(const uint8_t *elements, size_t count, unsigned width, uint16_t *restrict out) {
     const lane32 *wide = (const lane32 *)elements;
     if (width == 2)
@@ -31,7 +36,7 @@ ALWAYS_INLINE int16_t miss_of(uint16_t magnitude, int16_t row, int16_t column, m
     int16_t miss = (int16_t)(magnitude - (uint16_t)row - (uint16_t)column);
     miss = (int16_t)(miss < limits.low ? limits.low : miss);
     miss = (int16_t)(miss > limits.high ? limits.high : miss);
-    return (int16_t)(magnitude ? miss : 0);
+    return miss;
 }
 
 static miss_sum row_misses(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
@@ -39,9 +44,9 @@ static miss_sum row_misses(const uint16_t *tops, size_t count, unsigned shift, i
     uint16_t factor = power_of_two(15 - shift);
     miss_sum total = {0};
     for (size_t i = 0; i < count; i++) {
-        uint16_t magnitude = below_sign(tops[i], factor);
-        total.sum += miss_of(magnitude, row, columns[i], limits);
-        total.count += magnitude != 0;
+        int16_t counts = has_bits(tops[i], shift);
+        total.sum += (int16_t)(miss_of(below_sign(tops[i], factor), row, columns[i], limits) & -counts);
+        total.count += counts;
     }
     return total;
 }
@@ -50,14 +55,14 @@ static void add_column_misses(const uint16_t *tops, size_t count, unsigned shift
                               const int16_t *columns, miss_limits limits, int32_t *restrict sums) {
     uint16_t factor = power_of_two(15 - shift);
     for (size_t i = 0; i < count; i++)
-        sums[i] += miss_of(below_sign(tops[i], factor), row, columns[i], limits);
+        sums[i] += (int16_t)(miss_of(below_sign(tops[i], factor), row, columns[i], limits) &
+                             -has_bits(tops[i], shift));
 }
 
 static void count_signs(const uint16_t *tops, size_t count, unsigned shift, int32_t *restrict nonzero,
                         int32_t *restrict negative) {
-    uint16_t factor = power_of_two(15 - shift);
     for (size_t i = 0; i < count; i++) {
-        uint16_t counts = below_sign(tops[i], factor) != 0;
+        uint16_t counts = has_bits(tops[i], shift);
         nonzero[i] += counts;
         negative[i] += counts & tops[i] >> 15;
     }
@@ -81,7 +86,7 @@ static void keys(const uint16_t *tops, const uint16_t *contexts, size_t count, h
         uint16_t head = below_sign(tops[i], factor);
         uint16_t level = (uint16_t)(head + shape.origin - whole_octaves(contexts[i]));
         level = (uint16_t)(level - LEVEL_ZERO - 1) < LEVEL_MASK - LEVEL_ZERO ? level : LEVEL_ESCAPE;
-        level = head ? level : LEVEL_ZERO;
+        level = has_bits(tops[i], 15 - shape.head_bits) ? level : LEVEL_ZERO;
         uint16_t sign = (tops[i] ^ contexts[i]) & sign_mask;
         out[i] = (uint16_t)(contexts[i] % TABLE_COUNT << 8 | sign >> 8 | level);
     }
