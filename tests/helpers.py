@@ -36,6 +36,22 @@ def weights(shape, dtype=ml_dtypes.bfloat16, seed=0):
     return (np.random.default_rng(seed).standard_normal(shape, np.float32) * 0.02).astype(dtype)
 
 
+def uneven_weights(shape, dtype=ml_dtypes.bfloat16):
+    """Rows and columns differ in scale, as in trained models."""
+    random = np.random.default_rng(1)
+    rows, columns = (np.exp2(random.uniform(-2, 2, count)) for count in (shape[0], np.prod(shape[1:])))
+    return (weights(shape, np.float32) * np.outer(rows * 50, columns).reshape(shape)).astype(dtype)
+
+
+def stepped(values, share):
+    """Moves a share of the values by one or two steps."""
+    random = np.random.default_rng(2)
+    bits = values.copy(order="C").view(f"i{values.itemsize}")
+    chosen = random.random(bits.shape) < share
+    bits[chosen] += random.choice(np.array([-2, -1, 1, 2], bits.dtype), chosen.sum())
+    return bits.view(values.dtype)
+
+
 def header_of(tensors):
     """`tensors` maps each name to (type name, shape, bytes)."""
     header, offset = {}, 0

@@ -20,7 +20,7 @@ def example(page, language):
     [
         "README.md",
         "docs/python.md",
-        *(f"docs/{name}.md" for name in ("hans", "cast", "copy", "layouts", "models")),
+        *(f"docs/{name}.md" for name in ("hans", "cast", "copy", "layouts", "models", "smallest")),
     ],
 )
 def test_the_python_examples(here, page):

@@ -2,12 +2,13 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import hansa
-from helpers import ROOT, refused, run, weights
-from reference_decoder import decode, record_check, xxh3
+from helpers import ROOT, refused, run, stepped, uneven_weights, weights
+from reference_decoder import base_key, decode, record_check, xxh3
 
 
 def test_the_reference_decoder_reads_every_feature():
@@ -30,6 +31,31 @@ def test_the_reference_decoder_reads_every_feature():
         assert decode(hansa.compress(array), seen) == (array.tobytes(), description)
     codecs, modes = (f"codec {i}" for i in range(4)), (f"mode {i}" for i in range(5))
     assert seen == {*codecs, *modes, "no tiers", "single escape", "escape bits"}
+
+
+def test_the_reference_decoder_follows_every_reference(here):
+    old = {
+        name: weights(9001, dtype, 5)
+        for name, dtype in (("a", np.float16), ("b", np.float32), ("c", np.float64))
+    }
+    new = {
+        name: stepped(values, share) for (name, values), share in zip(old.items(), (0, 0.005, 1), strict=True)
+    }
+    new["d"] = new["e"] = uneven_weights((401, 333))
+    new["d"][7, :9] = [0, 0, 0, 0, 0, 0, 1e30, 1e-30, -0.0]
+    new["f"] = uneven_weights((201, 150), ml_dtypes.float8_e4m3fn)
+    new["g"] = weights((300, 70), np.float32) + np.linspace(-0.1, 0.1, 70, dtype=np.float32)
+    hansa.save_file(new, "plain.safetensors")
+    hansa.save_file(new, "archive", best=True, base=old)
+    bases = {
+        base_key(name.encode(), hansa.dtype(each.dtype).code, each.shape, each.nbytes): each.tobytes()
+        for name, each in old.items()
+    }
+    seen = set()
+    assert (
+        decode((here / "archive").read_bytes(), seen, bases)[0] == (here / "plain.safetensors").read_bytes()
+    )
+    assert seen >= {*(f"codec {i}" for i in range(4, 9)), "coded signs", "raw signs", "level 0", "level 1"}
 
 
 def test_the_worked_example():
@@ -70,8 +96,8 @@ def test_optional_records_are_checked_and_skipped(here):
 @pytest.mark.parametrize(
     ("record", "words"),
     [
-        ((129, b"", b"needed"), "kind 129"),
-        ((4, b"abc", b"abc"), "codec 4"),
+        ((130, b"", b"needed"), "kind 130"),
+        ((9, b"abc", b"abc"), "codec 9"),
         ((1, bytes(4098), bytes(2)), "sizes are invalid"),
     ],
 )

@@ -5,7 +5,7 @@
 #include "delta/kernels.h"
 
 /* Compared and hashed together while it is in the first-level cache. */
-enum { BLOCK_SIZE = 4096 };
+enum { BLOCK_SIZE = 1024 };
 
 typedef struct delta_encoder {
     codec_workspace *space;

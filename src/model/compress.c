@@ -106,7 +106,7 @@ hansa_status hansa_compress_stream(hansa_context *context, hansa_source *source,
     TRY(hansa_import_compress_options(options, &settings));
     source_reader reader = {.source = source};
     tensor_list list;
-    hansa_status status = judge_survey(hansa_survey(&reader, &list), &settings);
+    hansa_status status = judge_survey(hansa_survey(&reader, SNIFF_SIZE, &list), &settings);
     if (status == HANSA_OK)
         status = write_model(context, &reader, &list, sink, &settings);
     hansa_tensor_list_free(&list);

@@ -1,6 +1,6 @@
 #include "model/model.h"
 
-#include "archive/format.h"
+#include "archive/range.h"
 #include "core/error.h"
 #include "model/survey.h"
 
@@ -21,9 +21,9 @@ static int read_original(void *user, uint64_t offset, void *out, size_t size) {
     return file->status != HANSA_OK;
 }
 
-static hansa_status survey_source(const hansa_source *source, tensor_list *list) {
+static hansa_status survey_source(const hansa_source *source, size_t sniff_size, tensor_list *list) {
     source_reader reader = {.source = source};
-    hansa_status status = hansa_survey(&reader, list);
+    hansa_status status = hansa_survey(&reader, sniff_size, list);
     hansa_reader_close(&reader);
     return status;
 }
@@ -31,7 +31,9 @@ static hansa_status survey_source(const hansa_source *source, tensor_list *list)
 static hansa_status list_archived_file(hansa_context *context, hansa_model *model) {
     original file = {.context = context, .archive = model->archive};
     hansa_source source = {.read_at = read_original, .user = &file, .size = model->info.size};
-    hansa_status status = survey_source(&source, &model->list);
+    /* A header has chunks of its own, and the next may need a base. */
+    size_t sniff_size = source.size ? min_u64(SNIFF_SIZE, hansa_archive_chunk_end(model->archive, 0)) : 0;
+    hansa_status status = survey_source(&source, sniff_size, &model->list);
     /* A safetensors header is never a delta. */
     if (file.status == HANSA_ERROR_WRONG_BASE)
         status = HANSA_ERROR_WRONG_FORMAT;
@@ -115,7 +117,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
             return list_archived_tensor(model, tensor);
         TRY(list_archived_file(context, model));
     } else {
-        TRY(survey_source(source, &model->list));
+        TRY(survey_source(source, SNIFF_SIZE, &model->list));
     }
     model->info.format = model->list.end ? "safetensors" : "bytes";
     model->info.tensor_count = model->list.count;

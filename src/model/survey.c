@@ -34,10 +34,10 @@ hansa_status hansa_refuse_cut_model(uint64_t expected, uint64_t actual) {
                 expected, actual);
 }
 
-hansa_status hansa_survey(source_reader *reader, tensor_list *list) {
+hansa_status hansa_survey(source_reader *reader, size_t sniff_size, tensor_list *list) {
     *list = (tensor_list){0};
     source_span start;
-    TRY(hansa_reader_peek(reader, SNIFF_SIZE, &start));
+    TRY(hansa_reader_peek(reader, sniff_size, &start));
     size_t header_size = hansa_safetensors_header_size(start.data, start.size);
     if (!header_size)
         return hansa_refuse_placeholder(start.data, start.size);

@@ -95,7 +95,12 @@ TYPES = {
 def test_all_22_types_and_an_unknown_one(here):
     data = weights(48_000).tobytes()
     share_kept(
-        safetensors_bytes({name: (name, [len(data) * 8 // bits], data) for name, (_, bits) in TYPES.items()})
+        safetensors_bytes(
+            {
+                name: (name, [len(data) * 8 // bits], weights(48_000, seed=seed).tobytes())
+                for seed, (name, (_, bits)) in enumerate(TYPES.items())
+            }
+        )
     )
     tensors = {tensor["name"]: tensor for tensor in info("download.hansa")["tensors"]}
     assert {name: tensor["dtype"] for name, tensor in tensors.items()} == {

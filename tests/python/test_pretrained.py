@@ -129,3 +129,13 @@ def test_what_is_missing_or_damaged_is_named(here):
     index.unlink()
     with pytest.raises(hansa.MissingFileError, match=r"none of 'model\.safetensors\.hansa"):
         hansa.from_pretrained(Auto, "small")
+
+
+def test_a_delta_loads_with_its_base(here):
+    model = save(transformers.LlamaConfig(**SIZES))
+    model.lm_head.weight.data[3] = 1
+    model.save_pretrained("tuned", max_shard_size="100KB")
+    run("compress", "tuned", "--base", "plain", "-o", "small")
+    assert_same_model(hansa.from_pretrained(Auto, "small", base="plain"), Auto.from_pretrained("tuned"))
+    with pytest.raises(hansa.WrongBaseError, match="needs the base 'plain'"):
+        hansa.from_pretrained(Auto, "small")

@@ -1,0 +1,240 @@
+/* Chunks that need more than themselves: deltas, duplicates and modelled ones. */
+#include "support.h"
+
+#include "archive/format.h"
+#include "delta/kernels.h"
+#include "scale_model/kernels.h"
+
+static void marks_match_their_twin(void **state) {
+    (void)state;
+    enum { LONGEST = 300 };
+    guarded memory[2] = {guarded_create(8 * LONGEST + 64), guarded_create(8 * LONGEST + 64)};
+    for (size_t width = 1; width <= 8; width *= 2) {
+        for (size_t count = 1; count <= LONGEST; count++) {
+            unsigned placement = count % 3 ? 0 : (unsigned)random_below(PLACEMENTS);
+            uint8_t *data = guarded_place(memory[0], count * width, placement);
+            uint8_t *base = guarded_place(memory[1], count * width, placement);
+            random_fill(data, count * width);
+            memcpy(base, data, count * width);
+            for (size_t i = random_below(count); i > 0; i--)
+                base[random_below(count * width)] ^= (uint8_t)(1U << random_below(8));
+            uint64_t marks[2][LONGEST / MARKS_PER_WORD + 2] = {{0}};
+            assert_int_equal(mark_kernel_for(hansa_isa_level())(data, base, count, width, marks[0]),
+                             hansa_mark_changes_scalar(data, base, count, width, marks[1]));
+            assert_memory_equal(marks[0], marks[1], sizeof marks[0]);
+        }
+    }
+    guarded_destroy(memory[0]);
+    guarded_destroy(memory[1]);
+}
+
+/* Table t has one share of 2^t - 1 or all the slots, and gives what is left to another symbol. */
+static void fill_tables(uint32_t *shares, uint32_t *slots) {
+    for (uint32_t table = 0; table < TABLE_COUNT; table++) {
+        uint32_t first = table > RANS_BITS ? RANS_TOTAL : (2U << table) / 2 - (table > 0);
+        for (uint32_t slot = 0; slot < RANS_TOTAL; slot++)
+            *slots++ =
+                slot < first ? rans_slot(0, first, slot) : rans_slot(255, RANS_TOTAL - first, slot - first);
+        shares[(size_t)table * SYMBOL_COUNT] = rans_share(0, first);
+        shares[table * SYMBOL_COUNT + 255] = rans_share(first, RANS_TOTAL - first);
+    }
+}
+
+static void rans_matches_its_twin_and_decodes(void **state) {
+    (void)state;
+    enum { LONGEST = 700 };
+    static uint32_t shares[TABLE_COUNT * SYMBOL_COUNT];
+    static uint32_t slots[TABLE_COUNT * RANS_TOTAL];
+    fill_tables(shares, slots);
+    const rans_kernels *kernels[] = {rans_kernels_for(hansa_isa_level()), &hansa_rans_kernels_scalar};
+    for (size_t count = 0; count <= LONGEST; count++) {
+        uint16_t keys[LONGEST];
+        uint16_t contexts[LONGEST];
+        for (size_t i = 0; i < count; i++) {
+            contexts[i] = (uint16_t)random_bits();
+            unsigned table = contexts[i] % TABLE_COUNT;
+            keys[i] = (uint16_t)(table << 8 | (table <= RANS_BITS && random_below(2) ? 255 : 0));
+        }
+        uint8_t streams[2][2 * LONGEST + 2 * RANS_SLACK] = {{0}};
+        uint32_t states[2][RANS_LANES];
+        uint8_t *starts[2];
+        for (size_t k = 0; k < 2; k++) {
+            for (size_t lane = 0; lane < RANS_LANES; lane++)
+                states[k][lane] = RANS_LOWEST_STATE;
+            starts[k] =
+                kernels[k]->encode(keys, count, shares, states[k], streams[k] + RANS_SLACK + 2 * count);
+        }
+        size_t size = (size_t)(streams[0] + RANS_SLACK + 2 * count - starts[0]);
+        assert_int_equal(starts[0] - streams[0], starts[1] - streams[1]);
+        assert_memory_equal(starts[0], starts[1], size);
+        assert_memory_equal(states[0], states[1], sizeof states[0]);
+        for (size_t k = 0; k < 2; k++) {
+            uint8_t symbols[LONGEST];
+            assert_ptr_equal(kernels[k]->decode(starts[k], contexts, count, slots, states[k], symbols),
+                             starts[k] + size);
+            for (size_t i = 0; i < count; i++)
+                assert_int_equal(symbols[i], keys[i] % SYMBOL_COUNT);
+        }
+    }
+}
+
+enum { TENSOR_SIZE = 24000 };
+
+typedef struct scene {
+    bytes old;
+    bytes model;
+    bytes archive;
+    hansa_source *source;
+    hansa_model *opened;
+    hansa_base *base;
+} scene;
+
+/* Five bfloat16 tensors, which between them take every codec that refers to something. */
+static bytes save_tensors(uint16_t (*values)[TENSOR_SIZE / 2], size_t count) {
+    static const int64_t shape[] = {TENSOR_SIZE / 200, 100};
+    hansa_text names[] = {{"a", 1}, {"b", 1}, {"c", 1}, {"d", 1}, {"e", 1}};
+    hansa_tensor tensors[COUNT_OF(names)];
+    const hansa_tensor *pointers[COUNT_OF(names)];
+    for (size_t i = 0; i < count; i++) {
+        tensors[i] = (hansa_tensor){.struct_size = sizeof tensors[i],
+                                    .data = values[i],
+                                    .size = TENSOR_SIZE,
+                                    .dtype = HANSA_BFLOAT16,
+                                    .rank = 2,
+                                    .shape = shape};
+        pointers[i] = &tensors[i];
+    }
+    bytes file = {must_allocate((size_t)6 * TENSOR_SIZE), 0};
+    hansa_sink *sink = NULL;
+    assert_ok(hansa_sink_from_memory(file.data, (size_t)6 * TENSOR_SIZE, &sink));
+    hansa_model_content content = {
+        .struct_size = sizeof content, .names = names, .tensors = pointers, .tensor_count = count};
+    assert_ok(hansa_model_save_plain(NULL, &content, sink));
+    file.size = hansa_sink_size(sink);
+    hansa_sink_close(sink);
+    return file;
+}
+
+static scene make_scene(void) {
+    static uint16_t values[5][TENSOR_SIZE / 2];
+    fill_weights((uint8_t *)values, sizeof values, HANSA_BFLOAT16);
+    scene it = {.old = save_tensors(values, 3)};
+    for (size_t i = 0; i < TENSOR_SIZE / 2; i++) {
+        values[1][i] += (uint16_t)(random_below(50) == 0);
+        values[2][i] += (uint16_t)(1 + random_below(3));
+        values[4][i] = values[3][i] += (uint16_t)(i % 100 % 7 * 128);
+    }
+    it.model = save_tensors(values, 5);
+    assert_ok(hansa_source_from_memory(it.old.data, it.old.size, &it.source));
+    assert_ok(hansa_model_open(NULL, it.source, &it.opened));
+    assert_ok(hansa_base_from_models((const hansa_model *[]){it.opened}, 1, "old", &it.base));
+    hansa_compress_options options = {
+        .struct_size = sizeof options, .flags = HANSA_COMPRESS_BEST, .base = it.base};
+    size_t capacity = hansa_compress_bound(it.model.size);
+    it.archive.data = must_allocate(capacity);
+    assert_ok(hansa_compress_buffer(NULL, it.model.data, it.model.size, it.archive.data, capacity,
+                                    &it.archive.size, &options));
+    return it;
+}
+
+static void free_scene(scene it) {
+    hansa_base_close(it.base);
+    hansa_model_close(it.opened);
+    hansa_source_close(it.source);
+    free(it.old.data);
+    free(it.model.data);
+    free(it.archive.data);
+}
+
+/* Gives each record the check that it should have, and the archive a new closing. Returns a bit for each
+ * codec. */
+static unsigned reseal(bytes archive) {
+    record_tally tally = {0};
+    uint64_t count = 0;
+    assert_true(hansa_read_footer(archive.data + archive.size - FOOTER_SIZE, &count));
+    uint8_t *entry = archive.data + archive.size - FOOTER_SIZE - count * INDEX_ENTRY_SIZE;
+    uint8_t *at = archive.data + ARCHIVE_HEADER_SIZE;
+    unsigned codecs = 0;
+    for (; tally.count < count; entry += INDEX_ENTRY_SIZE) {
+        record header = hansa_read_record_fields(at);
+        codecs |= record_is_chunk(&header) ? 1U << header.kind : 0;
+        hansa_write_record_header(&header, at + RECORD_HEADER_SIZE, tally.content_size, at);
+        hansa_tally_entry(&tally, memcpy(entry, at, INDEX_ENTRY_SIZE));
+        at += RECORD_HEADER_SIZE + header.payload_size;
+    }
+    hansa_write_end_record(&tally, at);
+    hansa_write_footer(&tally, entry);
+    return codecs;
+}
+
+/* Returns how many of the two readers succeed. One that does must give the model. */
+static int read_both_ways(const scene *it, const hansa_base *base, uint8_t *out) {
+    hansa_decompress_options options = {.struct_size = sizeof options, .base = base};
+    size_t size = 0;
+    int successes = hansa_decompress_buffer(NULL, it->archive.data, it->archive.size, out, it->model.size,
+                                            &size, &options) == HANSA_OK;
+    assert_true(!successes || memcmp(out, it->model.data, it->model.size) == 0);
+    hansa_source *source = NULL;
+    hansa_archive *archive = NULL;
+    assert_ok(hansa_source_from_memory(it->archive.data, it->archive.size, &source));
+    if (hansa_archive_open(source, &archive) == HANSA_OK &&
+        hansa_archive_set_base(archive, base) == HANSA_OK &&
+        hansa_archive_read(NULL, archive, 0, memset(out, 0, it->model.size), it->model.size) == HANSA_OK) {
+        assert_true(memcmp(out, it->model.data, it->model.size) == 0);
+        successes++;
+    }
+    hansa_archive_close(archive);
+    hansa_source_close(source);
+    return successes;
+}
+
+static void every_reference_is_followed_and_checked(void **state) {
+    (void)state;
+    scene it = make_scene();
+    uint8_t *out = must_allocate(it.model.size);
+    assert_int_equal(reseal(it.archive) >> CODEC_MODELLED, (1 << (CODEC_COUNT - CODEC_MODELLED)) - 1);
+    assert_int_equal(read_both_ways(&it, it.base, out), 2);
+    assert_int_equal(read_both_ways(&it, NULL, out), 0);
+    assert_non_null(strstr(hansa_last_error(), "needs the base 'old' (3 tensors, 72000 bytes"));
+    for (size_t tensor = 0; tensor < 3; tensor++) {
+        uint8_t *byte = it.old.data + it.old.size - 1 - tensor * TENSOR_SIZE - random_below(TENSOR_SIZE);
+        *byte ^= 1;
+        assert_int_equal(read_both_ways(&it, it.base, out), 0);
+        assert_non_null(strstr(hansa_last_error(), "has other values"));
+        *byte ^= 1;
+    }
+    free(out);
+    free_scene(it);
+}
+
+/* Fields and tables lie at the two ends of a payload. */
+static void damage_that_passes_the_checks_is_still_safe(void **state) {
+    (void)state;
+    scene it = make_scene();
+    guarded memory = guarded_create(it.model.size);
+    uint8_t *out = guarded_place(memory, it.model.size, 0);
+    size_t refusals = 0;
+    for (uint8_t *at = it.archive.data + ARCHIVE_HEADER_SIZE; *at != RECORD_END;) {
+        size_t size = hansa_read_index_entry(at).payload_size;
+        at += RECORD_HEADER_SIZE;
+        for (size_t i = 0; i < size; i += i < 100 || size - i < 100 ? 1 : 37) {
+            uint8_t sound = at[i];
+            at[i] = random_below(2) ? (uint8_t)random_bits() : sound ^ (uint8_t)(1U << random_below(8));
+            reseal(it.archive);
+            refusals += read_both_ways(&it, it.base, out) == 0;
+            at[i] = sound;
+        }
+        at += size;
+    }
+    assert_true(refusals > 800);
+    guarded_destroy(memory);
+    free_scene(it);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {SEEDED_TEST(marks_match_their_twin),
+                                       SEEDED_TEST(rans_matches_its_twin_and_decodes),
+                                       SEEDED_TEST(every_reference_is_followed_and_checked),
+                                       SEEDED_TEST(damage_that_passes_the_checks_is_still_safe)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
