@@ -33,7 +33,7 @@ add_subdirectory(src)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(hansa_cli ${cli_sources})
-target_link_libraries(hansa_cli PRIVATE hansa_static hansa_jansson Threads::Threads)
+target_link_libraries(hansa_cli PRIVATE hansa_static hansa_jansson Threads::Threads m)
 set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
 
 add_executable(generate_checkpoint EXCLUDE_FROM_ALL scripts/generate_checkpoint.c)

@@ -24,6 +24,7 @@ from moves import copy_table, layouts_table, select_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
 from rounds import Table
+from scaled import damage_table, quantize_table
 from smallest import best_table, best_types_table, deltas_table, fine_tune_table, other_formats_table
 
 
@@ -195,6 +196,8 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "select": select_table,
     "casts": casts_table,
     "numpy-casts": numpy_pairs_table,
+    "quantize": quantize_table,
+    "damage": damage_table,
     "short-cast": short_cast_table,
 }
 

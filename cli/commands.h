@@ -4,7 +4,7 @@
 
 #include "options.h"
 
-/* Compress or decompress. */
+/* Compress, decompress or cast. */
 bool convert_file(const options *settings, const char *path, const char *out_path);
 bool convert_folder(const options *settings, const char *path, const char *out_path);
 

@@ -11,15 +11,18 @@
 #include <unistd.h>
 
 static transfer_kind kind_of(const options *settings) {
-    return settings->command == COMPRESS ? TRANSFER_COMPRESS : TRANSFER_DECOMPRESS;
+    return settings->command == COMPRESS ? TRANSFER_COMPRESS
+           : settings->command == CAST   ? TRANSFER_CAST
+                                         : TRANSFER_DECOMPRESS;
 }
 
 /* Standard output, a device or a named pipe: there is nothing to stage. */
 static bool write_through(const options *settings, const input_file *input, int out, const char *out_path) {
     if (settings->remove_input)
         return fail(out_path, "--rm needs an output that is a regular file");
-    if (settings->command == COMPRESS && isatty(out) && !settings->force)
-        return fail(out_path, "this is a terminal, and no place for an archive; redirect it, or use -f");
+    if (settings->command != DECOMPRESS && isatty(out) && !settings->force)
+        return fail(out_path,
+                    "this is a terminal, and no place for an archive or a model; redirect it, or use -f");
     totals sum = {0};
     if (!transfer(settings, kind_of(settings), input, out, out_path, &sum))
         return false;

@@ -2,6 +2,7 @@
  */
 #include "commands.h"
 
+#include "cast.h"
 #include "models.h"
 #include "paths.h"
 #include "progress.h"
@@ -32,19 +33,38 @@ typedef bool entry_step(folder_job *job, const tree_entry *entry, const char *st
 static transfer_kind kind_for(const options *settings, const tree_entry *entry) {
     if (entry_is_folder(entry))
         return TRANSFER_COPY;
+    if (settings->command == CAST)
+        return is_shard_name(entry->path)      ? TRANSFER_CAST
+               : describes_shards(entry->path) ? TRANSFER_REWRITE
+                                               : TRANSFER_COPY;
     if (settings->command == COMPRESS)
         return has_weights_name(entry->path) ? TRANSFER_COMPRESS : TRANSFER_COPY;
     return has_archive_name(entry->path) ? TRANSFER_DECOMPRESS : TRANSFER_COPY;
+}
+
+/* Weights of another format would stay as they are, beside a config that says otherwise. */
+static bool is_left_out(const options *settings, const tree_entry *entry) {
+    return settings->command == CAST && entry_holds_weights(entry) && !is_shard_name(entry->path);
+}
+
+static char *output_name(const folder_job *job, const tree_entry *entry) {
+    transfer_kind kind = kind_for(job->settings, entry);
+    bool was_archive = has_archive_name(entry->path);
+    bool is_archive = kind == TRANSFER_CAST         ? has_archive_name(job->out_path)
+                      : kind == TRANSFER_DECOMPRESS ? false
+                                                    : kind == TRANSFER_COMPRESS || was_archive;
+    if (is_archive == was_archive)
+        return checked(strdup(entry->relative));
+    return (is_archive ? with_archive_suffix : without_archive_suffix)(entry->relative);
 }
 
 static bool for_each_entry(folder_job *job, entry_step *step) {
     bool done = true;
     for (size_t i = 0; done && i < job->input.count; i++) {
         const tree_entry *entry = &job->input.entries[i];
-        transfer_kind kind = kind_for(job->settings, entry);
-        char *name = kind == TRANSFER_COMPRESS     ? with_archive_suffix(entry->relative)
-                     : kind == TRANSFER_DECOMPRESS ? without_archive_suffix(entry->relative)
-                                                   : checked(strdup(entry->relative));
+        if (is_left_out(job->settings, entry))
+            continue;
+        char *name = output_name(job, entry);
         char *staged = join_path(job->staged, name);
         char *final = join_path(job->out_path, name);
         done = step(job, entry, staged, final);
@@ -77,6 +97,15 @@ static bool stage_entry(folder_job *job, const tree_entry *entry, const char *st
         transfer_to_new_file(job->settings, kind_for(job->settings, entry), &input, out, final, &job->sum);
     close_input(&input);
     return done;
+}
+
+static bool stage_content(folder_job *job, const tree_entry *entry, const char *staged, const char *final) {
+    return kind_for(job->settings, entry) == TRANSFER_REWRITE || stage_entry(job, entry, staged, final);
+}
+
+static bool stage_description(folder_job *job, const tree_entry *entry, const char *staged,
+                              const char *final) {
+    return kind_for(job->settings, entry) != TRANSFER_REWRITE || stage_entry(job, entry, staged, final);
 }
 
 /* Before anything is merged: a file may replace a file or link, and a folder needs a real folder or nothing.
@@ -158,7 +187,9 @@ static bool check_input(const folder_job *job, uint64_t *size) {
             return fail(job->out_path, "the output would lie inside the input");
         if (lies_within(entry->path, job->out_path) && is_folder(job->out_path))
             return fail(entry->path, "this lies inside the output folder");
-        if (entry_is_folder(entry))
+        if (is_left_out(job->settings, entry))
+            warning(entry->path, "leaving this out, since only safetensors files can be cast");
+        if (entry_is_folder(entry) || is_left_out(job->settings, entry))
             continue;
         if (job->settings->command == COMPRESS && has_archive_name(entry->path))
             return fail(
@@ -201,8 +232,8 @@ static bool convert_tree(folder_job *job) {
     char *staged_copy = checked(strdup(staged));
     job->staged = staged_copy;
     progress_start(!job->settings->quiet, size);
-    bool done = for_each_entry(job, stage_entry) && publish(job, merges) &&
-                (!job->settings->remove_input || remove_input(job));
+    bool done = for_each_entry(job, stage_content) && for_each_entry(job, stage_description) &&
+                publish(job, merges) && (!job->settings->remove_input || remove_input(job));
     free(staged_copy);
     return done;
 }
@@ -211,7 +242,8 @@ bool convert_folder(const options *settings, const char *path, const char *out_p
     if (is_pipe_name(out_path))
         return fail(path, "a folder cannot be written to standard output");
     folder_job job = {.settings = settings, .out_path = out_path};
-    bool done = tree_scan(path, &job.input) && convert_tree(&job);
+    bool done = tree_scan(path, &job.input) &&
+                (settings->command != CAST || cast_open_folder(settings, &job.input)) && convert_tree(&job);
     staging_discard();
     tree_free(&job.input);
     tree_free(&job.present);

@@ -1,15 +1,13 @@
 #include "info_table.h"
 
-#include "report.h"
+#include "output.h"
 
 #include <hansa.h>
 
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <wchar.h>
 
 /* A longer cell overflows its column, rather than widening it for every row. */
 enum { WIDEST_COLUMN = 72, NARROWEST_NAMES = 16, TEXT_COLUMNS = 3 };
@@ -29,21 +27,8 @@ static const char *text_of(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
-static shown_text shown_name(const json_t *name) {
-    shown_text result;
-    hansa_escape_text(json_string_value(name), json_string_length(name), result.text, sizeof result.text);
-    return result;
-}
-
 static uint64_t number_of(const json_t *object, const char *key) {
     return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
-static int columns_taken(const char *text) {
-    wchar_t wide[sizeof(shown_text)];
-    size_t length = mbstowcs(wide, text, sizeof wide / sizeof wide[0]);
-    int columns = length == (size_t)-1 ? -1 : wcswidth(wide, length);
-    return columns < 0 ? (int)strlen(text) : columns;
 }
 
 static void measure_row(table *layout, const row *line) {
@@ -56,17 +41,9 @@ static void measure_row(table *layout, const row *line) {
 }
 
 static void print_row(table *layout, const row *line) {
-    for (int i = 0; i < TEXT_COLUMNS; i++) {
-        /* The end of a name says the most, so it is the start that goes. */
-        const char *text = line->cells[i].text;
-        const char *dots =
-            !i && layout->shortens_names && columns_taken(text) > layout->widths[i] ? "..." : "";
-        while (*dots && (columns_taken(text) + 3 > layout->widths[i] || (*text & 0xC0) == 0x80))
-            text++;
-        int padding = layout->widths[i] - columns_taken(text) - (int)strlen(dots);
+    for (int i = 0; i < TEXT_COLUMNS; i++)
         if (layout->widths[i])
-            printf("%s%s%*s  ", dots, text, padding > 0 ? padding : 0, "");
-    }
+            print_cell(stdout, line->cells[i].text, layout->widths[i], !i && layout->shortens_names);
     uint64_t size = number_of(line->sizes, "size");
     uint64_t stored = number_of(line->sizes, "stored_size");
     printf("%8s", line->sizes ? shown_size(size).text : "size");
@@ -84,7 +61,7 @@ static void list_tensors(json_t *report, table *layout, row_action *act) {
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         const json_t *tensor = json_array_get(tensors, i);
         char *shape = checked(json_dumps(json_object_get(tensor, "shape"), 0));
-        act(layout, &(row){{shown_name(json_object_get(tensor, "name")), shown(text_of(tensor, "dtype")),
+        act(layout, &(row){{shown_json(json_object_get(tensor, "name")), shown(text_of(tensor, "dtype")),
                             shown(shape)},
                            tensor});
         free(shape);
@@ -125,7 +102,6 @@ static void print_table(json_t *report, void (*list)(json_t *, table *, row_acti
 }
 
 void print_info_tables(json_t *report) {
-    setlocale(LC_CTYPE, "");
     size_t tensors = json_array_size(json_object_get(report, "tensors"));
     if (tensors) {
         print_table(report, list_tensors);

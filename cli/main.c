@@ -1,3 +1,4 @@
+#include "cast.h"
 #include "commands.h"
 #include "models.h"
 #include "paths.h"
@@ -7,6 +8,7 @@
 #include <hansa.h>
 
 #include <fcntl.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,7 +26,9 @@ static char *default_output(const options *settings, const char *path) {
         return checked(strdup(path));
     if (settings->command == COMPRESS)
         return with_archive_suffix(path);
-    return has_archive_name(path) ? without_archive_suffix(path) : NULL;
+    if (has_archive_name(path))
+        return without_archive_suffix(path);
+    return settings->command == CAST ? checked(strdup(path)) : NULL;
 }
 
 /* As with cp, a folder after -o receives the outputs, except that for one folder it is the output itself. */
@@ -81,8 +85,10 @@ static bool run(const options *settings, const job *work) {
         return fail(work->path, "there is no such file or folder");
     if (!work->out_path)
         return fail(work->path, "this name does not end in " ARCHIVE_SUFFIX ", so name the output with -o");
-    return work->is_folder ? convert_folder(settings, work->path, work->out_path)
-                           : convert_file(settings, work->path, work->out_path);
+    bool done = (work->is_folder ? convert_folder : convert_file)(settings, work->path, work->out_path);
+    if (settings->command == CAST)
+        cast_finish(settings, done, work->out_path);
+    return done;
 }
 
 /* Otherwise an output file could become standard error, and take in messages. Each is opened the wrong way
@@ -95,6 +101,7 @@ static void fill_closed_descriptors(void) {
 
 int main(int argc, char **argv) {
     fill_closed_descriptors();
+    setlocale(LC_CTYPE, "");
     options settings = parse_options(argc, argv);
     set_quiet(settings.quiet);
     staging_watch_signals();
@@ -107,7 +114,7 @@ int main(int argc, char **argv) {
             is_folder(settings.paths[i]) ? tidy_path(settings.paths[i]) : checked(strdup(settings.paths[i]));
         work->exists = stat(work->path, &work->status) == 0;
         work->is_folder = is_folder(work->path);
-        if (settings.command == COMPRESS || settings.command == DECOMPRESS)
+        if (settings.command != VERIFY && settings.command != INFO)
             work->out_path = choose_output(&settings, work->path);
     }
     bool ready = outputs_are_apart(jobs, settings.path_count) && open_base(&settings);
@@ -120,5 +127,6 @@ int main(int argc, char **argv) {
     }
     free(jobs);
     close_base();
+    free_options(&settings);
     return flush_results() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -21,11 +21,19 @@ static bool spool(const options *settings, input_file *input) {
 }
 
 bool open_model(const options *settings, const char *path, model_file *file) {
-    *file = (model_file){0};
-    if (!open_input(path, &file->input)) {
-        file->input.fd = -1;
+    input_file input;
+    *file = (model_file){.input.fd = -1};
+    if (!open_input(path, &input))
         return false;
-    }
+    bool opened = open_model_at(settings, path, input.fd, file);
+    close_input(&input);
+    return opened;
+}
+
+bool open_model_at(const options *settings, const char *path, int fd, model_file *file) {
+    *file = (model_file){.input = {.path = path, .fd = dup(fd)}};
+    if (file->input.fd < 0 || fstat(fd, &file->input.status) != 0)
+        return fail_system(path, "cannot open");
     if (!S_ISREG(file->input.status.st_mode) && !spool(settings, &file->input))
         return false;
     return (hansa_source_from_fd(file->input.fd, &file->source) == HANSA_OK &&
@@ -36,7 +44,8 @@ bool open_model(const options *settings, const char *path, model_file *file) {
 void close_model(model_file *file) {
     hansa_model_close(file->model);
     hansa_source_close(file->source);
-    close_input(&file->input);
+    if (file->input.fd >= 0)
+        close(file->input.fd);
 }
 
 static struct {
@@ -46,20 +55,30 @@ static struct {
     hansa_base *handle;
 } base;
 
-/* Deltas may be kept beside their base, and are no part of it. */
+static bool is_being_compressed(const options *settings, const char *path) {
+    bool found = false;
+    for (int i = 0; settings->command == COMPRESS && i < settings->path_count; i++)
+        found |= lies_within(path, settings->paths[i]);
+    return found;
+}
+
+/* An input is part of the base only if it is all of it. Deltas may be kept beside their base, and are no part
+ * of it. */
 static bool open_base_folder(const options *settings) {
     if (!tree_scan(settings->base, &base.found))
         return false;
     base.files = checked(calloc(base.found.count, sizeof *base.files));
-    for (size_t i = 0; i < base.found.count; i++) {
-        const tree_entry *entry = &base.found.entries[i];
-        if (!entry_holds_weights(entry))
-            continue;
-        model_file *file = &base.files[base.count++];
-        if (!open_model(settings, entry->path, file))
-            return false;
-        if (hansa_model_get_info(file->model)->needed_base)
-            close_model(&base.files[--base.count]);
+    for (int takes_inputs = 0; takes_inputs < 2 && !base.count; takes_inputs++) {
+        for (size_t i = 0; i < base.found.count; i++) {
+            const tree_entry *entry = &base.found.entries[i];
+            if (!entry_holds_weights(entry) || is_being_compressed(settings, entry->path) != takes_inputs)
+                continue;
+            model_file *file = &base.files[base.count++];
+            if (!open_model(settings, entry->path, file))
+                return false;
+            if (hansa_model_get_info(file->model)->needed_base)
+                close_model(&base.files[--base.count]);
+        }
     }
     return base.count ||
            fail(settings->base, "this base holds no weight file or archive; a delta cannot be a base");

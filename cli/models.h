@@ -15,6 +15,8 @@ typedef struct model_file {
 /* The path must outlive it. An archive's index is at its end, so a pipe is first copied to a temporary file.
  * Close it whatever the result. */
 bool open_model(const options *settings, const char *path, model_file *file);
+/* The same for a file that is open already, and stays so. */
+bool open_model_at(const options *settings, const char *path, int fd, model_file *file);
 void close_model(model_file *file);
 
 /* Opens what --base names, if anything, for the rest of the run. */

@@ -13,13 +13,14 @@
 
 static const char help[] =
     "Usage: hansa COMMAND PATH... [OPTION]...\n"
-    "Compress model weights without loss.\n"
+    "Compress model weights without loss, or cast them to other types.\n"
     "\n"
     "Commands:\n"
     "  compress PATH...    write NAME.hansa for each file or folder NAME\n"
     "  decompress PATH...  restore NAME from NAME.hansa, byte for byte\n"
     "  verify PATH...      check every byte of an archive, and write nothing\n"
     "  info PATH           list the tensors of a model or an archive\n"
+    "  cast PATH           convert a safetensors model, and show what that costs\n"
     "\n"
     "A PATH of - is standard input, and then the output is standard output.\n"
     "In a folder, weight files become archives and other files are copied.\n"
@@ -32,19 +33,51 @@ static const char help[] =
     "                      reading the result needs the same weights again\n"
     "      --rm            delete the input once the output is synced and verified\n"
     "      --raw           compress even what looks like a failed download\n"
-    "      --json          give info as JSON\n"
+    "      --json          give the results of info or cast as JSON\n"
     "  -f, --force         replace existing files; allow an archive on a terminal\n"
     "  -q, --quiet         show no progress, summary or warning\n"
     "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"
     "  -h, --help          show this help\n"
     "  -V, --version       show the version, and the instruction set in use\n"
     "\n"
+    "For info:\n"
+    "      --histogram     draw how magnitudes are spread, beside the narrow types\n"
+    "      --tensor NAME   look at this tensor alone\n"
+    "\n"
+    "For cast, which needs --to and -o; an OUT that ends in .hansa is compressed:\n"
+    "      --to TYPE       a float type, or mxfp8, mxfp6, mxfp4, nvfp4 or hifloat4\n"
+    "      --scale GROUP   scale an 8-bit type by tensor, channel or block\n"
+    "      --rule RULE     round MX scales by floor (the default) or ceil\n"
+    "      --saturate      clip what is too large, where a cast would stop\n"
+    "      --keep REGEX    leave the tensors with such names as they are\n"
+    "\n"
     "Exit status: 0 for success, 1 for a failure, 2 for bad usage.\n";
 
-static const char *const command_names[] = {
-    [COMPRESS] = "compress", [DECOMPRESS] = "decompress", [VERIFY] = "verify", [INFO] = "info"};
+static const char *const command_names[] = {[COMPRESS] = "compress",
+                                            [DECOMPRESS] = "decompress",
+                                            [VERIFY] = "verify",
+                                            [INFO] = "info",
+                                            [CAST] = "cast"};
 
-enum { OPTION_RM = 256, OPTION_RAW, OPTION_JSON, OPTION_BEST, OPTION_BASE };
+enum {
+    OPTION_RM = 256,
+    OPTION_RAW,
+    OPTION_JSON,
+    OPTION_BEST,
+    OPTION_BASE,
+    OPTION_HISTOGRAM,
+    OPTION_TENSOR,
+    OPTION_SATURATE,
+    OPTION_KEEP,
+    OPTION_TO,
+    OPTION_SCALE,
+    OPTION_RULE
+};
+
+/* The values that together choose a cast's scheme. */
+typedef struct target_names {
+    const char *type, *scale, *rule;
+} target_names;
 
 void usage_error(const char *format, ...) {
     va_list arguments;
@@ -65,10 +98,63 @@ static int parse_threads(const char *text) {
 }
 
 static command parse_command(const char *name) {
-    for (command known = COMPRESS; known <= INFO; known++)
+    for (command known = COMPRESS; known <= CAST; known++)
         if (strcmp(name, command_names[known]) == 0)
             return known;
     usage_error("there is no command '%s'", shown(name).text);
+}
+
+static void add_pattern(const char *pattern, options *parsed) {
+    regex_t *compiled = &parsed->keep[parsed->keep_count++];
+    int error = regcomp(compiled, pattern, REG_EXTENDED | REG_NOSUB);
+    char cause[128];
+    if (error && regerror(error, compiled, cause, sizeof cause))
+        usage_error("--keep '%s' is not a POSIX regular expression: %s", shown(pattern).text, cause);
+    /* POSIX would take it for a plain d, and keep nothing. */
+    if (strstr(pattern, "\\d"))
+        usage_error("--keep takes a POSIX regular expression, in which a digit is [0-9], not \\d");
+}
+
+static int choose(const char *option, const char *given, const char *const *names, const char *all) {
+    for (int i = 0; names[i]; i++)
+        if (strcmp(given, names[i]) == 0)
+            return i;
+    usage_error("%s takes %s, not '%s'", option, all, shown(given).text);
+}
+
+static hansa_scheme parse_target(target_names names) {
+    hansa_scheme scheme = HANSA_SCHEME_INIT;
+    bool is_scheme = hansa_scheme_from_name(names.type, &scheme) == HANSA_OK;
+    if (!is_scheme && (hansa_dtype_from_name(names.type, &scheme.dtype) != HANSA_OK ||
+                       !strstr(hansa_dtype_name(scheme.dtype), "float")))
+        usage_error("--to takes a float type, or mxfp8, mxfp6, mxfp4, nvfp4 or hifloat4, not '%s'",
+                    shown(names.type).text);
+    if (names.scale && (!is_scheme || scheme.scaling != HANSA_SCALING_TENSOR))
+        usage_error("--scale applies only to float8_e4m3fn, float8_e5m2 and hifloat8");
+    if (names.scale)
+        scheme.scaling +=
+            (unsigned)choose("--scale", names.scale, (const char *[]){"tensor", "channel", "block", NULL},
+                             "tensor, channel or block");
+    else if (scheme.scaling == HANSA_SCALING_TENSOR)
+        scheme.scaling = 0;
+    if (names.rule && scheme.scaling != HANSA_SCALING_MX)
+        usage_error("--rule applies only to mxfp8, mxfp6 and mxfp4");
+    if (names.rule)
+        scheme.rule = (hansa_mx_rule)choose("--rule", names.rule, (const char *[]){"floor", "ceil", NULL},
+                                            "floor or ceil");
+    return scheme;
+}
+
+static bool take_cast_option(int option, target_names *names, options *parsed) {
+    if (option == OPTION_KEEP)
+        add_pattern(optarg, parsed);
+    else if (option == OPTION_SATURATE)
+        parsed->saturate = true;
+    else if (option >= OPTION_TO)
+        *(option == OPTION_TO      ? &names->type
+          : option == OPTION_SCALE ? &names->scale
+                                   : &names->rule) = optarg;
+    return option >= OPTION_SATURATE;
 }
 
 static void take_option(int option, char **argv, options *parsed) {
@@ -97,6 +183,12 @@ static void take_option(int option, char **argv, options *parsed) {
     case OPTION_BASE:
         parsed->base = optarg;
         break;
+    case OPTION_HISTOGRAM:
+        parsed->histogram = true;
+        break;
+    case OPTION_TENSOR:
+        parsed->tensor = optarg;
+        break;
     case OPTION_JSON:
         parsed->json = true;
         break;
@@ -120,17 +212,27 @@ static void check_option(const options *parsed, const char *name, bool given, bo
         usage_error("%s does not apply to %s", name, command_names[parsed->command]);
 }
 
-static void check_combination(const options *parsed) {
+static void check_combination(const options *parsed, target_names names) {
+    bool casts = parsed->command == CAST;
     bool writes = parsed->command == COMPRESS || parsed->command == DECOMPRESS;
-    check_option(parsed, "-o", parsed->output, writes);
+    check_option(parsed, "-o", parsed->output, writes || casts);
     check_option(parsed, "--rm", parsed->remove_input, writes);
     check_option(parsed, "--raw", parsed->raw, parsed->command == COMPRESS);
     check_option(parsed, "--best", parsed->best, parsed->command == COMPRESS);
-    check_option(parsed, "--json", parsed->json, parsed->command == INFO);
+    check_option(parsed, "--json", parsed->json, parsed->command == INFO || casts);
+    check_option(parsed, "--histogram", parsed->histogram, parsed->command == INFO);
+    check_option(parsed, "--tensor", parsed->tensor, parsed->command == INFO);
+    check_option(parsed, "--to", names.type, casts);
+    check_option(parsed, "--scale", names.scale, casts);
+    check_option(parsed, "--rule", names.rule, casts);
+    check_option(parsed, "--saturate", parsed->saturate, casts);
+    check_option(parsed, "--keep", parsed->keep_count, casts);
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);
-    if (parsed->command == INFO && parsed->path_count > 1)
-        usage_error("info takes one PATH");
+    if ((parsed->command == INFO || casts) && parsed->path_count > 1)
+        usage_error("%s takes one PATH", command_names[parsed->command]);
+    if (casts && (!names.type || !parsed->output))
+        usage_error("cast needs --to TYPE and -o OUT");
     if (parsed->output && !*parsed->output)
         usage_error("the name after -o is empty");
     if (parsed->base && (!*parsed->base || is_pipe_name(parsed->base)))
@@ -146,21 +248,44 @@ static void check_combination(const options *parsed) {
 
 options parse_options(int argc, char **argv) {
     static const struct option long_options[] = {
-        {"output", required_argument, NULL, 'o'}, {"threads", required_argument, NULL, 'T'},
-        {"force", no_argument, NULL, 'f'},        {"quiet", no_argument, NULL, 'q'},
-        {"rm", no_argument, NULL, OPTION_RM},     {"raw", no_argument, NULL, OPTION_RAW},
-        {"json", no_argument, NULL, OPTION_JSON}, {"help", no_argument, NULL, 'h'},
-        {"best", no_argument, NULL, OPTION_BEST}, {"base", required_argument, NULL, OPTION_BASE},
-        {"version", no_argument, NULL, 'V'},      {NULL, 0, NULL, 0},
+        {"output", required_argument, NULL, 'o'},
+        {"threads", required_argument, NULL, 'T'},
+        {"force", no_argument, NULL, 'f'},
+        {"quiet", no_argument, NULL, 'q'},
+        {"rm", no_argument, NULL, OPTION_RM},
+        {"raw", no_argument, NULL, OPTION_RAW},
+        {"json", no_argument, NULL, OPTION_JSON},
+        {"help", no_argument, NULL, 'h'},
+        {"best", no_argument, NULL, OPTION_BEST},
+        {"base", required_argument, NULL, OPTION_BASE},
+        {"histogram", no_argument, NULL, OPTION_HISTOGRAM},
+        {"tensor", required_argument, NULL, OPTION_TENSOR},
+        {"to", required_argument, NULL, OPTION_TO},
+        {"scale", required_argument, NULL, OPTION_SCALE},
+        {"rule", required_argument, NULL, OPTION_RULE},
+        {"saturate", no_argument, NULL, OPTION_SATURATE},
+        {"keep", required_argument, NULL, OPTION_KEEP},
+        {"version", no_argument, NULL, 'V'},
+        {NULL, 0, NULL, 0},
     };
-    options parsed = {0};
+    options parsed = {.keep = checked(calloc((size_t)argc, sizeof(regex_t)))};
+    target_names names = {0};
     for (int option; (option = getopt_long(argc, argv, ":o:T:fqhV", long_options, NULL)) != -1;)
-        take_option(option, argv, &parsed);
+        if (!take_cast_option(option, &names, &parsed))
+            take_option(option, argv, &parsed);
     if (optind == argc)
-        usage_error("a command is needed: compress, decompress, verify or info");
+        usage_error("a command is needed: compress, decompress, verify, info or cast");
     parsed.command = parse_command(argv[optind]);
     parsed.paths = argv + optind + 1;
     parsed.path_count = argc - optind - 1;
-    check_combination(&parsed);
+    check_combination(&parsed, names);
+    if (names.type)
+        parsed.scheme = parse_target(names);
     return parsed;
+}
+
+void free_options(options *settings) {
+    for (int i = 0; i < settings->keep_count; i++)
+        regfree(&settings->keep[i]);
+    free(settings->keep);
 }

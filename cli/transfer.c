@@ -1,5 +1,6 @@
 #include "transfer.h"
 
+#include "cast.h"
 #include "models.h"
 #include "paths.h"
 #include "progress.h"
@@ -10,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -79,7 +81,7 @@ static void check_safetensors_name(const input_file *input, hansa_source *source
     hansa_model_close(model);
 }
 
-static hansa_status run_codec(transfer_kind kind, transfer_state *state) {
+static hansa_status run_codec(transfer_kind kind, transfer_state *state, const char *out_path) {
     uint64_t flags =
         (state->settings->raw ? HANSA_COMPRESS_RAW : 0) | (state->settings->best ? HANSA_COMPRESS_BEST : 0);
     hansa_compress_options compress = {sizeof compress, flags, note_progress, warn, state, the_base()};
@@ -91,7 +93,9 @@ static hansa_status run_codec(transfer_kind kind, transfer_state *state) {
         check_safetensors_name(state->input, source);
     if (status == HANSA_OK)
         status = hansa_sink_from_write(write_out, state, &sink);
-    if (status == HANSA_OK)
+    if (status == HANSA_OK && kind == TRANSFER_CAST)
+        status = cast_model(state->settings, state->input, sink, out_path, note_progress, state);
+    else if (status == HANSA_OK)
         status = kind == TRANSFER_COMPRESS ? hansa_compress_stream(NULL, source, sink, &compress)
                                            : hansa_decompress_stream(NULL, source, sink, &decompress);
     hansa_sink_close(sink);
@@ -118,22 +122,42 @@ static int copy_out(void *user, const void *data, size_t size) {
     return write_out(state, data, size);
 }
 
+static bool rewrite(transfer_state *state, const char *out_path) {
+    char *text = cast_rewrite(state->settings, state->input->path);
+    bool done = text && ((!write_out(state, text, strlen(text)) && !write_out(state, "\n", 1)) ||
+                         fail_to_write(out_path, state->write_error));
+    free(text);
+    return done;
+}
+
+static const char *advice_for(const options *settings, hansa_status status) {
+    if (status == HANSA_ERROR_NOT_FINITE && !settings->scheme.scaling)
+        return " (--saturate clips such values, and --scale fits them into an 8-bit type)";
+    if (status == HANSA_ERROR_NOT_FINITE)
+        return " (--keep leaves a tensor as it is)";
+    if (status == HANSA_ERROR_WRONG_BASE && !the_base())
+        return " (--base gives it)";
+    return status == HANSA_ERROR_FAILED_DOWNLOAD ? " (--raw compresses it anyway)" : "";
+}
+
 bool transfer(const options *settings, transfer_kind kind, const input_file *input, int out,
               const char *out_path, totals *sum) {
     transfer_state state = {.settings = settings, .input = input, .out = out};
+    if (kind == TRANSFER_REWRITE)
+        return rewrite(&state, out_path);
+    /* Not even -q hides this. */
     if (kind == TRANSFER_COMPRESS && base_holds(&input->status))
-        warning(input->path, "this file belongs to the base, so its archive cannot take its place");
+        fail(input->path, "warning: this file belongs to the base, so its archive cannot take its place");
     int copy_error = kind == TRANSFER_COPY ? pour(input->fd, copy_out, &state) : 0;
-    hansa_status status = kind == TRANSFER_COPY ? HANSA_OK : run_codec(kind, &state);
+    hansa_status status = kind == TRANSFER_COPY ? HANSA_OK : run_codec(kind, &state, out_path);
     if (state.write_error)
         return fail_to_write(out_path, state.write_error);
     if (copy_error)
         return fail(input->path, "cannot read: %s", strerror(copy_error));
+    if (status == HANSA_ERROR_CANCELLED)
+        return false;
     if (status != HANSA_OK)
-        return fail(input->path, "%s%s", hansa_last_error(),
-                    status == HANSA_ERROR_FAILED_DOWNLOAD             ? " (--raw compresses it anyway)"
-                    : status == HANSA_ERROR_WRONG_BASE && !the_base() ? " (--base gives it)"
-                                                                      : "");
+        return fail(input->path, "%s%s", hansa_last_error(), advice_for(settings, status));
 
     bool named_file = S_ISREG(input->status.st_mode) && input->status.st_size && !is_pipe_name(input->path);
     uint64_t read = named_file ? (uint64_t)input->status.st_size : state.sum.read;
@@ -210,8 +234,12 @@ bool transfer_to_new_file(const options *settings, transfer_kind kind, const inp
     bool loses_base = settings->remove_input && base_holds(&input->status);
     bool done = loses_base ? fail(input->path, "this file belongs to the base, which --rm must not delete")
                            : transfer(settings, kind, input, out, out_path, sum);
+    if (done && kind == TRANSFER_CAST)
+        done = cast_note_output(input->path, out);
     if (done)
         copy_attributes(input, out);
+    if (done && (kind == TRANSFER_CAST || kind == TRANSFER_REWRITE))
+        futimens(out, NULL);
     if (done && settings->remove_input)
         done = prove_output(kind, input, out, out_path);
     /* A network file system may report a full disk only now. */
@@ -224,8 +252,8 @@ void summarize(const options *settings, const char *out_path, totals sum) {
     progress_erase();
     if (settings->quiet)
         return;
-    uint64_t plain = settings->command == COMPRESS ? sum.read : sum.written;
-    uint64_t stored = settings->command == COMPRESS ? sum.written : sum.read;
+    uint64_t plain = settings->command != DECOMPRESS ? sum.read : sum.written;
+    uint64_t stored = settings->command != DECOMPRESS ? sum.written : sum.read;
     fprintf(stderr, "%s: %s -> %s (%s), %s/s\n", shown(out_path).text, shown_size(sum.read).text,
             shown_size(sum.written).text, shown_share(stored, plain).text,
             shown_size((uint64_t)((double)plain / progress_seconds())).text);

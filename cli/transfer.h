@@ -20,7 +20,13 @@ void close_input(const input_file *input);
 /* Fails unless `path` is still the file that `status` was taken from, as it was then. */
 bool check_unchanged(const char *path, const struct stat *status);
 
-typedef enum transfer_kind { TRANSFER_COMPRESS, TRANSFER_DECOMPRESS, TRANSFER_COPY } transfer_kind;
+typedef enum transfer_kind {
+    TRANSFER_COMPRESS,
+    TRANSFER_DECOMPRESS,
+    TRANSFER_COPY,
+    TRANSFER_CAST,
+    TRANSFER_REWRITE /* a file that describes what was cast */
+} transfer_kind;
 
 typedef struct totals {
     uint64_t read;
@@ -38,7 +44,7 @@ bool transfer(const options *settings, transfer_kind kind, const input_file *inp
 bool transfer_to_new_file(const options *settings, transfer_kind kind, const input_file *input, int out,
                           const char *out_path, totals *sum);
 
-/* Ends the progress bar and prints one line about a finished compress or decompress. */
+/* Ends the progress bar and prints one line about a finished output. */
 void summarize(const options *settings, const char *out_path, totals sum);
 
 #endif

@@ -18,6 +18,7 @@
 #include <hansa/cast.h>
 #include <hansa/compress.h>
 #include <hansa/context.h>
+#include <hansa/convert.h>
 #include <hansa/copy.h>
 #include <hansa/delta.h>
 #include <hansa/dtype.h>
@@ -27,6 +28,7 @@
 #include <hansa/io.h>
 #include <hansa/layout.h>
 #include <hansa/model.h>
+#include <hansa/quantize.h>
 #include <hansa/save.h>
 #include <hansa/select.h>
 #include <hansa/status.h>

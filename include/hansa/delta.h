@@ -24,7 +24,7 @@ typedef struct hansa_base_info {
     uint64_t tensor_count;
     uint64_t size; /* of the tensors */
     uint64_t
-        fingerprint; /* of their names, types, shapes and first 4 KiB; the same however they are stored */
+        fingerprint; /* of their names, types, shapes and middle 4 KiB; the same however they are stored */
 } hansa_base_info;
 
 /* From the files of one model, plain or archived. None may be a delta itself. The first 255 bytes of `name`,

@@ -20,7 +20,8 @@ typedef enum hansa_status {
     HANSA_ERROR_FAILED_DOWNLOAD = 9, /* a cut model, a git-lfs pointer or a web page, given to compress */
     HANSA_ERROR_LIMIT = 10,
     HANSA_ERROR_CANCELLED = 11,
-    HANSA_ERROR_WRONG_BASE = 12 /* or none, for a delta */
+    HANSA_ERROR_WRONG_BASE = 12, /* or none, for a delta */
+    HANSA_ERROR_NOT_FINITE = 13  /* a value is infinity or NaN where none may be */
 } hansa_status;
 
 /* A few fixed words for a status. Never NULL. */

@@ -20,6 +20,7 @@ from hansa._formats import format_shape, to_format
 from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
 from hansa._load import TensorSlice, load_file, safe_open
 from hansa._pretrained import from_pretrained
+from hansa._quantize import Quantized, dequantize, quantize
 from hansa._runtime import get_num_threads, isa, set_num_threads
 from hansa._save import save_file
 from hansa._select import (
@@ -47,6 +48,7 @@ __all__ = [
     "IndexingError",
     "MissingFileError",
     "OutOfMemoryError",
+    "Quantized",
     "Tensor",
     "TensorSlice",
     "UnsupportedError",
@@ -56,6 +58,7 @@ __all__ = [
     "compress",
     "copy",
     "decompress",
+    "dequantize",
     "dtype",
     "format_shape",
     "from_pretrained",
@@ -69,6 +72,7 @@ __all__ = [
     "npu_hans_decode",
     "npu_hans_encode",
     "promote",
+    "quantize",
     "safe_open",
     "save_file",
     "select",

@@ -9,7 +9,7 @@ from hansa._errors import ArgumentError, WrongBaseError, encoded_text
 from hansa._files import FileName, naming, path_of
 from hansa._model import Model
 from hansa._shards import SUFFIX
-from hansa._views import operand_view, readable
+from hansa._views import View, operand_view, readable
 
 BaseSource = FileName | Mapping[str, Any]
 
@@ -34,13 +34,16 @@ class Base:
 
     def __init__(self, source: BaseSource) -> None:
         self._models: list[Model] = []
+        self._views: dict[str, View] = {}
         if isinstance(source, Mapping):
             names = tuple(encoded_text(name, "a tensor's name") for name in source)
-            self._views = [
-                operand_view(readable(tensor), f"the base's {name!r}" if name else "base")
+            self._views = {
+                name: operand_view(readable(tensor), f"the base's {name!r}" if name else "base")
                 for name, tensor in source.items()
-            ]
-            self.handle = _native.base_from_tensors(names, tuple(view.layout for view in self._views))
+            }
+            self.handle = _native.base_from_tensors(
+                names, tuple(view.layout for view in self._views.values())
+            )
             return
         path = path_of(source)
         if os.path.isdir(path):
@@ -54,9 +57,19 @@ class Base:
             name = os.fsencode(os.path.basename(os.path.abspath(path)))
             self.handle = _native.base_from_models(tuple(model.handle for model in self._models), name)
 
-    def check_apart_from(self, path: str) -> None:
-        if os.path.exists(path) and any(os.path.samefile(path, model.path) for model in self._models):
+    def check_apart_from(self, path: str, saved: Mapping[str, View]) -> None:
+        """Refuses to save a delta whose base would then exist nowhere."""
+        matched = saved.keys() & self._views.keys()
+        if matched and all(saved[name].layout == self._views[name].layout for name in matched):
+            raise ArgumentError(
+                "the base is the very tensors that are being saved; clone it before they change"
+            )
+        if not os.path.isfile(path):
+            return
+        if any(os.path.samefile(path, model.path) for model in self._models):
             raise ArgumentError("this file belongs to the base, which the delta would need")
+        if self._views and os.path.getsize(path) and not Model(path).is_delta:
+            raise ArgumentError("this file may be where the base is stored, so a delta does not replace it")
 
 
 def base_of(source: "BaseSource | Base | None") -> Base | None:

@@ -5,7 +5,7 @@ from typing import Any
 from hansa import _native
 from hansa._base import Base
 from hansa._dtype import dtype
-from hansa._errors import flag
+from hansa._errors import WrongBaseError, flag
 from hansa._results import allocator_for, new_result
 from hansa._tensor import as_bytes
 from hansa._torch import torch_if_instance
@@ -15,7 +15,10 @@ from hansa._views import address_of, mark_written, operand_view, view_of
 def _base_of(base: Any) -> Base | None:
     if base is None:
         return None
-    return Base({"": decompress(base) if isinstance(base, bytes | bytearray | memoryview) else base})
+    try:
+        return Base({"": decompress(base) if isinstance(base, bytes | bytearray | memoryview) else base})
+    except WrongBaseError:
+        raise WrongBaseError("a delta cannot be a base; decompress it first") from None
 
 
 def compress(x: Any, *, best: bool = False, base: Any = None) -> bytearray:
@@ -39,8 +42,8 @@ def decompress(data: Any, *, base: Any = None, out: Any = None, framework: str =
     lacks the type, or the type is packed, it is a `Tensor`.
 
     With `out`, which must have the archive's type and shape, the values go there and `out` is returned.
-    If the archive turns out to be damaged, `out` holds nothing of use. But if `out` is `base` itself, it is
-    updated in place only after everything has been checked, so a bad base or archive leaves it untouched.
+    If the archive or the base turns out to be bad, `out` holds nothing of use. But if `out` is `base` itself,
+    it is updated in place only after everything has been checked, and a failure leaves it untouched.
     """
     allocate = allocator_for(framework)
     # A tensor that has been seen through NumPy can never be resized again.

@@ -73,6 +73,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     9: DataError,
     10: ArgumentError,
     12: WrongBaseError,
+    13: ArgumentError,
 }
 
 

@@ -1,5 +1,6 @@
 """Saving tensors as a compressed safetensors file."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,8 +30,11 @@ def write_model(
         *(encoded_text(value, f"the metadata for {key!r}") for key, value in pairs.items()),
     )
     views = [operand_view(readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
+    if base:
+        with naming(path):
+            base.check_apart_from(path, dict(zip(tensors, views, strict=True)))
     with naming(path), replacing(path, durable) as descriptor:
-        _native.model_save(
+        warning = _native.model_save(
             descriptor,
             texts,
             tuple(view.layout for view in views),
@@ -39,6 +43,8 @@ def write_model(
             best,
             base and base.handle,
         )
+    if warning:
+        warnings.warn(f"{path!r}: {warning}", stacklevel=3)
 
 
 def save_file(
@@ -64,10 +70,12 @@ def save_file(
     compresses = not has_plain_name if compress is None else flag(compress, "compress")
     if not compresses and (flag(best, "best") or base is not None):
         raise ArgumentError(f"best and base need an archive, and {path!r} would be a plain file")
-    earlier = base_of(base)
-    if earlier:
-        with naming(path):
-            earlier.check_apart_from(path)
     write_model(
-        tensors, path, metadata, compress=compresses, durable=False, best=flag(best, "best"), base=earlier
+        tensors,
+        path,
+        metadata,
+        compress=compresses,
+        durable=False,
+        best=flag(best, "best"),
+        base=base_of(base),
     )

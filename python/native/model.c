@@ -148,8 +148,14 @@ static PyObject *model_read_bytes(PyObject *module, PyObject *arguments) {
     return none_or_error(status);
 }
 
-/* (descriptor, (the names, then the metadata's keys, then its values), layouts, has metadata, compresses,
- * best, base) */
+enum { WARNING_CAPACITY = 256 };
+
+static void keep_warning(void *text, const char *message) {
+    snprintf(text, WARNING_CAPACITY, "%s", message);
+}
+
+/* Returns a warning, or "". Takes (descriptor, (the names, then the metadata's keys, then its values),
+ * layouts, has metadata, compresses, best, base) */
 static PyObject *model_save(PyObject *module, PyObject *arguments) {
     (void)module;
     int fd = 0;
@@ -162,7 +168,10 @@ static PyObject *model_save(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "iO!O!pppO&", &fd, &PyTuple_Type, &strings, &PyTuple_Type, &layouts,
                           &has_metadata, &compresses, &best, read_base, &options.base))
         return NULL;
+    char warning[WARNING_CAPACITY] = "";
     options.flags = best ? HANSA_COMPRESS_BEST : 0;
+    options.warning = keep_warning;
+    options.user = warning;
     tensor_arguments list;
     hansa_text *texts = read_tensor_list(layouts, &list) ? read_texts(strings) : NULL;
     PyObject *result = NULL;
@@ -183,7 +192,7 @@ static PyObject *model_save(PyObject *module, PyObject *arguments) {
                                 : hansa_model_save_plain(NULL, &content, sink);
         hansa_sink_close(sink);
         PyEval_RestoreThread(thread);
-        result = none_or_error(status);
+        result = status == HANSA_OK ? PyUnicode_FromString(warning) : raise_last_error(status);
     }
     PyMem_Free(texts);
     free_tensor_list(&list);

@@ -160,8 +160,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const others[] = {base_methods,  dlpack_methods,   hans_methods, model_methods,
-                                   numpy_methods, operator_methods, type_methods};
+    PyMethodDef *const others[] = {base_methods,  dlpack_methods,   hans_methods,     model_methods,
+                                   numpy_methods, operator_methods, quantize_methods, type_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

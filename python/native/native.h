@@ -13,6 +13,7 @@ extern PyMethodDef hans_methods[];
 extern PyMethodDef model_methods[];
 extern PyMethodDef numpy_methods[];
 extern PyMethodDef operator_methods[];
+extern PyMethodDef quantize_methods[];
 extern PyMethodDef type_methods[];
 
 /* Both return NULL. */

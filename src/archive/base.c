@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* From the middle, since files of other formats and embeddings may all start alike. */
 enum { FINGERPRINTED_SIZE = 4096 };
 
 typedef struct held_tensor {
@@ -161,7 +162,7 @@ static hansa_status take_fingerprint(const hansa_base *base, uint64_t *fingerpri
     for (size_t i = 0; status == HANSA_OK && i < base->count; i++) {
         const uint8_t *start = NULL;
         size_t size = min_u64(in_order[i]->size, FINGERPRINTED_SIZE);
-        status = hansa_base_view(&reader, in_order[i], 0, size, &start);
+        status = hansa_base_view(&reader, in_order[i], (in_order[i]->size - size) / 2, size, &start);
         *fingerprint += status == HANSA_OK ? hash_bytes(start, size, in_order[i]->key) : 0;
     }
     hansa_base_reader_free(&reader);

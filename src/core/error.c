@@ -26,6 +26,7 @@ const char *hansa_status_string(hansa_status status) {
         [HANSA_ERROR_LIMIT] = "limit exceeded",
         [HANSA_ERROR_CANCELLED] = "cancelled",
         [HANSA_ERROR_WRONG_BASE] = "wrong or missing base",
+        [HANSA_ERROR_NOT_FINITE] = "value not finite",
     };
     return (size_t)status < COUNT_OF(strings) ? strings[status] : "unknown status";
 }

@@ -53,15 +53,20 @@ static size_t plan_bytes(const hansa_source *source, const hansa_base *base, typ
     return source_can_seek(source) && ranges[0].base.count;
 }
 
-static const hansa_base *base_if_matched(const archive_plan *plan, const hansa_compress_options *options) {
+static const hansa_base *base_if_matched(const archive_plan *plan, bool is_named,
+                                         const hansa_compress_options *options) {
+    size_t most = 0;
     for (size_t i = 0; i < plan->range_count; i++)
-        if (plan->ranges[i].base.count)
-            return options->base;
-    if (options->base && options->warning)
-        options->warning(
-            options->user,
-            "nothing in the base matches this file by name, type and shape, so it is stored whole");
-    return NULL;
+        most = max_u64(most, plan->ranges[i].base.count);
+    const char *warning =
+        most > 1 ? "several files of the base have a tensor of one name, type and shape; the delta may need "
+                   "any of them"
+        : is_named ? "nothing in the base matches this file by name, type and shape, so it is stored whole"
+                   : "this is not safetensors, and is a pipe or has the size of no file in the base, so it "
+                     "is stored whole";
+    if (most != 1 && options->base && options->warning)
+        options->warning(options->user, warning);
+    return most ? options->base : NULL;
 }
 
 /* Decides whether what the survey found is a reason to stop. */
@@ -87,8 +92,8 @@ static hansa_status write_model(hansa_context *context, source_reader *reader, t
                          .range_count = list->end ? plan_ranges(list, options->base, ranges)
                                                   : plan_bytes(reader->source, options->base, ranges),
                          .least_size = options->flags & HANSA_COMPRESS_RAW ? 0 : list->end};
+    plan.base = base_if_matched(&plan, list->end, options);
     hansa_tensor_list_free(list);
-    plan.base = base_if_matched(&plan, options);
     hansa_status status = hansa_find_twins(reader->source, ranges, plan.range_count);
     if (status == HANSA_OK)
         status = hansa_archive_write(context, reader, &plan, sink, options);

@@ -33,9 +33,10 @@ static const hansa_dtype type_order[] = {HANSA_UINT64,
                                          HANSA_BOOL};
 
 /* Sets `end` to the tensor's size. */
-static hansa_status measure(placed_tensor *placed) {
+static hansa_status measure(placed_tensor *placed, bool has_memory) {
     tensor_view view;
-    TRY(hansa_view_import(placed->tensor, &view));
+    TRY(has_memory ? hansa_view_import(placed->tensor, &view)
+                   : hansa_view_import_shape(placed->tensor, &view));
     while ((size_t)placed->order < COUNT_OF(type_order) && type_order[placed->order] != view.type->code)
         placed->order++;
     if (placed->order == COUNT_OF(type_order))
@@ -129,7 +130,7 @@ static hansa_status check_name(hansa_text name) {
     return HANSA_OK;
 }
 
-hansa_status hansa_plan_file(const hansa_model_content *content, file_plan *plan) {
+hansa_status hansa_plan_file(const hansa_model_content *content, bool has_memory, file_plan *plan) {
     *plan = (file_plan){.tensors = calloc(content->tensor_count + 1, sizeof *plan->tensors),
                         .count = content->tensor_count};
     if (!plan->tensors)
@@ -138,7 +139,7 @@ hansa_status hansa_plan_file(const hansa_model_content *content, file_plan *plan
         const hansa_text *name = &content->names[i];
         TRY(check_name(*name));
         plan->tensors[i] = (placed_tensor){.name = name, .tensor = content->tensors[i]};
-        hansa_status status = measure(&plan->tensors[i]);
+        hansa_status status = measure(&plan->tensors[i], has_memory);
         if (status != HANSA_OK)
             return FAIL(status, "tensor '%s': %s", hansa_printable_text(name->data, name->size).text,
                         hansa_last_error());

@@ -20,8 +20,8 @@ typedef struct file_plan {
     uint64_t size;
 } file_plan;
 
-/* Checks everything. Free the plan whatever the result. */
-hansa_status hansa_plan_file(const hansa_model_content *content, file_plan *plan);
+/* Checks everything, and with `has_memory` the tensors' bounds too. Free the plan whatever the result. */
+hansa_status hansa_plan_file(const hansa_model_content *content, bool has_memory, file_plan *plan);
 void hansa_file_plan_free(file_plan *plan);
 
 #endif

@@ -98,7 +98,7 @@ static hansa_status save(hansa_context *context, const hansa_model_content *give
         REQUIRE_POINTER(content.metadata_values);
     }
     file_plan plan;
-    hansa_status status = hansa_plan_file(&content, &plan);
+    hansa_status status = hansa_plan_file(&content, true, &plan);
     hansa_source source = {.read_at = read_planned, .user = &plan, .size = plan.size};
     if (status == HANSA_OK)
         status =

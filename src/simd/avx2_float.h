@@ -53,4 +53,28 @@ ALWAYS_INLINE vec vec_truncate_f32(vec singles) {
     return vec_and(vec_xor(_mm256_cvttps_epi32(values), too_large), is_number);
 }
 
+ALWAYS_INLINE vec vec_multiply_f32(vec a, vec b) {
+    return _mm256_castps_si256(_mm256_mul_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b)));
+}
+
+ALWAYS_INLINE vec vec_divide_f32(vec a, vec b) {
+    return _mm256_castps_si256(_mm256_div_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b)));
+}
+
+/* Towards zero. The lanes must fit in int32. */
+ALWAYS_INLINE vec vec_truncate_small_f32(vec singles) {
+    return _mm256_cvttps_epi32(_mm256_castsi256_ps(singles));
+}
+
+/* As integers, which orders magnitudes too. */
+ALWAYS_INLINE vec vec_max_u32(vec a, vec b) {
+    return _mm256_max_epu32(a, b);
+}
+
+ALWAYS_INLINE uint32_t vec_largest_u32(vec value) {
+    __m128i half = _mm_max_epu32(_mm256_castsi256_si128(value), _mm256_extracti128_si256(value, 1));
+    half = _mm_max_epu32(half, _mm_shuffle_epi32(half, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(half, _mm_shuffle_epi32(half, 0xB1)));
+}
+
 #endif

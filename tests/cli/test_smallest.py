@@ -73,12 +73,22 @@ def test_the_base_is_never_lost(pair):
     before = snapshot(Path())
     for arguments in (
         ("compress", "old", "--rm"),
-        ("compress", "old/1.safetensors", "--rm"),
         ("compress", "new/1.safetensors", "-f", "-o", "old/1.safetensors"),
         ("decompress", "new.hansa", "-f", "-o", "old"),
     ):
         assert "belongs to the base" in refused(*arguments, "--base", "old")
+    assert "belongs to the base" in refused(
+        "compress", "old/1.safetensors", "--rm", "--base", "old/1.safetensors"
+    )
     assert snapshot(Path()) == before
+
+
+def test_an_input_is_no_part_of_the_folder_that_is_its_base(pair):
+    os.rename("new", "old/new")
+    run("compress", "old/new", "--base", "old", "-o", "delta", "--rm")
+    run("verify", "delta", "--base", "old")
+    assert "cannot take its place" in run("compress", "-q", "old", "--base", "old").stderr
+    assert info("old.hansa")["stored_size"] < 2000
 
 
 def test_a_base_with_nothing_in_common_is_not_needed(pair):

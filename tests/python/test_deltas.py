@@ -107,7 +107,8 @@ def test_any_form_of_the_base_will_do(models):
     hansa.save_file({"b": old["b"]}, "shards/1.safetensors.hansa", best=True)
     hansa.save_file({"a": old["a"], "other": old["c"]}, "shards/inner/2.safetensors")
     hansa.save_file({"a": old["b"], "b": old["a"]}, "shards/0-with-the-same-names.safetensors")
-    hansa.save_file(new, "shards/delta.hansa", base="shards")
+    with pytest.warns(UserWarning, match="may need any of them"):
+        hansa.save_file(new, "shards/delta.hansa", base="shards")
     assert os.path.getsize("shards/delta.hansa") < 16_000
     for base in "old.safetensors", Path("shards"), old:
         for path in "new.hansa", "shards/delta.hansa":
@@ -141,3 +142,9 @@ def test_what_cannot_be_a_base(models):
     run("compress", "old.safetensors", "-o", "old.hansa")
     with pytest.raises(hansa.ArgumentError, match="belongs to the base"):
         hansa.save_file(new, "old.hansa", base="old.hansa")
+    with pytest.raises(hansa.ArgumentError, match="where the base is stored"):
+        hansa.save_file(new, "old.hansa", base=hansa.load_file("old.hansa"))
+    with pytest.raises(hansa.ArgumentError, match="clone it"):
+        hansa.save_file(dict(new), "forgotten.hansa", base=new)
+    with pytest.warns(UserWarning, match="stored whole"):
+        hansa.save_file({"module.a": old["a"]}, "renamed.hansa", base=old)

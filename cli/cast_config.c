@@ -1,0 +1,180 @@
+#include "cast_config.h"
+
+#include "output.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define SETTINGS_KEY "quantization_config"
+
+json_t *load_json_object(const char *path) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) {
+        fail_system(path, "cannot open");
+        return NULL;
+    }
+    char mark[4] = "";
+    if (!fgets(mark, sizeof mark, file) || strcmp(mark, "\xEF\xBB\xBF") != 0)
+        rewind(file);
+    json_error_t error;
+    json_t *content = json_loadf(file, JSON_ALLOW_NUL, &error);
+    fclose(file);
+    if (json_is_object(content))
+        return content;
+    if (content)
+        fail(path, "this is not a JSON object");
+    else
+        fail(path, "this is not valid JSON in UTF-8: line %d: %s", error.line, shown(error.text).text);
+    json_decref(content);
+    return NULL;
+}
+
+static bool says(const json_t *object, const char *key, const char *text) {
+    const char *value = json_string_value(json_object_get(object, key));
+    return value && strcmp(value, text) == 0;
+}
+
+hansa_scheme scheme_in_config(const json_t *config) {
+    const json_t *settings = json_object_get(config, SETTINGS_KEY);
+    const json_t *group =
+        json_object_iter_value(json_object_iter(json_object_get(settings, "config_groups")));
+    const json_t *weights = json_object_get(group, "weights");
+    const json_t *block = json_object_get(settings, "weight_block_size");
+    block = block ? block : json_object_get(weights, "block_structure");
+    bool holds_bytes =
+        says(weights, "type", "float") && json_integer_value(json_object_get(weights, "num_bits")) == 8;
+    return (hansa_scheme){.struct_size = sizeof(hansa_scheme),
+                          .dtype = holds_bytes || says(settings, "quant_method", "hif8") ? HANSA_HIFLOAT8
+                                                                                         : HANSA_UNDEFINED,
+                          .block_rows = (int32_t)json_integer_value(json_array_get(block, 0)),
+                          .block_columns = (int32_t)json_integer_value(json_array_get(block, 1))};
+}
+
+/* The layers whose matrices stay as they are. The output head is among them even if it is tied, and so not
+ * stored. */
+static json_t *list_kept_layers(const json_t *results) {
+    static const char last[] = ".weight";
+    json_t *layers = checked(json_pack("[s]", "lm_head"));
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *result = json_array_get(results, i);
+        const char *name = json_string_value(json_object_get(result, "name"));
+        size_t length = strlen(name);
+        if (json_object_get(result, "kept") && json_array_size(json_object_get(result, "shape")) == 2 &&
+            length > strlen(last) && strcmp(name + length - strlen(last), last) == 0 &&
+            strcmp(name, "lm_head.weight") != 0)
+            require(json_array_append_new(layers, json_stringn(name, length - strlen(last))));
+    }
+    return layers;
+}
+
+static json_t *compressed_tensors_settings(const hansa_scheme *target, json_t *kept) {
+    int bits = hansa_dtype_bits(target->dtype);
+    bool is_mx = target->scaling == HANSA_SCALING_MX;
+    bool is_nvfp4 = target->scaling == HANSA_SCALING_NVFP4;
+    const char *format = is_nvfp4    ? "nvfp4-pack-quantized"
+                         : !is_mx    ? "float-quantized"
+                         : bits == 4 ? "mxfp4-pack-quantized"
+                                     : "mxfp8-quantized";
+    const char *strategy = is_nvfp4                                  ? "tensor_group"
+                           : is_mx                                   ? "group"
+                           : target->scaling == HANSA_SCALING_TENSOR ? "tensor"
+                                                                     : "channel";
+    json_t *weights = json_pack("{s:i, s:s, s:b, s:b, s:s, s:o*, s:s*}", "num_bits", bits, "type", "float",
+                                "symmetric", true, "dynamic", false, "strategy", strategy, "group_size",
+                                is_mx || is_nvfp4 ? json_integer(is_mx ? 32 : 16) : NULL, "scale_dtype",
+                                is_mx      ? "torch.uint8"
+                                : is_nvfp4 ? "torch.float8_e4m3fn"
+                                           : NULL);
+    return json_pack("{s:s, s:s, s:s, s:{s:{s:[s], s:o, s:n, s:s}}, s:o}", "quant_method",
+                     "compressed-tensors", "format", format, "quantization_status", "compressed",
+                     "config_groups", "group_0", "targets", "Linear", "weights", weights, "input_activations",
+                     "format", format, "ignore", kept);
+}
+
+static json_t *settings_for(const hansa_scheme *target, json_t *kept) {
+    static const char *const scalings[] = {
+        [HANSA_SCALING_TENSOR] = "tensor", [HANSA_SCALING_CHANNEL] = "channel",
+        [HANSA_SCALING_BLOCK] = "block",   [HANSA_SCALING_MX] = "mx",
+        [HANSA_SCALING_NVFP4] = "nvfp4",   [HANSA_SCALING_HIFLOAT4] = "hifloat4"};
+    if (target->dtype == HANSA_FLOAT8_E4M3FN && target->scaling == HANSA_SCALING_BLOCK)
+        return json_pack("{s:s, s:s, s:s, s:[ii], s:o}", "quant_method", "fp8", "fmt", "e4m3",
+                         "activation_scheme", "dynamic", "weight_block_size", 128, 128,
+                         "modules_to_not_convert", kept);
+    if (target->dtype == HANSA_FLOAT8_E4M3FN || target->dtype == HANSA_FLOAT4_E2M1FN)
+        return compressed_tensors_settings(target, kept);
+    /* No other program has settings for the rest, and borrowed ones would have it misread them. */
+    bool is_ascends = target->dtype == HANSA_HIFLOAT8 && target->scaling == HANSA_SCALING_CHANNEL;
+    return json_pack("{s:s, s:s, s:s, s:o}", "quant_method", is_ascends ? "hif8" : "hansa", "elements",
+                     hansa_dtype_name(target->dtype), "scaling", scalings[target->scaling], "ignore", kept);
+}
+
+/* A model of several parts has a config for each inside its own. Returns whether any names a type. */
+/* NOLINTNEXTLINE(misc-no-recursion): Jansson limits the depth. */
+static bool set_dtype(json_t *config, const char *name) {
+    bool found = false;
+    for (void *member = json_object_iter(config); member; member = json_object_iter_next(config, member)) {
+        const char *key = json_object_iter_key(member);
+        json_t *value = json_object_iter_value(member);
+        if ((strcmp(key, "dtype") == 0 || strcmp(key, "torch_dtype") == 0) && json_is_string(value) &&
+            strstr(json_string_value(value), "float")) {
+            require(json_string_set(value, name));
+            found = true;
+        } else if (strstr(key, "_config") && strcmp(key, SETTINGS_KEY) != 0) {
+            set_dtype(value, name);
+        }
+    }
+    return found;
+}
+
+bool rewrite_config(const char *path, const hansa_scheme *target, const json_t *results, json_t *config) {
+    bool was_scaled = false;
+    bool any_converted = false;
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        was_scaled |= json_is_true(json_object_get(json_array_get(results, i), "dequantized"));
+        any_converted |= !json_object_get(json_array_get(results, i), "kept");
+    }
+    if (was_scaled) {
+        json_object_del(config, SETTINGS_KEY);
+        json_object_del(json_object_get(config, "text_config"), SETTINGS_KEY);
+    }
+    if (json_is_object(json_object_get(config, SETTINGS_KEY)))
+        return fail(path, "this says that the model is quantised, in a way that Hansa cannot undo");
+    if (target->scaling && any_converted)
+        require(json_object_set_new(config, SETTINGS_KEY, settings_for(target, list_kept_layers(results))));
+    /* It is the type that a model computes in, which no narrower one can be. */
+    const char *name = hansa_dtype_name(target->dtype);
+    if (!target->scaling && hansa_dtype_bits(target->dtype) >= 16 && !set_dtype(config, name))
+        require(json_object_set_new(config, "dtype", json_string(name)));
+    return true;
+}
+
+bool rewrite_index(const char *path, json_t *outputs, json_t *index) {
+    json_t *old = json_object_get(index, "weight_map");
+    if (!json_is_object(old))
+        return fail(path, "this index has no weight_map");
+    json_t *map = checked(json_object());
+    json_t *seen = checked(json_object());
+    json_int_t total = 0;
+    bool complete = true;
+    for (void *member = json_object_iter(old); complete && member;
+         member = json_object_iter_next(old, member)) {
+        json_t *file = json_object_iter_value(member);
+        const char *name = json_is_string(file) ? json_string_value(file) : "";
+        json_t *tensors = json_object_get(outputs, name);
+        complete = tensors || fail(path, "the shard '%s' that this lists is missing", shown(name).text);
+        if (!complete || json_object_get(seen, name))
+            continue;
+        require(json_object_set_new(seen, name, json_true()));
+        for (void *tensor = json_object_iter(tensors); tensor;
+             tensor = json_object_iter_next(tensors, tensor)) {
+            require(
+                json_object_setn(map, json_object_iter_key(tensor), json_object_iter_key_len(tensor), file));
+            total += json_integer_value(json_object_iter_value(tensor));
+        }
+    }
+    json_decref(seen);
+    require(json_object_set_new(index, "weight_map", map));
+    if (json_is_object(json_object_get(index, "metadata")))
+        require(json_object_set_new(json_object_get(index, "metadata"), "total_size", json_integer(total)));
+    return complete;
+}

@@ -1,0 +1,195 @@
+#include "histogram.h"
+
+#include "output.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A key is a float32 magnitude's exponent and twelve more bits, the last of them set if any lower one is.
+ * That is enough to tell how each type would round it. */
+enum {
+    KEY_SHIFT = 11,
+    KEYS_PER_OCTAVE = 1 << (23 - KEY_SHIFT),
+    KEY_COUNT = 256 * KEYS_PER_OCTAVE,
+    FINITE_KEYS = 255 * KEYS_PER_OCTAVE,
+    PIECE = 1 << 19
+};
+
+enum { LOWEST_OCTAVE = -149, OCTAVES = 128 - LOWEST_OCTAVE, MOST_ROWS = 48 };
+
+struct magnitudes {
+    uint64_t by_key[KEY_COUNT];
+    uint8_t stored[8 * PIECE];
+    uint32_t singles[PIECE];
+};
+
+/* Each holds the octaves from 2^least to 2^greatest, and has its full precision in some of them. */
+static const struct marked_type {
+    hansa_dtype dtype;
+    const char *heading;
+    int least, least_precise, greatest_precise, greatest;
+} types[] = {{HANSA_FLOAT16, "fp16", -24, -14, 15, 15},
+             {HANSA_FLOAT8_E4M3FN, "e4m3", -9, -6, 8, 8},
+             {HANSA_FLOAT8_E5M2, "e5m2", -16, -14, 15, 15},
+             {HANSA_HIFLOAT8, "hif8", -22, -3, 3, 15}};
+
+enum { TYPE_COUNT = sizeof types / sizeof types[0] };
+
+magnitudes *new_magnitudes(void) {
+    return checked(calloc(1, sizeof(magnitudes)));
+}
+
+hansa_status count_magnitudes(const hansa_model *model, const hansa_model_entry *entry, magnitudes *counts) {
+    if (!hansa_dtype_is_numeric(entry->dtype) || !strstr(entry->dtype_name, "float"))
+        return HANSA_OK;
+    uint64_t bits = (uint64_t)hansa_dtype_bits(entry->dtype);
+    hansa_status status = HANSA_OK;
+    for (uint64_t done = 0, size = 0; status == HANSA_OK && done < entry->size; done += size) {
+        size = entry->size - done < PIECE * bits / 8 ? entry->size - done : PIECE * bits / 8;
+        size_t count = size * 8 / bits;
+        status = hansa_model_read_bytes(NULL, model, entry->offset + done, counts->stored, size);
+        if (status == HANSA_OK)
+            status = hansa_cast_buffer(NULL, counts->stored, size, entry->dtype, counts->singles,
+                                       sizeof counts->singles, HANSA_FLOAT32, (int64_t)count, NULL);
+        for (size_t i = 0; i < count; i++)
+            counts->by_key[(counts->singles[i] & INT32_MAX) >> KEY_SHIFT |
+                           (counts->singles[i] % (1 << KEY_SHIFT) != 0)]++;
+    }
+    return status;
+}
+
+static float value_of(uint32_t key) {
+    float value = 0;
+    memcpy(&value, &(uint32_t){key << KEY_SHIFT}, sizeof value);
+    return value;
+}
+
+static json_t *describe_fit(const magnitudes *counts, hansa_dtype dtype) {
+    json_int_t overflowed = 0;
+    json_int_t underflowed = 0;
+    for (uint32_t first = 0; first < FINITE_KEYS; first += KEYS_PER_OCTAVE) {
+        float values[KEYS_PER_OCTAVE];
+        uint16_t codes[KEYS_PER_OCTAVE];
+        for (uint32_t i = 0; i < KEYS_PER_OCTAVE; i++)
+            values[i] = value_of(first + i);
+        hansa_cast_buffer(NULL, values, sizeof values, HANSA_FLOAT32, codes, sizeof codes, dtype,
+                          KEYS_PER_OCTAVE, NULL);
+        hansa_cast_buffer(NULL, codes, sizeof codes, dtype, values, sizeof values, HANSA_FLOAT32,
+                          KEYS_PER_OCTAVE, NULL);
+        for (uint32_t i = !first; i < KEYS_PER_OCTAVE; i++) {
+            overflowed += isfinite(values[i]) ? 0 : (json_int_t)counts->by_key[first + i];
+            underflowed += values[i] == 0 ? (json_int_t)counts->by_key[first + i] : 0;
+        }
+    }
+    return json_pack("{s:I, s:I}", "overflowed", overflowed, "underflowed", underflowed);
+}
+
+json_t *describe_magnitudes(const magnitudes *counts) {
+    json_int_t by_octave[OCTAVES] = {0};
+    json_int_t values = 0;
+    json_int_t not_finite = 0;
+    for (uint32_t key = 0; key < KEY_COUNT; key++) {
+        json_int_t count = (json_int_t)counts->by_key[key];
+        values += count;
+        if (key && count)
+            *(key < FINITE_KEYS ? &by_octave[ilogbf(value_of(key)) - LOWEST_OCTAVE] : &not_finite) += count;
+    }
+    json_t *octaves = checked(json_array());
+    for (int i = 0; i < OCTAVES; i++)
+        if (by_octave[i])
+            require(json_array_append_new(
+                octaves, json_pack("{s:i, s:I}", "exponent", i + LOWEST_OCTAVE, "values", by_octave[i])));
+    json_t *fits = checked(json_object());
+    for (size_t i = 0; i < TYPE_COUNT; i++)
+        require(json_object_set_new(fits, hansa_dtype_name(types[i].dtype),
+                                    describe_fit(counts, types[i].dtype)));
+    return json_pack("{s:I, s:I, s:I, s:o, s:o}", "values", values, "zeros", (json_int_t)counts->by_key[0],
+                     "not_finite", not_finite, "octaves", octaves, "types", fits);
+}
+
+static json_int_t number_of(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static double count_between(const json_t *histogram, int low, int high) {
+    const json_t *octaves = json_object_get(histogram, "octaves");
+    double count = 0;
+    for (size_t i = 0; i < json_array_size(octaves); i++) {
+        json_int_t exponent = number_of(json_array_get(octaves, i), "exponent");
+        count +=
+            exponent >= low && exponent <= high ? (double)number_of(json_array_get(octaves, i), "values") : 0;
+    }
+    return count;
+}
+
+static short_text share_of(double count, const json_t *histogram) {
+    double share = 100 * count / (double)number_of(histogram, "values");
+    short_text text = {""};
+    if (count)
+        snprintf(text.text, sizeof text.text, share < 0.01 ? "<0.01%%" : "%.2f%%", share);
+    return text;
+}
+
+/* Any count at all leaves a mark. */
+static void draw_row(const json_t *histogram, int low, int high, double tallest, int bar_width) {
+    double count = count_between(histogram, low, high);
+    short_text power;
+    snprintf(power.text, sizeof power.text, "%s2^%d",
+             low < high && low == LOWEST_OCTAVE ? "< "
+             : low < high                       ? ">="
+                                                : "",
+             low == LOWEST_OCTAVE ? high + 1 : low);
+    printf("%-8s%8.2g  ", power.text, ldexp(1, low == LOWEST_OCTAVE ? high + 1 : low));
+    for (const struct marked_type *type = types; type < types + TYPE_COUNT; type++)
+        printf("  %c  ", low < type->least || high > type->greatest                   ? ' '
+                         : low < type->least_precise || high > type->greatest_precise ? ':'
+                                                                                      : '|');
+    int length = (int)lround(count / tallest * bar_width);
+    printf("%7s %s", share_of(count, histogram).text, count && !length ? "." : "");
+    for (int i = 0; i < length; i++)
+        putchar('#');
+    putchar('\n');
+}
+
+/* Octaves far outside every type share a row at each end. */
+static void draw_rows(const json_t *histogram) {
+    enum { LABELS_WIDTH = 46, FIRST = -27, LAST = FIRST + MOST_ROWS - 3 };
+    const json_t *octaves = json_object_get(histogram, "octaves");
+    int lowest = (int)number_of(json_array_get(octaves, 0), "exponent");
+    int highest = (int)number_of(json_array_get(octaves, json_array_size(octaves) - 1), "exponent");
+    double tallest = fmax(count_between(histogram, LOWEST_OCTAVE, FIRST - 1),
+                          count_between(histogram, LAST + 1, INT16_MAX));
+    for (int octave = FIRST; octave <= LAST; octave++)
+        tallest = fmax(tallest, count_between(histogram, octave, octave));
+    int columns = terminal_columns(STDOUT_FILENO);
+    int bar_width = columns > LABELS_WIDTH + 10 ? columns - LABELS_WIDTH - 1 : 10;
+    printf("%-18s", "magnitude from");
+    for (size_t i = 0; i < TYPE_COUNT; i++)
+        printf("%s ", types[i].heading);
+    printf("%7s\n", "share");
+    if (highest > LAST)
+        draw_row(histogram, LAST + 1, INT16_MAX, tallest, bar_width);
+    for (int octave = highest < LAST ? highest : LAST; octave >= lowest && octave >= FIRST; octave--)
+        draw_row(histogram, octave, octave, tallest, bar_width);
+    if (lowest < FIRST)
+        draw_row(histogram, LOWEST_OCTAVE, FIRST - 1, tallest, bar_width);
+    puts("\n| the type has its full precision there; : less; blank, it is out of range\n");
+}
+
+void draw_histogram(const json_t *histogram) {
+    if (json_array_size(json_object_get(histogram, "octaves")))
+        draw_rows(histogram);
+    printf("%-22s%20s  %20s\n", "with no scale, in", "would overflow", "would become zero");
+    for (size_t i = 0; i < TYPE_COUNT; i++) {
+        const json_t *fit =
+            json_object_get(json_object_get(histogram, "types"), hansa_dtype_name(types[i].dtype));
+        json_int_t over = number_of(fit, "overflowed");
+        json_int_t under = number_of(fit, "underflowed");
+        printf("%-22s%12lld %7s  %12lld %7s\n", hansa_dtype_name(types[i].dtype), over,
+               share_of((double)over, histogram).text, under, share_of((double)under, histogram).text);
+    }
+    printf("\n%lld values, of which %lld are zero and %lld not finite\n", number_of(histogram, "values"),
+           number_of(histogram, "zeros"), number_of(histogram, "not_finite"));
+}

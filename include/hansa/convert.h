@@ -1,0 +1,73 @@
+/* Casting or quantising a whole safetensors file, and what that costs. docs/quantize.md has the conventions.
+ */
+#ifndef HANSA_CONVERT_H
+#define HANSA_CONVERT_H
+
+#include <hansa/compress.h>
+#include <hansa/model.h>
+#include <hansa/quantize.h>
+
+HANSA_BEGIN_DECLS
+
+/* The numbers never change. Later versions may add more. */
+typedef enum hansa_outcome {
+    HANSA_CONVERTED = 0,
+    HANSA_KEPT_NOT_FLOAT = 1,
+    HANSA_KEPT_NOT_LINEAR = 2, /* by its name or rank, it is not the weight of a linear layer */
+    HANSA_KEPT_ON_REQUEST = 3,
+    HANSA_KEPT_UNFIT = 4 /* its shape does not suit the format */
+} hansa_outcome;
+
+/* What became of one tensor. Only finite values are counted. The library owns this struct, and later versions
+ * may add fields at its end. */
+typedef struct hansa_conversion {
+    const char *name; /* UTF-8 from the file, which need not end in a NUL */
+    size_t name_size;
+    int32_t rank;
+    const int64_t *shape;
+    hansa_outcome outcome;
+    bool was_scaled; /* it has been dequantised; if it was then kept, to bfloat16 */
+    uint64_t count;
+    double signal, noise; /* the sums of the squares of the values, and of their errors */
+    double largest_error;
+    uint64_t overflowed;  /* clipped to the largest value */
+    uint64_t underflowed; /* made zero */
+} hansa_conversion;
+
+typedef bool hansa_keep_fn(void *user, const char *name, size_t name_size);
+typedef void hansa_conversion_fn(void *user, const hansa_conversion *conversion);
+
+typedef struct hansa_convert_options {
+    size_t struct_size;
+    const hansa_scheme *scheme; /* or else, for a plain cast: */
+    hansa_dtype dtype;
+    bool saturate;
+    bool compress; /* write an archive of the file */
+    /* The model's other files, in which a weight's scales may lie. It may be among them itself. */
+    const hansa_model *const *shards;
+    size_t shard_count;
+    /* What the model's settings say and its files do not: that U8 weights are hifloat8, or a block's shape.
+     */
+    const hansa_scheme *stored_scheme;
+    /* Each of these may be NULL. Calls come one at a time, on any of the context's threads. */
+    hansa_keep_fn *keep;
+    hansa_conversion_fn *report;
+    hansa_progress_fn *progress; /* what is read is in proportion to the model's stored size */
+    void *user;
+} hansa_convert_options;
+
+/* clang-format off */
+#define HANSA_CONVERT_OPTIONS_INIT \
+    {sizeof(hansa_convert_options), NULL, HANSA_FLOAT32, false, false, NULL, 0, NULL, NULL, NULL, NULL, NULL}
+/* clang-format on */
+
+/* Writes a new safetensors file, a few rows at a time. A plain cast converts every float tensor, and a scheme
+ * the weights of linear layers. Scaled weights in the model are dequantised first. A finite value that would
+ * become infinity or NaN gives HANSA_ERROR_NOT_FINITE. What a failed call has written never passes as a whole
+ * file. */
+HANSA_API hansa_status hansa_model_convert(hansa_context *context, const hansa_model *model, hansa_sink *sink,
+                                           const hansa_convert_options *options);
+
+HANSA_END_DECLS
+
+#endif

@@ -1,0 +1,128 @@
+/* The formats with float32 scales. A band of groups is measured, and then encoded while it is in cache. */
+#include "quant/quant.h"
+
+#include "core/bytes.h"
+#include "core/error.h"
+
+#include <stdatomic.h>
+
+/* Short rows are taken together up to this many values. */
+enum { SHORT_RUN = 2048 };
+
+/* Values that follow each other, in groups whose scales do. */
+typedef struct group_run {
+    uint64_t first, count, group;
+    uint8_t *scales;
+} group_run;
+
+static void run_kernel(const quantize_job *job, wide_values in, size_t group, uint8_t *scales, uint8_t *out) {
+    const quant_kernels *kernels = quant_kernels_for(hansa_isa_level());
+    if (out)
+        kernels->encode_divided(in, group, scales, &job->format->codes, out);
+    else
+        kernels->raise_maxima(in, group, scales);
+}
+
+/* Measures into the scales, or encodes by them. */
+static void visit(const quantize_job *job, group_run run, bool encodes, uint8_t *scratch) {
+    bool are_regular = run.group % QUANT_BATCH == 0 && run.group <= LONGEST_READ;
+    for (uint64_t done = 0, count = 0; done < run.count; done += count) {
+        count = are_regular ? LONGEST_READ - LONGEST_READ % run.group
+                            : min_u64(LONGEST_READ, run.group - done % run.group);
+        count = min_u64(count, run.count - done);
+        size_t group = are_regular ? run.group : LONGEST_READ;
+        size_t whole = count - count % QUANT_BATCH;
+        wide_values in = hansa_read_values(&job->reader, run.first + done, count, scratch);
+        uint8_t *scales = run.scales + done / run.group * sizeof(float);
+        uint8_t *out = encodes ? job->elements + run.first + done : NULL;
+        run_kernel(job, (wide_values){in.data, whole, in.type}, group, scales, out);
+        if (whole == count)
+            continue;
+        uint8_t padded[QUANT_BATCH * sizeof(float)] = {0};
+        uint8_t codes[QUANT_BATCH];
+        memcpy(padded, in.data + whole * wide_width(in.type), (count - whole) * wide_width(in.type));
+        run_kernel(job, (wide_values){padded, QUANT_BATCH, in.type}, group,
+                   scales + whole / group * sizeof(float), out ? codes : NULL);
+        if (out)
+            memcpy(out + whole, codes, count - whole);
+    }
+}
+
+static group_run flat_run(const quantize_job *job, uint64_t first_turn, uint64_t end_turn, void *scale) {
+    uint64_t first = first_turn * LONGEST_READ;
+    return (group_run){first, min_u64(end_turn * LONGEST_READ, (uint64_t)job->reader.view->count) - first,
+                       UINT64_MAX, scale};
+}
+
+static hansa_status run_flat(hansa_context *context, loop_body *body, const quantize_job *job) {
+    uint64_t turns = divide_up((uint64_t)job->reader.view->count, LONGEST_READ);
+    return hansa_run_in_default_mode(
+        context, (parallel_loop){body, job, turns, (uint64_t)2 * LONGEST_READ, READER_SCRATCH});
+}
+
+static void measure_flat(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
+    const quantize_job *job = shared;
+    _Atomic uint32_t *overall = (_Atomic uint32_t *)job->scales;
+    uint32_t own = 0;
+    visit(job, flat_run(job, first, end, &own), false, scratch);
+    for (uint32_t seen = *overall; seen < own && !atomic_compare_exchange_weak(overall, &seen, own);) {
+    }
+}
+
+hansa_status hansa_find_maximum(hansa_context *context, const tensor_view *view, uint32_t *maximum) {
+    _Atomic uint32_t overall = 0;
+    quantize_job job = {.scales = (uint8_t *)&overall};
+    TRY(hansa_value_reader_open(view, &job.reader));
+    if (view->count)
+        TRY(run_flat(context, measure_flat, &job));
+    *maximum = overall;
+    return HANSA_OK;
+}
+
+static void encode_flat(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
+    const quantize_job *job = shared;
+    visit(job, flat_run(job, first, end, job->scales), true, scratch);
+}
+
+/* `run` is the first of so many rows that share its scales. */
+static void quantize_band(const quantize_job *job, group_run run, int64_t rows, uint8_t *scratch) {
+    size_t groups = divide_up(run.count, run.group);
+    memset(run.scales, 0, groups * sizeof(float));
+    group_run row = run;
+    for (int64_t i = 0; i < rows; i++, row.first += run.count)
+        visit(job, row, false, scratch);
+    for (uint8_t *slot = run.scales; slot < run.scales + groups * sizeof(float); slot += sizeof(float)) {
+        float scale = float_of_bits((uint32_t)load_le(slot, sizeof(float))) / job->format->largest;
+        store_le(slot, bits_of_float(scale == 0 ? 1 : scale), sizeof(float));
+    }
+    for (int64_t i = 0; i < rows; i++, run.first += run.count)
+        visit(job, run, true, scratch);
+}
+
+static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
+    const quantize_job *job = shared;
+    scale_grid grid = hansa_scale_grid(job->format, job->reader.view->rank, job->reader.view->shape);
+    uint64_t columns = (uint64_t)grid.columns;
+    bool joins_rows = grid.group_rows == 1 && grid.columns % grid.group_columns == 0;
+    for (uint64_t band = first, taken = 0; band < end; band += taken) {
+        taken = joins_rows ? min_u64(divide_up(SHORT_RUN, columns), end - band) : 1;
+        int64_t row = (int64_t)band % grid.bands * grid.group_rows;
+        group_run run = {(uint64_t)((int64_t)band / grid.bands * grid.rows + row) * columns, taken * columns,
+                         (uint64_t)grid.group_columns,
+                         job->scales + band * (uint64_t)grid.groups * sizeof(float)};
+        quantize_band(job, run, grid.rows - row < grid.group_rows ? grid.rows - row : grid.group_rows,
+                      scratch);
+    }
+}
+
+hansa_status hansa_quantize_tiles(hansa_context *context, const quantize_job *job) {
+    if (job->format->scaling == HANSA_SCALING_TENSOR) {
+        memcpy(job->scales, &job->tensor_scale, sizeof(float));
+        return run_flat(context, encode_flat, job);
+    }
+    scale_grid grid = hansa_scale_grid(job->format, job->reader.view->rank, job->reader.view->shape);
+    uint64_t bands = (uint64_t)(grid.matrices * grid.bands);
+    return hansa_run_in_default_mode(context, (parallel_loop){quantize_bands, job, bands,
+                                                              divide_up(job->reader.view->nbytes, bands),
+                                                              READER_SCRATCH});
+}

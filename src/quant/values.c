@@ -1,0 +1,61 @@
+/* What quantising and dequantising share. */
+#include "quant/quant.h"
+
+#include "copy/strided.h"
+#include "core/bytes.h"
+#include "core/error.h"
+
+#include <fenv.h>
+
+hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *reader) {
+    hansa_dtype dtype = view->type->code;
+    if (view->type->kind != KIND_FLOAT || view->type->bits < 8)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "only floats of 8 bits or more can be quantised, not %s",
+                    view->type->name);
+    reader->view = view;
+    reader->flat = view_is_flat(view) ? view_first_byte(view) : NULL;
+    reader->type = dtype == HANSA_BFLOAT16 ? WIDE_BF16 : dtype == HANSA_FLOAT16 ? WIDE_F16 : WIDE_F32;
+    cast_pair pair = {.from_bits = view->element_bits, .to_bits = 32};
+    hansa_number_format(view->type, &pair.from);
+    hansa_number_format(hansa_dtype_info(HANSA_FLOAT32), &pair.to);
+    reader->widens = reader->type == WIDE_F32 && hansa_cast_route(&reader->route, &pair, hansa_isa_level());
+    return HANSA_OK;
+}
+
+wide_values hansa_read_values(const value_reader *reader, uint64_t first, size_t count, uint8_t *scratch) {
+    size_t width = reader->view->element_bits / 8;
+    uint8_t *gathered = scratch + (size_t)4 * LONGEST_READ;
+    const uint8_t *data = reader->flat ? reader->flat + first * width : gathered;
+    if (!reader->flat)
+        hansa_gather(reader->view, first * width, gathered, count * width);
+    if (reader->widens)
+        hansa_cast_span(&reader->route, scratch, &data, count, false);
+    return (wide_values){reader->widens ? scratch : data, count, reader->type};
+}
+
+static void run_turns(const void *job, uint64_t first, uint64_t end, uint8_t *scratch) {
+    const parallel_loop *loop = job;
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    loop->body(loop->job, first, end, scratch);
+    fesetenv(&callers);
+}
+
+hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loop) {
+    parallel_loop outer = {run_turns, &loop, loop.turns, loop.turn_size, loop.scratch_size};
+    return hansa_parallel_run(context, outer) ? HANSA_OK : FAIL_MEMORY("a thread's work");
+}
+
+float hansa_tensor_scale(const quant_format *format, uint32_t maximum) {
+    bool is_nvfp4 = format->scaling == HANSA_SCALING_NVFP4;
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    /* Being volatile keeps the arithmetic between the two changes of mode. */
+    volatile float scale = float_of_bits(maximum);
+    scale = scale / (is_nvfp4 ? 6 * 448 : format->largest);
+    scale = (is_nvfp4 ? scale < 0x1p-120F : scale == 0) ? 1 : scale;
+    fesetenv(&callers);
+    return scale;
+}
