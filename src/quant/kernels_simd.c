@@ -51,30 +51,45 @@ static void raise_maxima(wide_values in, size_t group, uint8_t *maxima) {
     WITH_CONSTANT_TYPE(in, raise_groups, group, maxima);
 }
 
+ALWAYS_INLINE half_batch load_quotients(const uint8_t *values, const uint8_t *divisor, bool jams,
+                                        wide_float type) {
+    vec singles[4];
+    load_singles(values, type, singles);
+    UNROLLED
+    for (size_t j = 0; j < 4; j++)
+        singles[j] = vec_divide_f32(singles[j], vec_splat_u32((uint32_t)load_le(divisor, 4)));
+    return from_singles(singles, jams);
+}
+
+/* Each batch is divided while the one before it is encoded, since the two in a row outlast the CPU's window.
+ */
 ALWAYS_INLINE void divide_groups(wide_values in, size_t group, const uint8_t *divisors,
                                  const number_format *to, uint8_t *out, bool is_hifloat8, wide_float type) {
     hifloat8_encoder tapered = make_hifloat8_encoder(true);
     narrow_encoder encoder = is_hifloat8 ? (narrow_encoder){0} : make_encoder(to, true, BF16_BIAS);
     vec sign_bit = vec_splat_u8(0x80);
     unsigned nan = is_hifloat8 ? HIFLOAT8_NAN : (unsigned)nan_code(to);
-    for (size_t i = 0; i < in.count; divisors += 4) {
-        vec divisor = vec_splat_u32((uint32_t)load_le(divisors, 4));
-        for (size_t end = min_u64(i + group, in.count); i < end; i += BATCH) {
-            const uint8_t *values = in.data + i * wide_size(type);
-            fetch_for_batch(values, wide_size(type), fetching);
-            vec singles[4];
-            load_singles(values, type, singles);
-            UNROLLED
-            for (size_t j = 0; j < 4; j++)
-                singles[j] = vec_divide_f32(singles[j], divisor);
-            half_batch batch = from_singles(singles, !is_hifloat8);
-            vec codes = is_hifloat8 ? hifloat8_codes(&batch, &tapered)
-                                    : narrow_codes(&batch, &encoder, sign_bit, false);
-            if (__builtin_expect(batch.has_nan, 0))
-                codes = vec_select_by_top_bit(find_nans(values, type), codes,
-                                              vec_or(vec_and(codes, sign_bit), vec_splat_u8(nan)));
-            vec_store(out + i, codes);
+    if (!in.count)
+        return;
+    size_t step = BATCH * wide_size(type);
+    size_t left_in_group = group;
+    half_batch next = load_quotients(in.data, divisors, !is_hifloat8, type);
+    for (const uint8_t *values = in.data, *last = values + in.count * wide_size(type) - step; values <= last;
+         values += step, out += BATCH) {
+        half_batch batch = next;
+        fetch_for_batch(values, wide_size(type), fetching);
+        if (values < last) {
+            left_in_group -= BATCH;
+            divisors += left_in_group ? 0 : 4;
+            left_in_group = left_in_group ? left_in_group : group;
+            next = load_quotients(values + step, divisors, !is_hifloat8, type);
         }
+        vec codes =
+            is_hifloat8 ? hifloat8_codes(&batch, &tapered) : narrow_codes(&batch, &encoder, sign_bit, false);
+        if (__builtin_expect(batch.has_nan, 0))
+            codes = vec_select_by_top_bit(find_nans(values, type), codes,
+                                          vec_or(vec_and(codes, sign_bit), vec_splat_u8(nan)));
+        vec_store(out, codes);
     }
 }
 
