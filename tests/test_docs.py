@@ -20,7 +20,10 @@ def example(page, language):
     [
         "README.md",
         "docs/python.md",
-        *(f"docs/{name}.md" for name in ("hans", "cast", "copy", "layouts", "models", "smallest")),
+        *(
+            f"docs/{name}.md"
+            for name in ("hans", "cast", "copy", "layouts", "models", "smallest", "quantize")
+        ),
     ],
 )
 def test_the_python_examples(here, page):

@@ -16,11 +16,12 @@ typedef struct wide_values {
 
 typedef struct quant_kernels {
     /* For float32 scales. The count and `group` are multiples of QUANT_BATCH, and the last group may be
-     * short. Maxima and divisors may lie anywhere. The first raises each group's maximum to its finite
-     * values'. */
+     * short. Maxima and divisors may lie anywhere. The first raises each group's maximum to that of its
+     * finite values. The second fetches what lies `ahead` bytes on, so that the next band is in cache when it
+     * is measured. */
     void (*raise_maxima)(wide_values in, size_t group, uint8_t *maxima);
-    void (*encode_divided)(wide_values in, size_t group, const uint8_t *divisors, const number_format *to,
-                           uint8_t *out);
+    void (*encode_divided)(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
+                           const number_format *to, uint8_t *out);
 
     /* For blocks of 16, 32 or 64. The count is a multiple of BLOCKS_MULTIPLE. The codes of a block that is
      * not finite are of no use. */

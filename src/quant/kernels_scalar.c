@@ -46,8 +46,9 @@ static void raise_maxima(wide_values in, size_t group, uint8_t *maxima) {
     }
 }
 
-static void encode_divided(wide_values in, size_t group, const uint8_t *divisors, const number_format *to,
-                           uint8_t *out) {
+static void encode_divided(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
+                           const number_format *to, uint8_t *out) {
+    (void)ahead;
     number_format single = format_of(HANSA_FLOAT32);
     for (size_t i = 0; i < in.count; i++) {
         float quotient = value_at(in, i) / float_of_bits((uint32_t)load_le(divisors + i / group * 4, 4));

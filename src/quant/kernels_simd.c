@@ -63,7 +63,7 @@ ALWAYS_INLINE half_batch load_quotients(const uint8_t *values, const uint8_t *di
 
 /* Each batch is divided while the one before it is encoded, since the two in a row outlast the CPU's window.
  */
-ALWAYS_INLINE void divide_groups(wide_values in, size_t group, const uint8_t *divisors,
+ALWAYS_INLINE void divide_groups(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
                                  const number_format *to, uint8_t *out, bool is_hifloat8, wide_float type) {
     hifloat8_encoder tapered = make_hifloat8_encoder(true);
     narrow_encoder encoder = is_hifloat8 ? (narrow_encoder){0} : make_encoder(to, true, BF16_BIAS);
@@ -78,6 +78,7 @@ ALWAYS_INLINE void divide_groups(wide_values in, size_t group, const uint8_t *di
          values += step, out += BATCH) {
         half_batch batch = next;
         fetch_for_batch(values, wide_size(type), fetching);
+        __builtin_prefetch((const void *)((uintptr_t)values + ahead), 0, 1);
         if (values < last) {
             left_in_group -= BATCH;
             divisors += left_in_group ? 0 : 4;
@@ -93,12 +94,12 @@ ALWAYS_INLINE void divide_groups(wide_values in, size_t group, const uint8_t *di
     }
 }
 
-static void encode_divided(wide_values in, size_t group, const uint8_t *divisors, const number_format *to,
-                           uint8_t *out) {
+static void encode_divided(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
+                           const number_format *to, uint8_t *out) {
     if (to->style == STYLE_HIFLOAT8)
-        WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, to, out, true);
+        WITH_CONSTANT_TYPE(in, divide_groups, ahead, group, divisors, to, out, true);
     else
-        WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, to, out, false);
+        WITH_CONSTANT_TYPE(in, divide_groups, ahead, group, divisors, to, out, false);
 }
 
 ALWAYS_INLINE vec load_as_singles(const uint8_t *from, wide_float type) {

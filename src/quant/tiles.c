@@ -17,8 +17,10 @@ typedef struct group_run {
 
 static void run_kernel(const quantize_job *job, wide_values in, size_t group, uint8_t *scales, uint8_t *out) {
     const quant_kernels *kernels = quant_kernels_for(hansa_isa_level());
+    size_t row_size = (size_t)view_row_length(job->reader.view) * wide_width(in.type);
     if (out)
-        kernels->encode_divided(in, group, scales, &job->format->codes, out);
+        kernels->encode_divided(in, (size_t)job->format->group_rows * row_size, group, scales,
+                                &job->format->codes, out);
     else
         kernels->raise_maxima(in, group, scales);
 }
