@@ -127,7 +127,7 @@ static double count_between(const json_t *histogram, int low, int high) {
 static short_text share_of(double count, const json_t *histogram) {
     double share = 100 * count / (double)number_of(histogram, "values");
     short_text text = {""};
-    if (count)
+    if (count > 0)
         snprintf(text.text, sizeof text.text, share < 0.01 ? "<0.01%%" : "%.2f%%", share);
     return text;
 }
@@ -147,7 +147,7 @@ static void draw_row(const json_t *histogram, int low, int high, double tallest,
                          : low < type->least_precise || high > type->greatest_precise ? ':'
                                                                                       : '|');
     int length = (int)lround(count / tallest * bar_width);
-    printf("%7s %s", share_of(count, histogram).text, count && !length ? "." : "");
+    printf("%7s %s", share_of(count, histogram).text, count > 0 && !length ? "." : "");
     for (int i = 0; i < length; i++)
         putchar('#');
     putchar('\n');

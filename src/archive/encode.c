@@ -93,7 +93,7 @@ static hansa_status try_delta(record_encoder *encoder, const typed_range *range,
 static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece) {
     const typed_range *range = job->range;
     unsigned width = hansa_layout_of(piece.dtype, piece.size).width;
-    coded_chunk chunk = {.payload_size = SIZE_MAX};
+    coded_chunk chunk = {.payload = piece.data, .payload_size = SIZE_MAX};
     encoder->payload.size = 0;
     bool refers =
         (range->twin || range->base.count) && !hansa_chunk_is_constant(piece.data, piece.size, width);

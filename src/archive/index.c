@@ -35,7 +35,7 @@ static hansa_status read_index(hansa_archive *archive, buffer *room) {
     uint64_t index_offset = archive->source->size - FOOTER_SIZE - index_size;
     TRY(hansa_source_view(archive->source, index_offset, index_size, &archive->index_room, &archive->index));
     const uint8_t *index = archive->index;
-    archive->places = malloc((archive->record_count + 1) * sizeof *archive->places);
+    archive->places = calloc(archive->record_count + 1, sizeof *archive->places);
     if (!archive->places)
         return FAIL_MEMORY("the archive's index");
 

@@ -45,7 +45,7 @@ static hansa_status make_more(conversion *job) {
 static hansa_status refill(conversion *job) {
     hansa_status status = make_more(job);
     if (status != HANSA_OK) {
-        hansa_text name = job->cursor.weight->source->name;
+        hansa_text name = {job->cursor.result.name, job->cursor.result.name_size};
         return FAIL(status, "tensor '%s': %s", hansa_printable_text(name.data, name.size).text,
                     hansa_last_error());
     }

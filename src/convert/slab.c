@@ -64,8 +64,10 @@ static hansa_status read_scales(const slab_cursor *cursor, slab_room *room, int6
 /* The next rows as they are stored, or in float32 if they have scales. */
 static hansa_status read_values(slab_cursor *cursor, slab_room *room, tensor_view *values) {
     const weight *source = cursor->weight->source;
-    int64_t rows = (int64_t)min_u64((uint64_t)cursor->slab_rows,
-                                    (uint64_t)(cursor->matrix_rows - cursor->next_row % cursor->matrix_rows));
+    if (cursor->next_row == cursor->matrix_end)
+        cursor->matrix_end += cursor->matrix_rows;
+    int64_t rows =
+        (int64_t)min_u64((uint64_t)cursor->slab_rows, (uint64_t)(cursor->matrix_end - cursor->next_row));
     TRY(make_view(source->type->code, rows, cursor->row_length, &room->stored, values));
     TRY(read_stored(cursor->context, source->elements,
                     (uint64_t)(cursor->next_row * cursor->row_length) * source->type->bits / 8, values));
@@ -117,7 +119,7 @@ static hansa_status find_tensor_scale(slab_cursor *cursor, slab_room *room) {
         TRY(hansa_find_maximum(cursor->context, &values, &maximum));
         largest = maximum > largest ? maximum : largest;
     }
-    cursor->next_row = 0;
+    cursor->next_row = cursor->matrix_end = 0;
     cursor->weight->tensor_scale = hansa_tensor_scale(&cursor->plan->format, largest);
     cursor->weight->has_tensor_scale = true;
     return HANSA_OK;
@@ -127,13 +129,14 @@ hansa_status hansa_slabs_begin(hansa_context *context, const conversion_plan *pl
                                const output_tensor *output, slab_room *room, slab_cursor *cursor) {
     const weight *source = output->plan->source;
     *cursor = (slab_cursor){.context = context, .plan = plan, .weight = output->plan, .role = output->role};
-    TRY(hansa_weight_view(source, &cursor->whole));
     cursor->result = (hansa_conversion){.name = source->name.data,
                                         .name_size = source->name.size,
-                                        .rank = cursor->whole.rank,
+
                                         .shape = cursor->whole.shape,
                                         .outcome = output->plan->outcome,
                                         .was_scaled = source->scales.entry != NULL};
+    TRY(hansa_weight_view(source, &cursor->whole));
+    cursor->result.rank = cursor->whole.rank;
     TRY(choose_slabs(cursor));
     bool needs_scale =
         output->plan->is_quantized && needs_tensor_maximum(&plan->format) && !output->plan->has_tensor_scale;

@@ -22,7 +22,7 @@ typedef struct slab_cursor {
     int64_t matrix_rows; /* groups of rows start afresh after so many */
     int64_t row_length;
     int64_t slab_rows;
-    int64_t next_row, rows;
+    int64_t next_row, matrix_end, rows;
     hansa_conversion result; /* complete after the last slab of the elements */
 } slab_cursor;
 

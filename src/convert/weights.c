@@ -11,6 +11,8 @@ typedef struct weight_search {
     const hansa_convert_options *options;
     json_t *types;
     buffer name;
+    const hansa_model_entry *bare; /* a narrow float weight with no scales */
+    bool any_scaled;
 } weight_search;
 
 static hansa_text name_of(const hansa_model_entry *entry) {
@@ -168,8 +170,12 @@ static hansa_status describe(weight_search *search, const hansa_model_entry *ent
         return FAIL(HANSA_ERROR_UNSUPPORTED, "MXFP4 in gpt-oss's layout of blocks cannot be dequantised");
     hansa_text name =
         last_name_is(tensor->name, "weight_packed") ? text_without(tensor->name, "_packed") : tensor->name;
-    if (is_narrow(entry) && last_name_is(name, "weight"))
+    if (is_narrow(entry) && last_name_is(name, "weight")) {
         TRY(find_scales(search, text_without(name, "weight"), tensor));
+        search->any_scaled |= tensor->scales.entry != NULL;
+        if (!tensor->scales.entry && tensor->type->kind == KIND_FLOAT)
+            search->bare = entry;
+    }
     if (!tensor->scales.entry)
         return hansa_weight_view(tensor, &(tensor_view){0});
     tensor->name = name;
@@ -215,19 +221,12 @@ static hansa_status read_metadata(const hansa_model *model, weight_search *searc
 }
 
 /* Cast as it is, such a weight would be hundreds of times too large. */
-static hansa_status check_none_lacks_scales(const weight_list *list) {
-    const weight *bare = NULL;
-    bool any_scaled = false;
-    for (const weight *each = list->weights; each < list->weights + list->count; each++) {
-        any_scaled |= each->scales.entry != NULL;
-        if (!each->scales.entry && each->type->kind == KIND_FLOAT && each->type->bits <= 8 &&
-            last_name_is(each->name, "weight"))
-            bare = each;
-    }
-    if (bare && any_scaled)
+static hansa_status check_none_lacks_scales(const weight_search *search) {
+    const hansa_model_entry *bare = search->bare;
+    if (bare && search->any_scaled)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "tensor '%s' has no scales, though others do; if this is a shard, cast its folder",
-                    hansa_printable(bare->name.data).text);
+                    hansa_printable(bare->name).text);
     return HANSA_OK;
 }
 
@@ -248,7 +247,7 @@ static hansa_status fill_list(weight_search *search, weight_list *list) {
         if (status != HANSA_OK)
             return FAIL(status, "tensor '%s': %s", hansa_printable(entry->name).text, hansa_last_error());
     }
-    return check_none_lacks_scales(list);
+    return check_none_lacks_scales(search);
 }
 
 hansa_status hansa_list_weights(const hansa_model *model, const hansa_convert_options *options,

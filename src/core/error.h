@@ -46,6 +46,6 @@ hansa_status hansa_import_struct(void *ours, size_t our_size, const void *theirs
 hansa_status hansa_check_buffers(const void *input, size_t size, const void *out, size_t capacity,
                                  const size_t *out_size);
 
-#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)[1]))
 
 #endif

@@ -17,8 +17,8 @@ enum {
 };
 
 typedef struct quant_format {
-    hansa_scaling scaling;
     const dtype_info *type;
+    hansa_scaling scaling;
     number_format codes; /* hifloat4's are those of float4_e1m2 */
     hansa_dtype scale_dtype;
     size_t scale_size;  /* the bytes for one group */

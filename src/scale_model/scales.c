@@ -98,7 +98,7 @@ static hansa_status settle_scales(codec_workspace *space, const scale_fit *fit, 
     trial->size = 0;
     TRY(hansa_part_append(space, scales, count, 1, false, trial));
     uint64_t saved_bits =
-        squares / count * fit->count / MAGNITUDES_PER_SCALE / MAGNITUDES_PER_SCALE * 43 / 1000;
+        squares / max_u64(count, 1) * fit->count / MAGNITUDES_PER_SCALE / MAGNITUDES_PER_SCALE * 43 / 1000;
     if (saved_bits <= 8 * trial->size)
         memset(scales, MIDDLE_SCALE, count);
     return HANSA_OK;
