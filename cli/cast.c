@@ -2,6 +2,7 @@
 
 #include "cast_config.h"
 #include "cast_report.h"
+#include "json_file.h"
 #include "models.h"
 #include "output.h"
 
@@ -190,7 +191,7 @@ char *cast_rewrite(const options *settings, const char *path) {
     bool rewritten =
         content && (is_index_name(path) ? rewrite_index(path, outputs, content)
                                         : rewrite_config(path, &settings->scheme, results, content));
-    char *text = rewritten ? checked(json_dumps(content, JSON_INDENT(2))) : NULL;
+    char *text = rewritten ? json_file_text(content) : NULL;
     json_decref(outputs);
     json_decref(results);
     json_decref(content);

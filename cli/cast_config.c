@@ -7,28 +7,6 @@
 
 #define SETTINGS_KEY "quantization_config"
 
-json_t *load_json_object(const char *path) {
-    FILE *file = fopen(path, "rbe");
-    if (!file) {
-        fail_system(path, "cannot open");
-        return NULL;
-    }
-    char mark[4] = "";
-    if (!fgets(mark, sizeof mark, file) || strcmp(mark, "\xEF\xBB\xBF") != 0)
-        rewind(file);
-    json_error_t error;
-    json_t *content = json_loadf(file, JSON_ALLOW_NUL, &error);
-    fclose(file);
-    if (json_is_object(content))
-        return content;
-    if (content)
-        fail(path, "this is not a JSON object");
-    else
-        fail(path, "this is not valid JSON in UTF-8: line %d: %s", error.line, shown(error.text).text);
-    json_decref(content);
-    return NULL;
-}
-
 static bool says(const json_t *object, const char *key, const char *text) {
     const char *value = json_string_value(json_object_get(object, key));
     return value && strcmp(value, text) == 0;
@@ -50,20 +28,30 @@ hansa_scheme scheme_in_config(const json_t *config) {
                           .block_columns = (int32_t)json_integer_value(json_array_get(block, 1))};
 }
 
-/* The layers whose matrices stay as they are. The output head is among them even if it is tied, and so not
+/* The layers whose matrices stay as they are. An output head is among them even if it is tied, and so not
  * stored. */
 static json_t *list_kept_layers(const json_t *results) {
     static const char last[] = ".weight";
-    json_t *layers = checked(json_pack("[s]", "lm_head"));
+    static const char *const heads[] = {"lm_head",  "lm_head.decoder", "cls.predictions.decoder",
+                                        "proj_out", "vocab_projector", "generator_lm_head",
+                                        NULL};
+    json_t *is_kept = checked(json_object());
+    for (const char *const *head = heads; *head; head++)
+        require(json_object_set_new(is_kept, *head, json_true()));
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *result = json_array_get(results, i);
         const char *name = json_string_value(json_object_get(result, "name"));
         size_t length = strlen(name);
-        if (json_object_get(result, "kept") && json_array_size(json_object_get(result, "shape")) == 2 &&
-            length > strlen(last) && strcmp(name + length - strlen(last), last) == 0 &&
-            strcmp(name, "lm_head.weight") != 0)
-            require(json_array_append_new(layers, json_stringn(name, length - strlen(last))));
+        if (json_array_size(json_object_get(result, "shape")) == 2 && length > strlen(last) &&
+            strcmp(name + length - strlen(last), last) == 0)
+            require(json_object_setn_new(is_kept, name, length - strlen(last),
+                                         json_boolean(json_object_get(result, "kept"))));
     }
+    json_t *layers = checked(json_array());
+    for (void *layer = json_object_iter(is_kept); layer; layer = json_object_iter_next(is_kept, layer))
+        if (json_is_true(json_object_iter_value(layer)))
+            require(json_array_append_new(layers, json_string(json_object_iter_key(layer))));
+    json_decref(is_kept);
     return layers;
 }
 
@@ -126,6 +114,35 @@ static bool set_dtype(json_t *config, const char *name) {
     return found;
 }
 
+static bool has_ragged_tiles(const json_t *shape) {
+    bool ragged = false;
+    for (size_t axis = 0; axis < json_array_size(shape); axis++) {
+        json_int_t length = json_integer_value(json_array_get(shape, axis));
+        ragged |= length > 128 && length % 128;
+    }
+    return ragged;
+}
+
+/* What transformers 5.27 gets wrong, often without a word; or NULL. */
+static const char *find_misreading(const hansa_scheme *target, const json_t *results) {
+    if (target->dtype != HANSA_FLOAT8_E4M3FN && target->dtype != HANSA_FLOAT4_E2M1FN)
+        return "it does not know this format, and would ignore the scales";
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *result = json_array_get(results, i);
+        const char *name = json_string_value(json_object_get(result, "name"));
+        if (json_object_get(result, "kept"))
+            continue;
+        if (strstr(name, ".c_attn."))
+            return "it applies no scales to GPT-2's Conv1D layers";
+        if (target->scaling == HANSA_SCALING_NVFP4 && strstr(name, ".experts."))
+            return "it drops the global scales of experts; mxfp4 has none";
+        if (target->scaling == HANSA_SCALING_BLOCK && has_ragged_tiles(json_object_get(result, "shape")))
+            return "it misplaces the scales of matrices that are not whole tiles; --scale channel suits any "
+                   "shape";
+    }
+    return NULL;
+}
+
 bool rewrite_config(const char *path, const hansa_scheme *target, const json_t *results, json_t *config) {
     bool was_scaled = false;
     bool any_converted = false;
@@ -141,9 +158,13 @@ bool rewrite_config(const char *path, const hansa_scheme *target, const json_t *
         return fail(path, "this says that the model is quantised, in a way that Hansa cannot undo");
     if (target->scaling && any_converted)
         require(json_object_set_new(config, SETTINGS_KEY, settings_for(target, list_kept_layers(results))));
+    const char *misreading = target->scaling && any_converted ? find_misreading(target, results) : NULL;
+    if (misreading)
+        warning(path, "do not load this with transformers: %s", misreading);
     /* It is the type that a model computes in, which no narrower one can be. */
     const char *name = hansa_dtype_name(target->dtype);
-    if (!target->scaling && hansa_dtype_bits(target->dtype) >= 16 && !set_dtype(config, name))
+    if (!target->scaling && (any_converted || was_scaled) && hansa_dtype_bits(target->dtype) >= 16 &&
+        !set_dtype(config, name) && json_object_get(config, "model_type"))
         require(json_object_set_new(config, "dtype", json_string(name)));
     return true;
 }

@@ -8,8 +8,6 @@
 
 #define CONFIG_NAME "config.json"
 
-json_t *load_json_object(const char *path);
-
 /* What the settings say of the stored weights that their files do not. `config` may be NULL. */
 hansa_scheme scheme_in_config(const json_t *config);
 

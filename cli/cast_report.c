@@ -42,8 +42,11 @@ static double number_of(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
+/* Beyond the range of squares in float64, there is an error but no ratio. */
 static double quality_of(const json_t *result) {
-    return json_is_null(json_object_get(result, "snr_db")) ? INFINITY : number_of(result, "snr_db");
+    if (json_is_null(json_object_get(result, "snr_db")))
+        return number_of(result, "max_error") > 0 ? -INFINITY : INFINITY;
+    return number_of(result, "snr_db");
 }
 
 static int worst_first(const void *first, const void *second) {
@@ -90,7 +93,8 @@ static shown_text name_of(const json_t *result) {
 static void print_row(FILE *out, const char *name, int width, const json_t *result) {
     short_text quality = {"exact"};
     if (quality_of(result) < INFINITY)
-        snprintf(quality.text, sizeof quality.text, "%.1f", quality_of(result));
+        snprintf(quality.text, sizeof quality.text, isfinite(quality_of(result)) ? "%.1f" : "?",
+                 quality_of(result));
     print_cell(out, name, width, isatty(fileno(out)));
     fprintf(out, "%7s  %9.3g  %8.0f  %9.0f\n", quality.text, number_of(result, "max_error"),
             number_of(result, "overflowed"), number_of(result, "underflowed"));

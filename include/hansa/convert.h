@@ -26,7 +26,7 @@ typedef struct hansa_conversion {
     int32_t rank;
     const int64_t *shape;
     hansa_outcome outcome;
-    bool was_scaled; /* it has been dequantised; if it was then kept, to bfloat16 */
+    bool was_scaled; /* it has been dequantised; if it is kept, to a wide target or else bfloat16 */
     uint64_t count;
     double signal, noise; /* the sums of the squares of the values, and of their errors */
     double largest_error;

@@ -12,6 +12,7 @@ from hansa._views import mark_written, operand_view, view_of
 
 # The numbers are those of hansa_scaling and hansa_mx_rule.
 _SCALINGS = {"tensor": 1, "channel": 2, "block": 3}
+_NVFP4 = 5
 _RULES = {"floor": 0, "ceil": 1}
 
 
@@ -54,11 +55,11 @@ def _read_scheme(
     return _Scheme(scaling, code, _choose(_RULES, rule, "rule"), float(largest or 0), *_read_block(block))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Quantized:
     """What `quantize` returns. Make one yourself to `dequantize` tensors from elsewhere.
 
-    `elements` has the shape of the values. `global_scale` is NVFP4's, which multiplies its scales.
+    `elements` has the shape of the values. Only NVFP4 has a `global_scale`, which multiplies its scales.
     """
 
     __module__ = "hansa"
@@ -69,7 +70,7 @@ class Quantized:
     _: KW_ONLY
     scale: str | None = None
     block: tuple[int, int] | None = None
-    global_scale: float = 1.0
+    global_scale: float | None = None
 
 
 def quantize(
@@ -91,7 +92,7 @@ def quantize(
     for each "channel" (row), or for each "block" (of 128 by 128, unless `block` says otherwise). Each group's
     largest value becomes `largest`, by default 448, 57344 or 16.
 
-    With `out`, an earlier result for the same scheme and shape, its elements and scales are used again.
+    With `out`, an earlier result for the same scheme and shape, that is filled and returned.
     """
     settings = _read_scheme(scheme, scale, block, rule, largest)
     view, allocate = view_of(x), allocator_like(x)
@@ -107,7 +108,10 @@ def quantize(
     global_scale = _native.quantize(settings, view.layout, outputs[0].layout, outputs[1].layout)
     mark_written(out and elements)
     mark_written(out and scales)
-    return Quantized(elements, scales, scheme, scale=scale, block=block, global_scale=global_scale)
+    result = out or Quantized(elements, scales, scheme)
+    result.scheme, result.scale, result.block = scheme, scale, block
+    result.global_scale = global_scale if settings.scaling == _NVFP4 else None
+    return result
 
 
 def dequantize(q: Quantized, dtype: object = "float32", *, out: Any = None) -> Any:
@@ -118,9 +122,13 @@ def dequantize(q: Quantized, dtype: object = "float32", *, out: Any = None) -> A
     """
     if not isinstance(q, Quantized):
         raise ArgumentError(f"expected a hansa.Quantized, not {type(q).__name__}")
-    if not isinstance(q.global_scale, numbers.Real):
-        raise ArgumentError(f"global_scale must be a number, not {q.global_scale!r}")
     settings, target = _read_scheme(q.scheme, q.scale, q.block), _dtype.dtype(dtype)
+    if (q.global_scale is None) == (settings.scaling == _NVFP4):
+        raise ArgumentError("NVFP4 needs a global_scale, and no other scheme has one")
+    try:
+        global_scale = 1.0 if q.global_scale is None else float(q.global_scale)
+    except (TypeError, ValueError, RuntimeError):
+        raise ArgumentError(f"global_scale must be a number, not {q.global_scale!r}") from None
     elements, scales = operand_view(q.elements, "elements"), operand_view(q.scales, "scales")
     result = out
     if out is None:
@@ -129,6 +137,6 @@ def dequantize(q: Quantized, dtype: object = "float32", *, out: Any = None) -> A
     written = operand_view(result, "out", written=True)
     if written.dtype.code != target.code:
         raise ArgumentError(f"out is {written.dtype}, but dtype is {target}")
-    _native.dequantize(settings, elements.layout, scales.layout, q.global_scale, written.layout)
+    _native.dequantize(settings, elements.layout, scales.layout, global_scale, written.layout)
     mark_written(out)
     return result

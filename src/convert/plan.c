@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 static bool contains(hansa_text text, const char *part) {
@@ -15,15 +16,30 @@ static bool is_linear_weight(hansa_text name) {
     static const char *const whole_names[] = {
         "wte", "wpe",      "shared",          "emb",       "head", "output", "classifier", "score", "decoder",
         "fc",  "proj_out", "vocab_projector", "qa_outputs"};
-    static const char *const endings[] = {"_emb", "_head", "_bias", ".gate", "router", "expert_gate"};
+    static const char *const endings[] = {"_emb",
+                                          "_head",
+                                          "_heads",
+                                          "_token",
+                                          "_tokens",
+                                          "_bias",
+                                          ".gate",
+                                          "router",
+                                          "router.classifier",
+                                          "expert_gate",
+                                          "classifier.out_proj"};
     if (!last_name_is(name, "weight"))
         return false;
     hansa_text layer = {name.data, name.size - min_u64(name.size, strlen(".weight"))};
-    const char *dot = memrchr(layer.data, '.', layer.size);
-    hansa_text last = dot ? (hansa_text){dot + 1, (size_t)(layer.data + layer.size - dot - 1)} : layer;
     bool is_in_a_stack = false;
     for (size_t i = 1; i < layer.size; i++)
-        is_in_a_stack |= layer.data[i - 1] == '.' && layer.data[i] >= '0' && layer.data[i] <= '9';
+        is_in_a_stack |= layer.data[i - 1] == '.' && isdigit((unsigned char)layer.data[i]);
+    /* One of a list goes by the list's name. */
+    hansa_text list = layer;
+    while (list.size && isdigit((unsigned char)list.data[list.size - 1]))
+        list.size--;
+    layer = text_ends_with(list, ".") ? text_without(list, ".") : layer;
+    const char *dot = memrchr(layer.data, '.', layer.size);
+    hansa_text last = dot ? (hansa_text){dot + 1, (size_t)(layer.data + layer.size - dot - 1)} : layer;
     bool is_other = contains(last, "embed") || contains(last, "norm");
     for (size_t i = 0; i < COUNT_OF(whole_names); i++)
         is_other |= !is_in_a_stack && last_name_is(layer, whole_names[i]);
@@ -104,12 +120,13 @@ static hansa_status plan_weight(conversion_plan *plan, const weight *source, wei
     tensor_view view;
     TRY(hansa_weight_view(source, &view));
     *own = (weight_plan){.source = source, .outcome = choose_outcome(plan, source, &view)};
+    bool is_wide = !options->scheme && hansa_dtype_bits(options->dtype) >= 16;
     own->is_quantized = own->outcome == HANSA_CONVERTED && options->scheme;
     if (own->outcome == HANSA_CONVERTED || source->scales.entry)
         view.type = own->type =
-            own->is_quantized
-                ? plan->format.type
-                : hansa_dtype_info(own->outcome == HANSA_CONVERTED ? options->dtype : HANSA_BFLOAT16);
+            own->is_quantized ? plan->format.type
+                              : hansa_dtype_info(own->outcome == HANSA_CONVERTED || is_wide ? options->dtype
+                                                                                            : HANSA_BFLOAT16);
     return own->is_quantized ? add_quantized(plan, own, &view)
                              : add_output(plan, own, ROLE_ELEMENTS, NULL, &view, false);
 }

@@ -13,15 +13,19 @@ typedef struct weight_search {
     buffer name;
     const hansa_model_entry *bare; /* a narrow float weight with no scales */
     bool any_scaled;
+    /* Layers that have a narrow float with no scales, and those with a wider tensor that is named like one.
+     */
+    json_t *bare_layers, *suspects;
 } weight_search;
 
 static hansa_text name_of(const hansa_model_entry *entry) {
     return (hansa_text){entry->name, entry->name_size};
 }
 
-/* Takes the first of these names after the layer's prefix that any shard has. */
-static hansa_status find(weight_search *search, hansa_text prefix, const char *const *lasts,
-                         stored_tensor *found) {
+/* Takes the first of these names after the layer's prefix that any shard has. A file with an `owner` of its
+ * own is another copy of the model, and not a shard. */
+static hansa_status find(weight_search *search, const hansa_model_entry *owner, hansa_text prefix,
+                         const char *const *lasts, stored_tensor *found) {
     *found = (stored_tensor){0};
     for (; *lasts && !found->entry; lasts++) {
         search->name.size = 0;
@@ -29,6 +33,10 @@ static hansa_status find(weight_search *search, hansa_text prefix, const char *c
         TRY(hansa_buffer_append(&search->name, *lasts, strlen(*lasts)));
         for (size_t i = 0; i <= search->options->shard_count && !found->entry; i++) {
             found->model = i ? search->options->shards[i - 1] : search->model;
+            const hansa_model_entry *rival = NULL;
+            if (i && owner &&
+                hansa_model_find(found->model, owner->name, owner->name_size, &rival) == HANSA_OK)
+                continue;
             hansa_status status = hansa_model_find(found->model, (const char *)search->name.data,
                                                    search->name.size, &found->entry);
             if (status == HANSA_ERROR_CORRUPT)
@@ -43,9 +51,14 @@ static bool is_narrow(const hansa_model_entry *entry) {
 }
 
 static hansa_status find_scales(weight_search *search, hansa_text prefix, weight *tensor) {
-    TRY(find(search, prefix, (const char *[]){"weight_scale_inv", "weight_scale", "scale", NULL},
+    const hansa_model_entry *owner = tensor->elements.entry;
+    TRY(find(search, owner, prefix, (const char *[]){"weight_scale_inv", "weight_scale", "scale", NULL},
              &tensor->scales));
-    TRY(find(search, prefix, (const char *[]){"weight_global_scale", "weight_scale_2", NULL},
+    /* A layer may have a parameter of that last name. */
+    if (tensor->scales.entry && last_name_is(name_of(tensor->scales.entry), "scale") &&
+        tensor->scales.entry->rank < 2)
+        tensor->scales.entry = NULL;
+    TRY(find(search, owner, prefix, (const char *[]){"weight_global_scale", "weight_scale_2", NULL},
              &tensor->global));
     tensor->global_divides =
         tensor->global.entry && text_ends_with(name_of(tensor->global.entry), "global_scale");
@@ -56,7 +69,8 @@ static hansa_status find_scales(weight_search *search, hansa_text prefix, weight
  */
 static int32_t group_length(int64_t whole, int64_t groups, int32_t stated) {
     int32_t usual = stated > 0 ? stated : DEFAULT_TILE;
-    if ((int64_t)divide_up((uint64_t)whole, (uint64_t)usual) == groups || !groups || whole % groups ||
+    if ((stated > 0 && groups != 1 && groups != whole) ||
+        (int64_t)divide_up((uint64_t)whole, (uint64_t)usual) == groups || !groups || whole % groups ||
         whole / groups > INT32_MAX)
         return usual;
     return (int32_t)(whole / groups);
@@ -168,6 +182,8 @@ static hansa_status describe(weight_search *search, const hansa_model_entry *ent
     set_type(tensor, hansa_dtype_info(dtype));
     if (entry->dtype == HANSA_UINT8 && entry->rank == 4 && text_ends_with(tensor->name, "blocks"))
         return FAIL(HANSA_ERROR_UNSUPPORTED, "MXFP4 in gpt-oss's layout of blocks cannot be dequantised");
+    if (last_name_is(tensor->name, "qweight"))
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "integer formats such as GPTQ and AWQ cannot be dequantised");
     hansa_text name =
         last_name_is(tensor->name, "weight_packed") ? text_without(tensor->name, "_packed") : tensor->name;
     if (is_narrow(entry) && last_name_is(name, "weight")) {
@@ -192,9 +208,14 @@ static hansa_status is_companion(weight_search *search, const hansa_model_entry 
         if (!last_name_is(name_of(entry), lasts[i]))
             continue;
         stored_tensor owner;
-        TRY(find(search, text_without(name_of(entry), lasts[i]),
+        TRY(find(search, NULL, text_without(name_of(entry), lasts[i]),
                  (const char *[]){"weight_packed", "weight", NULL}, &owner));
         *companion = owner.entry && is_narrow(owner.entry);
+        if (*companion && strcmp(lasts[i], "scale") == 0) {
+            weight scaled = {0};
+            TRY(find_scales(search, text_without(name_of(entry), "scale"), &scaled));
+            *companion = scaled.scales.entry == entry;
+        }
         if (!owner.entry && lasts[i][0] == 'w')
             return FAIL(HANSA_ERROR_UNSUPPORTED,
                         "the weight that it scales is missing; if this is a shard, cast its folder");
@@ -203,6 +224,26 @@ static hansa_status is_companion(weight_search *search, const hansa_model_entry 
         !last_name_is(name_of(entry), "weight_scale_inv"))
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "only the scales of a tensor that is called weight can be applied");
+    return HANSA_OK;
+}
+
+static hansa_status note_layer(weight_search *search, const weight *tensor) {
+    const char *dot = memrchr(tensor->name.data, '.', tensor->name.size);
+    size_t layer_size = dot ? (size_t)(dot - tensor->name.data) : 0;
+    bool is_float =
+        !tensor->scales.entry && hansa_dtype_info(tensor->elements.entry->dtype)->kind == KIND_FLOAT;
+    bool is_narrow_float = is_float && is_narrow(tensor->elements.entry);
+    json_t *set = is_narrow_float                                               ? search->bare_layers
+                  : is_float && strstr(tensor->name.data + layer_size, "scale") ? search->suspects
+                                                                                : NULL;
+    if (set && json_object_setn_new_nocheck(set, tensor->name.data, layer_size,
+                                            json_string_nocheck(tensor->name.data)) != 0)
+        return FAIL_MEMORY("the list of tensors");
+    const json_t *suspect = json_object_getn(search->suspects, tensor->name.data, layer_size);
+    if (suspect && json_object_getn(search->bare_layers, tensor->name.data, layer_size))
+        return FAIL(HANSA_ERROR_UNSUPPORTED,
+                    "'%s' looks like a scale in a convention that Hansa does not know",
+                    hansa_printable(json_string_value(suspect)).text);
     return HANSA_OK;
 }
 
@@ -236,14 +277,16 @@ static hansa_status fill_list(weight_search *search, weight_list *list) {
         return FAIL(HANSA_ERROR_WRONG_FORMAT, "this is not a valid safetensors file, or an archive of one");
     TRY(read_metadata(model, search, list));
     list->weights = calloc(model->info.tensor_count + 1, sizeof *list->weights);
-    if (!list->weights)
+    if (!list->weights || !search->bare_layers || !search->suspects)
         return FAIL_MEMORY("the list of tensors");
     for (size_t i = 0; i < model->info.tensor_count; i++) {
         const hansa_model_entry *entry = hansa_model_get_entry(model, i);
         bool companion = false;
         hansa_status status = is_companion(search, entry, &companion);
         if (status == HANSA_OK && !companion)
-            status = describe(search, entry, &list->weights[list->count++]);
+            status = describe(search, entry, &list->weights[list->count]);
+        if (status == HANSA_OK && !companion)
+            status = note_layer(search, &list->weights[list->count++]);
         if (status != HANSA_OK)
             return FAIL(status, "tensor '%s': %s", hansa_printable(entry->name).text, hansa_last_error());
     }
@@ -253,9 +296,12 @@ static hansa_status fill_list(weight_search *search, weight_list *list) {
 hansa_status hansa_list_weights(const hansa_model *model, const hansa_convert_options *options,
                                 weight_list *list) {
     *list = (weight_list){0};
-    weight_search search = {.model = model, .options = options};
+    weight_search search = {
+        .model = model, .options = options, .bare_layers = json_object(), .suspects = json_object()};
     hansa_status status = fill_list(&search, list);
     json_decref(search.types);
+    json_decref(search.bare_layers);
+    json_decref(search.suspects);
     hansa_buffer_free(&search.name);
     return status;
 }

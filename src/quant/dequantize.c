@@ -42,7 +42,8 @@ static float nvfp4_factor(uint32_t byte, global_factor global) {
 static void hifloat4_factors(const uint8_t bytes[HIFLOAT4_SCALE_BYTES], float *factors) {
     uint32_t scale = (bytes[0] + ((127U - 48) << 2)) << 21;
     for (unsigned four = 0; four < HIFLOAT4_BLOCK / HIFLOAT4_GROUP; four++) {
-        uint32_t doublings = (bytes[1] >> (7 - four / 2) & 1U) + (bytes[2 + four / 8] >> (7 - four % 8) & 1U);
+        uint32_t doublings = ((uint32_t)bytes[1] >> (7 - four / 2) & 1) +
+                             ((uint32_t)bytes[2 + four / 8] >> (7 - four % 8) & 1);
         factors[four] =
             bytes[0] == NAN_SCALE ? mx_factor(NAN_SCALE) : float_of_bits(scale + (doublings << 23));
     }

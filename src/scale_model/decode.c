@@ -46,7 +46,8 @@ static bool decode_block(head_reader *reader, size_t first, size_t count, uint8_
                                  reader->states, symbols);
     reader->loops->tops_of_symbols(symbols, contexts, count, model->shape, tops, flags);
     for (const uint8_t *flag = flags; (flag = memchr(flag, 1, (size_t)(flags + count - flag))); flag++)
-        tops[flag - flags] |= cursor_number(&reader->escapes, 2) << (15 - model->shape.head_bits) & 0x7FFF;
+        tops[flag - flags] |=
+            (uint16_t)(cursor_number(&reader->escapes, 2) << (15 - model->shape.head_bits) & 0x7FFF);
     reader->loops->join_rests(tops, count, model->shape, block);
     return reader->words <= reader->words_end;
 }

@@ -198,6 +198,64 @@ def test_what_cannot_be_cast(published):
     assert not os.path.exists("out")
 
 
+def test_scales_are_neither_missed_nor_imagined(here):
+    q = hansa.quantize(weights((64, 64)), "e4m3fn")
+    hansa.save_file({"q.weight": q.elements, "q.scale_weight": q.scales}, "unknown.safetensors")
+    assert "looks like a scale" in refused("cast", "unknown.safetensors", "--to", "bf16", "-o", "out")
+    os.mkdir("in")
+    bare = {"q.weight": q.elements, "q.scale": weights(64, ml_dtypes.float8_e4m3fn)}
+    hansa.save_file(bare, "in/a.safetensors")
+    hansa.save_file(
+        {"q.weight": q.elements, "q.weight_scale": q.scales, "q.scale": weights(64)}, "in/b.safetensors"
+    )
+    cast("in", "float32", "out")
+    assert contents("out/a.safetensors") == {name: each.astype("f4").tobytes() for name, each in bare.items()}
+    assert contents("out/b.safetensors") == {
+        "q.weight": hansa.dequantize(q).tobytes(),
+        "q.scale": weights(64).astype("f4").tobytes(),
+    }
+
+
+def test_layers_are_told_by_their_names(here):
+    linear = [
+        "encoder.layer.0.output.dense",
+        "layers.1.mlp.shared_expert.up_proj",
+        "layers.0.fc1",
+        "net.2",
+        "h.0.proj_out",
+    ]
+    others = [
+        "shared",
+        "wte",
+        "embed_tokens.0",
+        "lm_heads.1",
+        "mask_tokens",
+        "block.0.router.classifier",
+        "output",
+    ]
+    hansa.save_file({f"{name}.weight": weights((2, 32)) for name in linear + others}, "in.safetensors")
+    assert {each["name"] for each in cast("in.safetensors", "mxfp4", "out")["tensors"]} == {
+        f"{name}.weight" for name in linear
+    }
+
+
+def test_a_config_keeps_its_numbers_and_warns_of_misreading(here):
+    os.mkdir("in")
+    hansa.save_file({UP: weights((192, 128))}, "in/model.safetensors")
+    config = {
+        "limit": [0.1, float("inf"), -float("inf")],
+        "eps": 1e-5,
+        "big": 2**70,
+        "on": True,
+        "text": 'a "1.5" \\',
+    }
+    Path("in/config.json").write_text(json.dumps(config))
+    cast("in", "float16", "plain")
+    assert Path("plain/config.json").read_text() == json.dumps(config, indent=2) + "\n"
+    assert "not whole tiles" in run("cast", "in", "--to", "e4m3fn", "--scale", "block", "-o", "tiles").stderr
+    assert "ignore the scales" in run("cast", "in", "--to", "hifloat4", "-o", "hifloat4").stderr
+
+
 def test_the_other_conventions_are_read(here):
     values = uneven_weights((130, 128))
     nv, hif8 = hansa.quantize(values, "nvfp4"), hansa.quantize(values, "hif8", scale="channel")

@@ -86,3 +86,17 @@ def test_transformers_decodes_our_fp8_tiles(llama):
         "out", quantization_config=transformers.FineGrainedFP8Config(dequantize=True)
     ).state_dict()
     assert all(torch.equal(loaded[name].bfloat16(), each) for name, each in ours.items())
+
+
+def test_a_tied_head_of_another_name_is_left_alone(here):
+    pytest.importorskip("compressed_tensors")
+    config = transformers.BertConfig(
+        hidden_size=64, intermediate_size=64, num_hidden_layers=1, num_attention_heads=2
+    )
+    model = transformers.BertForMaskedLM(config).eval()
+    model.save_pretrained("plain")
+    run("cast", "plain", "--to", "e4m3fn", "--scale", "channel", "-o", "out")
+    tokens = torch.arange(20)[None]
+    assert torch.allclose(
+        transformers.BertForMaskedLM.from_pretrained("out")(tokens)[0], model(tokens)[0], atol=0.05
+    )

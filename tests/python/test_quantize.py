@@ -118,7 +118,8 @@ def test_strides_threads_and_other_types_change_nothing(scheme):
             first.elements.tobytes(),
             first.scales.tobytes(),
         )
-    again = hansa.quantize(x, scheme, out=hansa.quantize(-2 * x, scheme))
+    again = hansa.quantize(-2 * x, scheme)
+    assert hansa.quantize(x, scheme, out=again) is again
     assert hansa.dequantize(again).tobytes() == hansa.dequantize(first).tobytes()
     out = np.empty(x.shape[::-1], np.float16).T
     assert hansa.dequantize(first, "float16", out=out) is out
@@ -212,5 +213,7 @@ def test_bad_operands():
     q = hansa.quantize(weights((2, 64)), "mxfp8")
     with pytest.raises(hansa.ArgumentError, match=r"must be float8_e8m0fnu\[2, 2\]"):
         hansa.dequantize(hansa.Quantized(q.elements, q.scales[:1], "mxfp8"))
+    with pytest.raises(hansa.ArgumentError, match="needs a global_scale"):
+        hansa.dequantize(hansa.Quantized(q.elements, q.scales, "nvfp4"))
     with pytest.raises(hansa.ArgumentError, match="must be float4_e2m1fn"):
         hansa.dequantize(hansa.Quantized(q.elements, q.scales, "mxfp4"))
