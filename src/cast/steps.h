@@ -4,6 +4,7 @@
 
 #include "cast/code_tables.h"
 #include "cast/reference.h"
+#include "core/bytes.h"
 #include "runtime/isa.h"
 
 enum { STEP_MULTIPLE = 64 };
@@ -24,6 +25,10 @@ typedef struct step_settings {
 typedef void cast_step(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings);
 
 typedef enum wide_float { WIDE_F32, WIDE_BF16, WIDE_F16, WIDE_FLOATS } wide_float;
+
+ALWAYS_INLINE size_t wide_size(wide_float type) {
+    return type == WIDE_F32 ? 4 : 2;
+}
 
 typedef struct wide_steps {
     cast_step *between[WIDE_FLOATS][WIDE_FLOATS]; /* NULL from a type to itself */

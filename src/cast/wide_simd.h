@@ -7,10 +7,6 @@
 
 enum { BATCH = VEC_BYTES, BF16_INFINITY = 0x7F80, F16_INFINITY = 0x7C00 };
 
-ALWAYS_INLINE size_t wide_size(wide_float type) {
-    return type == WIDE_F32 ? 4 : 2;
-}
-
 /* What a step keeps of its settings in registers. */
 typedef struct step_mode {
     bool saturates, streams, fetches;

@@ -18,10 +18,6 @@ typedef struct weight_search {
     json_t *bare_layers, *suspects;
 } weight_search;
 
-static hansa_text name_of(const hansa_model_entry *entry) {
-    return (hansa_text){entry->name, entry->name_size};
-}
-
 /* Takes the first of these names after the layer's prefix that any shard has. A file with an `owner` of its
  * own is another copy of the model, and not a shard. */
 static hansa_status find(weight_search *search, const hansa_model_entry *owner, hansa_text prefix,
@@ -47,7 +43,7 @@ static hansa_status find(weight_search *search, const hansa_model_entry *owner, 
 }
 
 static bool is_narrow(const hansa_model_entry *entry) {
-    return hansa_dtype_bits(entry->dtype) <= 8 || last_name_is(name_of(entry), "weight_packed");
+    return hansa_dtype_bits(entry->dtype) <= 8 || last_name_is(entry_name(entry), "weight_packed");
 }
 
 static hansa_status find_scales(weight_search *search, hansa_text prefix, weight *tensor) {
@@ -55,13 +51,13 @@ static hansa_status find_scales(weight_search *search, hansa_text prefix, weight
     TRY(find(search, owner, prefix, (const char *[]){"weight_scale_inv", "weight_scale", "scale", NULL},
              &tensor->scales));
     /* A layer may have a parameter of that last name. */
-    if (tensor->scales.entry && last_name_is(name_of(tensor->scales.entry), "scale") &&
+    if (tensor->scales.entry && last_name_is(entry_name(tensor->scales.entry), "scale") &&
         tensor->scales.entry->rank < 2)
         tensor->scales.entry = NULL;
     TRY(find(search, owner, prefix, (const char *[]){"weight_global_scale", "weight_scale_2", NULL},
              &tensor->global));
     tensor->global_divides =
-        tensor->global.entry && text_ends_with(name_of(tensor->global.entry), "global_scale");
+        tensor->global.entry && text_ends_with(entry_name(tensor->global.entry), "global_scale");
     return HANSA_OK;
 }
 
@@ -169,7 +165,7 @@ hansa_status hansa_weight_view(const weight *tensor, tensor_view *view) {
 }
 
 static hansa_status describe(weight_search *search, const hansa_model_entry *entry, weight *tensor) {
-    *tensor = (weight){.name = name_of(entry), .elements = {search->model, entry}};
+    *tensor = (weight){.name = entry_name(entry), .elements = {search->model, entry}};
     if (entry->dtype == HANSA_UNDEFINED)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "it has the unknown type '%s'",
                     hansa_printable(entry->dtype_name).text);
@@ -205,23 +201,23 @@ static hansa_status is_companion(weight_search *search, const hansa_model_entry 
         "input_global_scale", "scale"};
     *companion = false;
     for (size_t i = 0; i < COUNT_OF(lasts) && !*companion; i++) {
-        if (!last_name_is(name_of(entry), lasts[i]))
+        if (!last_name_is(entry_name(entry), lasts[i]))
             continue;
         stored_tensor owner;
-        TRY(find(search, NULL, text_without(name_of(entry), lasts[i]),
+        TRY(find(search, NULL, text_without(entry_name(entry), lasts[i]),
                  (const char *[]){"weight_packed", "weight", NULL}, &owner));
         *companion = owner.entry && is_narrow(owner.entry);
         if (*companion && strcmp(lasts[i], "scale") == 0) {
             weight scaled = {0};
-            TRY(find_scales(search, text_without(name_of(entry), "scale"), &scaled));
+            TRY(find_scales(search, text_without(entry_name(entry), "scale"), &scaled));
             *companion = scaled.scales.entry == entry;
         }
         if (!owner.entry && lasts[i][0] == 'w')
             return FAIL(HANSA_ERROR_UNSUPPORTED,
                         "the weight that it scales is missing; if this is a shard, cast its folder");
     }
-    if (!*companion && text_ends_with(name_of(entry), "_scale_inv") &&
-        !last_name_is(name_of(entry), "weight_scale_inv"))
+    if (!*companion && text_ends_with(entry_name(entry), "_scale_inv") &&
+        !last_name_is(entry_name(entry), "weight_scale_inv"))
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "only the scales of a tensor that is called weight can be applied");
     return HANSA_OK;

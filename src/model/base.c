@@ -16,8 +16,7 @@ static base_part part_of(const hansa_model *model, const hansa_model_entry *entr
 }
 
 uint64_t hansa_entry_key(const hansa_model_entry *entry) {
-    return hansa_base_key((hansa_text){entry->name, entry->name_size}, entry->dtype, entry->rank,
-                          entry->shape, entry->size);
+    return hansa_base_key(entry_name(entry), entry->dtype, entry->rank, entry->shape, entry->size);
 }
 
 hansa_status hansa_base_from_models(const hansa_model *const *models, size_t count, const char *name,

@@ -72,13 +72,9 @@ static hansa_status starts_as_archive(const hansa_source *source, bool *is_archi
     return status;
 }
 
-static hansa_text name_of(const hansa_model_entry *entry) {
-    return (hansa_text){entry->name, entry->name_size};
-}
-
 static int compare_names(const void *a, const void *b) {
-    return compare_text(name_of(*(const hansa_model_entry *const *)a),
-                        name_of(*(const hansa_model_entry *const *)b));
+    return compare_text(entry_name(*(const hansa_model_entry *const *)a),
+                        entry_name(*(const hansa_model_entry *const *)b));
 }
 
 static hansa_status sort_names(hansa_model *model) {

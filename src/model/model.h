@@ -15,6 +15,10 @@ struct hansa_model {
     hansa_model_entry only_tensor;
 };
 
+static inline hansa_text entry_name(const hansa_model_entry *entry) {
+    return (hansa_text){entry->name, entry->name_size};
+}
+
 /* How a base knows a tensor. */
 uint64_t hansa_entry_key(const hansa_model_entry *entry);
 

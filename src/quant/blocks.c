@@ -46,7 +46,7 @@ static bool quantize_last_piece(const quantize_job *job, wide_values in, uint8_t
     uint8_t padded[PIECE * sizeof(float)] = {0};
     uint8_t all_elements[PIECE];
     uint8_t all_scales[MOST_BLOCKS];
-    memcpy(padded, in.data, in.count * wide_width(in.type));
+    memcpy(padded, in.data, in.count * wide_size(in.type));
     bool is_finite = quantize_piece(job, (wide_values){padded, PIECE, in.type}, all_elements, all_scales);
     memcpy(elements, all_elements, in.count * job->format->type->bits / 8);
     memcpy(scales, all_scales, in.count / (size_t)job->format->group_columns * job->format->scale_size);
@@ -61,7 +61,7 @@ static void quantize_turns(const void *shared, uint64_t first_turn, uint64_t end
         wide_values all = hansa_read_values(
             &job->reader, start, min_u64(LONGEST_READ, (uint64_t)job->reader.view->count - start), scratch);
         for (size_t at = 0; at < all.count; at += PIECE) {
-            wide_values in = {all.data + at * wide_width(all.type), min_u64(PIECE, all.count - at), all.type};
+            wide_values in = {all.data + at * wide_size(all.type), min_u64(PIECE, all.count - at), all.type};
             uint8_t *elements = job->elements + (start + at) / 8 * format->type->bits;
             uint8_t *scales =
                 job->scales + (start + at) / (uint64_t)format->group_columns * format->scale_size;

@@ -72,8 +72,4 @@ static inline float float_of_bits(uint32_t bits) {
         .value;
 }
 
-static inline size_t wide_width(wide_float type) {
-    return type == WIDE_F32 ? 4 : 2;
-}
-
 #endif

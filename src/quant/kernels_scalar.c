@@ -11,7 +11,7 @@ static number_format format_of(hansa_dtype dtype) {
 }
 
 static float value_at(wide_values in, size_t i) {
-    uint32_t bits = (uint32_t)load_le(in.data + i * wide_width(in.type), wide_width(in.type));
+    uint32_t bits = (uint32_t)load_le(in.data + i * wide_size(in.type), wide_size(in.type));
     if (in.type != WIDE_F16)
         return float_of_bits(in.type == WIDE_F32 ? bits : bits << 16);
     number_format half = format_of(HANSA_FLOAT16);

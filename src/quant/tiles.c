@@ -17,7 +17,7 @@ typedef struct group_run {
 
 static void run_kernel(const quantize_job *job, wide_values in, size_t group, uint8_t *scales, uint8_t *out) {
     const quant_kernels *kernels = quant_kernels_for(hansa_isa_level());
-    size_t row_size = (size_t)view_row_length(job->reader.view) * wide_width(in.type);
+    size_t row_size = (size_t)view_row_length(job->reader.view) * wide_size(in.type);
     if (out)
         kernels->encode_divided(in, (size_t)job->format->group_rows * row_size, group, scales,
                                 &job->format->codes, out);
@@ -42,7 +42,7 @@ static void visit(const quantize_job *job, group_run run, bool encodes, uint8_t 
             continue;
         uint8_t padded[QUANT_BATCH * sizeof(float)] = {0};
         uint8_t codes[QUANT_BATCH];
-        memcpy(padded, in.data + whole * wide_width(in.type), (count - whole) * wide_width(in.type));
+        memcpy(padded, in.data + whole * wide_size(in.type), (count - whole) * wide_size(in.type));
         run_kernel(job, (wide_values){padded, QUANT_BATCH, in.type}, group,
                    scales + whole / group * sizeof(float), out ? codes : NULL);
         if (out)
