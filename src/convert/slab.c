@@ -131,7 +131,6 @@ hansa_status hansa_slabs_begin(hansa_context *context, const conversion_plan *pl
     *cursor = (slab_cursor){.context = context, .plan = plan, .weight = output->plan, .role = output->role};
     cursor->result = (hansa_conversion){.name = source->name.data,
                                         .name_size = source->name.size,
-
                                         .shape = cursor->whole.shape,
                                         .outcome = output->plan->outcome,
                                         .was_scaled = source->scales.entry != NULL};
