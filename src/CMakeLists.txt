@@ -12,6 +12,13 @@ add_library(hansa_portable OBJECT ${portable_sources})
 target_link_libraries(hansa_portable PRIVATE hansa_private)
 set(objects $<TARGET_OBJECTS:hansa_portable>)
 
+# A fuzzer learns nothing from the comparisons in a kernel, and tracing them would take most of its time.
+if(HANSA_SANITIZE MATCHES fuzzer)
+  file(GLOB scalar_sources */*_scalar.c)
+  set_source_files_properties(${simd_sources} ${loop_sources} ${scalar_sources} PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
+endif()
+
 # Compiles the kernels again for one ISA. Only these objects get its flags, so the library runs on any CPU.
 # Casts mask floating-point traps while they run, and GCC vectorises their comparisons only if it knows that.
 macro(hansa_add_isa isa)

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { FORMAT_VERSION = 1, MIN_CHUNK_SIZE_LOG = 12, MAX_CHUNK_SIZE_LOG = 23 };
+enum { FORMAT_VERSION = 1, MIN_CHUNK_SIZE_LOG = 12, MAX_CHUNK_SIZE_LOG = 20 };
 
 /* A transfer in text mode would spoil the high first byte or the line ending. */
 static const uint8_t magic[MAGIC_SIZE] = {0x89, 'H', 'A', 'N', 'S', 'A', '\r', '\n'};
@@ -39,7 +39,9 @@ hansa_status hansa_read_archive_header(const uint8_t *bytes, size_t size, size_t
                     "the archive has format version %u, and Hansa %s reads version %d", version,
                     HANSA_VERSION, FORMAT_VERSION);
     if (size_log < MIN_CHUNK_SIZE_LOG || size_log > MAX_CHUNK_SIZE_LOG)
-        return FAIL(HANSA_ERROR_CORRUPT, "the archive's header gives the invalid chunk size 2^%u", size_log);
+        return FAIL(HANSA_ERROR_UNSUPPORTED,
+                    "the archive has chunks of 2^%u bytes, and Hansa %s reads 2^%d to 2^%d", size_log,
+                    HANSA_VERSION, MIN_CHUNK_SIZE_LOG, MAX_CHUNK_SIZE_LOG);
     *chunk_size = (size_t)1 << size_log;
     return HANSA_OK;
 }

@@ -83,6 +83,14 @@ uint8_t *guarded_place(guarded memory, size_t size, unsigned placement) {
     return placement ? memory.start + placement - 1 : memory.end - size;
 }
 
+bytes copy_of(const void *data, size_t size) {
+    return (bytes){memcpy(must_allocate(size), data, size), size};
+}
+
+bool same_bytes(bytes a, bytes b) {
+    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+}
+
 bytes make_model(size_t size) {
     char header[512];
     uint64_t length =

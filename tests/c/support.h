@@ -56,6 +56,11 @@ typedef struct bytes {
     size_t size;
 } bytes;
 
+/* In an allocation of just that size. */
+bytes copy_of(const void *data, size_t size);
+
+bool same_bytes(bytes a, bytes b);
+
 /* A safetensors file with tensors "first" (bfloat16), "second" (float32) and "zeros", each of `size` bytes.
  */
 bytes make_model(size_t size);

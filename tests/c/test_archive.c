@@ -1,20 +1,11 @@
 /* Whole archives, through the public calls. */
-#include "support.h"
+#include "golden.h"
 
 #include "archive/format.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
-
-/* A pipe that gives a few bytes at a time. */
-static int trickle(void *user, void *out, size_t capacity, size_t *size) {
-    bytes *left = user;
-    *size = min_u64(min_u64(capacity, left->size), 1 + left->size % 70001);
-    memcpy(out, left->data, *size);
-    *left = (bytes){left->data + *size, left->size - *size};
-    return 0;
-}
 
 static int append(void *user, const void *data, size_t size) {
     bytes *out = user;
@@ -49,11 +40,6 @@ static hansa_status read_range(bytes stored, uint64_t offset, uint8_t *out, size
     return status;
 }
 
-static void assert_same(bytes a, bytes b) {
-    assert_int_equal(a.size, b.size);
-    assert_true(memcmp(a.data, b.data, a.size) == 0);
-}
-
 typedef struct sample {
     bytes model;
     bytes archive;
@@ -84,16 +70,16 @@ static void every_route_and_thread_count_gives_the_same_bytes(void **state) {
         hansa_context *context = NULL;
         assert_ok(hansa_context_create(threads, &context));
         bytes again = compress_bytes(context, it.model);
-        assert_same(again, it.archive);
+        assert_true(same_bytes(again, it.archive));
         free(again.data);
         assert_ok(through_pipe(context, true, it.model, &it.out));
-        assert_same(it.out, it.archive);
+        assert_true(same_bytes(it.out, it.archive));
         assert_ok(through_pipe(context, false, it.archive, &it.out));
-        assert_same(it.out, it.model);
+        assert_true(same_bytes(it.out, it.model));
         memset(it.out.data, 1, it.model.size);
         assert_ok(hansa_decompress_buffer(context, it.archive.data, it.archive.size, it.out.data,
                                           it.model.size, &it.out.size, NULL));
-        assert_same(it.out, it.model);
+        assert_true(same_bytes(it.out, it.model));
         hansa_context_destroy(context);
     }
     free_sample(it);
@@ -280,7 +266,7 @@ static void descriptors_start_at_their_position_and_notice_shrinking(void **stat
     assert_ok(hansa_sink_from_fd(fileno(stored), &sink));
     assert_ok(hansa_compress_stream(NULL, source, sink, NULL));
     it.out.size = (size_t)pread(fileno(stored), it.out.data, it.model.size, 0);
-    assert_same(it.out, it.archive);
+    assert_true(same_bytes(it.out, it.archive));
 
     assert_int_equal(ftruncate(fileno(plain), 400000), 0);
     assert_fails(hansa_compress_stream(NULL, source, sink, NULL), HANSA_ERROR_IO, "shrank");

@@ -1,5 +1,5 @@
 /* Chunks that need more than themselves: deltas, duplicates and modelled ones. */
-#include "support.h"
+#include "golden.h"
 
 #include "archive/format.h"
 #include "delta/kernels.h"
@@ -146,45 +146,15 @@ static void free_scene(scene it) {
     free(it.archive.data);
 }
 
-/* Gives each record the check that it should have, and the archive a new closing. Returns a bit for each
- * codec. */
-static unsigned reseal(bytes archive) {
-    record_tally tally = {0};
-    uint64_t count = 0;
-    assert_true(hansa_read_footer(archive.data + archive.size - FOOTER_SIZE, &count));
-    uint8_t *entry = archive.data + archive.size - FOOTER_SIZE - count * INDEX_ENTRY_SIZE;
-    uint8_t *at = archive.data + ARCHIVE_HEADER_SIZE;
-    unsigned codecs = 0;
-    for (; tally.count < count; entry += INDEX_ENTRY_SIZE) {
-        record header = hansa_read_record_fields(at);
-        codecs |= record_is_chunk(&header) ? 1U << header.kind : 0;
-        hansa_write_record_header(&header, at + RECORD_HEADER_SIZE, tally.content_size, at);
-        hansa_tally_entry(&tally, memcpy(entry, at, INDEX_ENTRY_SIZE));
-        at += RECORD_HEADER_SIZE + header.payload_size;
+/* Returns how many of the routes succeed. One that does must give the model. */
+static int read_every_way(const scene *it, const hansa_base *base, uint8_t *memory) {
+    int successes = 0;
+    for (archive_route route = 0; route < ROUTE_COUNT; route++) {
+        bytes out = {memset(memory, 0, it->model.size), it->model.size};
+        bool succeeds = restore_by(route, it->archive, base, &out) == HANSA_OK;
+        assert_true(!succeeds || same_bytes(out, it->model));
+        successes += succeeds;
     }
-    hansa_write_end_record(&tally, at);
-    hansa_write_footer(&tally, entry);
-    return codecs;
-}
-
-/* Returns how many of the two readers succeed. One that does must give the model. */
-static int read_both_ways(const scene *it, const hansa_base *base, uint8_t *out) {
-    hansa_decompress_options options = {.struct_size = sizeof options, .base = base};
-    size_t size = 0;
-    int successes = hansa_decompress_buffer(NULL, it->archive.data, it->archive.size, out, it->model.size,
-                                            &size, &options) == HANSA_OK;
-    assert_true(!successes || memcmp(out, it->model.data, it->model.size) == 0);
-    hansa_source *source = NULL;
-    hansa_archive *archive = NULL;
-    assert_ok(hansa_source_from_memory(it->archive.data, it->archive.size, &source));
-    if (hansa_archive_open(source, &archive) == HANSA_OK &&
-        hansa_archive_set_base(archive, base) == HANSA_OK &&
-        hansa_archive_read(NULL, archive, 0, memset(out, 0, it->model.size), it->model.size) == HANSA_OK) {
-        assert_true(memcmp(out, it->model.data, it->model.size) == 0);
-        successes++;
-    }
-    hansa_archive_close(archive);
-    hansa_source_close(source);
     return successes;
 }
 
@@ -192,14 +162,18 @@ static void every_reference_is_followed_and_checked(void **state) {
     (void)state;
     scene it = make_scene();
     uint8_t *out = must_allocate(it.model.size);
-    assert_int_equal(reseal(it.archive) >> CODEC_MODELLED, (1 << (CODEC_COUNT - CODEC_MODELLED)) - 1);
-    assert_int_equal(read_both_ways(&it, it.base, out), 2);
-    assert_int_equal(read_both_ways(&it, NULL, out), 0);
+    unsigned codecs = 0;
+    for (const uint8_t *at = it.archive.data + ARCHIVE_HEADER_SIZE; *at != RECORD_END;
+         at += RECORD_HEADER_SIZE + hansa_read_index_entry(at).payload_size)
+        codecs |= *at < CODEC_COUNT ? 1U << *at : 0;
+    assert_int_equal(codecs >> CODEC_MODELLED, (1 << (CODEC_COUNT - CODEC_MODELLED)) - 1);
+    assert_int_equal(read_every_way(&it, it.base, out), ROUTE_COUNT);
+    assert_int_equal(read_every_way(&it, NULL, out), 0);
     assert_non_null(strstr(hansa_last_error(), "needs the base 'old' (3 tensors, 72000 bytes"));
     for (size_t tensor = 0; tensor < 3; tensor++) {
         uint8_t *byte = it.old.data + it.old.size - 1 - tensor * TENSOR_SIZE - random_below(TENSOR_SIZE);
         *byte ^= 1;
-        assert_int_equal(read_both_ways(&it, it.base, out), 0);
+        assert_int_equal(read_every_way(&it, it.base, out), 0);
         assert_non_null(strstr(hansa_last_error(), "has other values"));
         *byte ^= 1;
     }
@@ -207,34 +181,9 @@ static void every_reference_is_followed_and_checked(void **state) {
     free_scene(it);
 }
 
-/* Fields and tables lie at the two ends of a payload. */
-static void damage_that_passes_the_checks_is_still_safe(void **state) {
-    (void)state;
-    scene it = make_scene();
-    guarded memory = guarded_create(it.model.size);
-    uint8_t *out = guarded_place(memory, it.model.size, 0);
-    size_t refusals = 0;
-    for (uint8_t *at = it.archive.data + ARCHIVE_HEADER_SIZE; *at != RECORD_END;) {
-        size_t size = hansa_read_index_entry(at).payload_size;
-        at += RECORD_HEADER_SIZE;
-        for (size_t i = 0; i < size; i += i < 100 || size - i < 100 ? 1 : 37) {
-            uint8_t sound = at[i];
-            at[i] = random_below(2) ? (uint8_t)random_bits() : sound ^ (uint8_t)(1U << random_below(8));
-            reseal(it.archive);
-            refusals += read_both_ways(&it, it.base, out) == 0;
-            at[i] = sound;
-        }
-        at += size;
-    }
-    assert_true(refusals > 800);
-    guarded_destroy(memory);
-    free_scene(it);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(marks_match_their_twin),
                                        SEEDED_TEST(rans_matches_its_twin_and_decodes),
-                                       SEEDED_TEST(every_reference_is_followed_and_checked),
-                                       SEEDED_TEST(damage_that_passes_the_checks_is_still_safe)};
+                                       SEEDED_TEST(every_reference_is_followed_and_checked)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
