@@ -20,6 +20,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes)
+# A fused multiply-add rounds otherwise, and results must not depend on the CPU.
+add_compile_options(-ffp-contract=off)
 if(HANSA_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,9 @@ from numpy.typing import NDArray
 
 import hansa
 from casts import casts_table, numpy_pairs_table, short_cast_table
+from chart import draw_chart
 from loading import loading_table
+from many_tensors import many_tensors_table
 from models import MODELS, Model
 from moves import copy_table, layouts_table, select_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
@@ -189,6 +191,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "other-formats": other_formats_table,
     "hans": hans_table,
     "command": command_table,
+    "many-tensors": many_tensors_table,
     "coders": coders_table,
     "loading": loading_table,
     "copy": copy_table,
@@ -205,12 +208,17 @@ TABLES: dict[str, Callable[[Path], Table]] = {
 def main(build: str, *names: str) -> None:
     if unknown := set(names) - set(TABLES):
         raise SystemExit(f"no table is called {', '.join(sorted(unknown))}; there are {', '.join(TABLES)}")
+    results: dict[str, list[Sequence[str]]] = {}
     for name in names or TABLES:
         print(f"\n## {name}\n")
         for number, row in enumerate(TABLES[name](Path(build))):
             print(f"| {' | '.join(row)} |", flush=True)
+            results.setdefault(name, []).append(row)
             if number == 0:
                 print("|---" * len(row) + "|")
+    if results.keys() >= {"size", "peers"}:
+        draw_chart(results, Path(build, "chart.svg"))
+        print(f"\nThe chart is in {build}/chart.svg")
 
 
 if __name__ == "__main__":

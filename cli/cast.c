@@ -94,13 +94,12 @@ static shard *shard_at(const char *path) {
 typedef struct cast_callbacks {
     const options *settings;
     json_t *results;
-    hansa_progress_fn *progress;
-    void *user;
+    const hansa_compress_options *compress;
 } cast_callbacks;
 
-static bool is_kept(void *user, const char *name, size_t name_size) {
+static bool is_kept(void *user, const hansa_conversion *tensor) {
     const cast_callbacks *own = user;
-    char *text = checked(strndup(name, name_size));
+    char *text = checked(strndup(tensor->name, tensor->name_size));
     bool kept = false;
     for (int i = 0; i < own->settings->keep_count; i++)
         kept |= regexec(&own->settings->keep[i], text, 0, NULL, 0) == 0;
@@ -112,22 +111,35 @@ static void note_result(void *user, const hansa_conversion *result) {
     require(json_array_append_new(((cast_callbacks *)user)->results, describe_conversion(result)));
 }
 
-static bool pass_progress_on(void *user, uint64_t read, uint64_t written) {
+static bool pass_progress_on(void *user, const hansa_progress *progress) {
     const cast_callbacks *own = user;
-    return own->progress(own->user, read, written);
+    return own->compress->progress(own->compress->user, progress);
 }
 
-static hansa_scheme stated_scheme(const shard *own) {
+static void heed_config(const shard *own, hansa_convert_options *convert) {
     char *path = join_path(own->folder, CONFIG_NAME);
     json_t *config = access(path, F_OK) == 0 ? load_json_object(path) : NULL;
-    hansa_scheme scheme = scheme_in_config(config);
+    read_stored_format(config, convert);
     json_decref(config);
     free(path);
-    return scheme;
+}
+
+/* The library refuses a file in which only some scales are missing. It cannot know when all are. */
+static void check_lone_shard(const char *path, const hansa_model *model) {
+    bool has_narrow = false;
+    bool has_scales = false;
+    const hansa_model_entry *entry = NULL;
+    for (size_t i = 0; (entry = hansa_model_get_entry(model, i)); i++) {
+        has_narrow |= strncmp(entry->dtype_name, "float8", strlen("float8")) == 0;
+        has_scales |= strstr(entry->name, "scale") != NULL;
+    }
+    if (has_narrow && !has_scales && strstr(base_name(path), "-of-"))
+        warning(path, "this shard has 8-bit floats and no scales; if those are in other shards, the result "
+                      "is wrong, so cast the folder");
 }
 
 hansa_status cast_model(const options *settings, const input_file *input, hansa_sink *sink,
-                        const char *out_path, hansa_progress_fn *progress, void *user) {
+                        const char *out_path, const hansa_compress_options *compress) {
     bool in_folder = cast.shards;
     if (!in_folder) {
         cast.shards = checked(calloc(1, sizeof *cast.shards));
@@ -136,19 +148,23 @@ hansa_status cast_model(const options *settings, const input_file *input, hansa_
     }
     const shard *own = shard_at(input->path);
     const hansa_model **others = checked(calloc(cast.count, sizeof(hansa_model *)));
-    hansa_scheme stated = in_folder ? stated_scheme(own) : scheme_in_config(NULL);
-    cast_callbacks callbacks = {settings, own->results, progress, user};
+    hansa_compress_options archive = {.struct_size = sizeof archive, .flags = compress->flags};
+    cast_callbacks callbacks = {settings, own->results, compress};
     hansa_convert_options convert = {.struct_size = sizeof convert,
                                      .scheme = settings->scheme.scaling ? &settings->scheme : NULL,
                                      .dtype = settings->scheme.dtype,
                                      .saturate = settings->saturate,
-                                     .compress = has_archive_name(out_path),
+                                     .compress = has_archive_name(out_path) ? &archive : NULL,
                                      .shards = others,
-                                     .stored_scheme = &stated,
+
                                      .keep = is_kept,
                                      .report = note_result,
                                      .progress = pass_progress_on,
                                      .user = &callbacks};
+    if (in_folder)
+        heed_config(own, &convert);
+    else
+        check_lone_shard(input->path, own->file.model);
     for (size_t i = 0; i < cast.count; i++)
         if (strcmp(cast.shards[i].folder, own->folder) == 0)
             others[convert.shard_count++] = cast.shards[i].file.model;

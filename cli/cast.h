@@ -20,7 +20,7 @@ bool describes_shards(const char *path);
 
 /* Leaves the message in hansa_last_error(), or with HANSA_ERROR_CANCELLED has reported it. */
 hansa_status cast_model(const options *settings, const input_file *input, hansa_sink *sink,
-                        const char *out_path, hansa_progress_fn *progress, void *user);
+                        const char *out_path, const hansa_compress_options *compress);
 
 /* Takes note of the tensors in a shard's finished output. */
 bool cast_note_output(const char *path, int out);

@@ -12,7 +12,7 @@ static bool says(const json_t *object, const char *key, const char *text) {
     return value && strcmp(value, text) == 0;
 }
 
-hansa_scheme scheme_in_config(const json_t *config) {
+void read_stored_format(const json_t *config, hansa_convert_options *convert) {
     const json_t *settings = json_object_get(config, SETTINGS_KEY);
     const json_t *group =
         json_object_iter_value(json_object_iter(json_object_get(settings, "config_groups")));
@@ -21,11 +21,9 @@ hansa_scheme scheme_in_config(const json_t *config) {
     block = block ? block : json_object_get(weights, "block_structure");
     bool holds_bytes =
         says(weights, "type", "float") && json_integer_value(json_object_get(weights, "num_bits")) == 8;
-    return (hansa_scheme){.struct_size = sizeof(hansa_scheme),
-                          .dtype = holds_bytes || says(settings, "quant_method", "hif8") ? HANSA_HIFLOAT8
-                                                                                         : HANSA_UNDEFINED,
-                          .block_rows = (int32_t)json_integer_value(json_array_get(block, 0)),
-                          .block_columns = (int32_t)json_integer_value(json_array_get(block, 1))};
+    convert->stored_as_hifloat8 = holds_bytes || says(settings, "quant_method", "hif8");
+    convert->stored_block_rows = (int32_t)json_integer_value(json_array_get(block, 0));
+    convert->stored_block_columns = (int32_t)json_integer_value(json_array_get(block, 1));
 }
 
 /* The layers whose matrices stay as they are. An output head is among them even if it is tied, and so not
@@ -45,7 +43,7 @@ static json_t *list_kept_layers(const json_t *results) {
         if (json_array_size(json_object_get(result, "shape")) == 2 && length > strlen(last) &&
             strcmp(name + length - strlen(last), last) == 0)
             require(json_object_setn_new(is_kept, name, length - strlen(last),
-                                         json_boolean(json_object_get(result, "kept"))));
+                                         json_boolean(json_object_get(result, "reason"))));
     }
     json_t *layers = checked(json_array());
     for (void *layer = json_object_iter(is_kept); layer; layer = json_object_iter_next(is_kept, layer))
@@ -130,7 +128,7 @@ static const char *find_misreading(const hansa_scheme *target, const json_t *res
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *result = json_array_get(results, i);
         const char *name = json_string_value(json_object_get(result, "name"));
-        if (json_object_get(result, "kept"))
+        if (json_object_get(result, "reason"))
             continue;
         if (strstr(name, ".c_attn."))
             return "it applies no scales to GPT-2's Conv1D layers";
@@ -148,7 +146,7 @@ bool rewrite_config(const char *path, const hansa_scheme *target, const json_t *
     bool any_converted = false;
     for (size_t i = 0; i < json_array_size(results); i++) {
         was_scaled |= json_is_true(json_object_get(json_array_get(results, i), "dequantized"));
-        any_converted |= !json_object_get(json_array_get(results, i), "kept");
+        any_converted |= !json_object_get(json_array_get(results, i), "reason");
     }
     if (was_scaled) {
         json_object_del(config, SETTINGS_KEY);

@@ -9,7 +9,7 @@
 #define CONFIG_NAME "config.json"
 
 /* What the settings say of the stored weights that their files do not. `config` may be NULL. */
-hansa_scheme scheme_in_config(const json_t *config);
+void read_stored_format(const json_t *config, hansa_convert_options *convert);
 
 /* `target` has no scaling for a plain cast. `results` are from describe_conversion(). */
 bool rewrite_config(const char *path, const hansa_scheme *target, const json_t *results, json_t *config);

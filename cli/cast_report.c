@@ -7,10 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const reasons[] = {[HANSA_KEPT_NOT_FLOAT] = "not a float",
-                                      [HANSA_KEPT_NOT_LINEAR] = "not a linear layer's weight",
-                                      [HANSA_KEPT_ON_REQUEST] = "matched by --keep",
-                                      [HANSA_KEPT_UNFIT] = "its shape does not fit the format"};
+static const struct {
+    const char *key, *words;
+} reasons[] = {[HANSA_KEPT_NOT_FLOAT] = {"not_float", "not a float"},
+               [HANSA_KEPT_NOT_LINEAR] = {"not_linear", "not a linear layer's weight"},
+               [HANSA_KEPT_ON_REQUEST] = {"requested", "matched by --keep"},
+               [HANSA_KEPT_UNFIT] = {"unfit", "its shape does not fit the format"}};
 
 /* JSON has no infinity. */
 static json_t *finite_or_null(double value) {
@@ -26,7 +28,7 @@ json_t *describe_conversion(const hansa_conversion *result) {
         checked(json_pack("{s:s%, s:o, s:b}", "name", result->name, result->name_size, "shape",
                           json_shape(result->rank, result->shape), "dequantized", result->was_scaled));
     if (result->outcome != HANSA_CONVERTED)
-        require(json_object_set_new(facts, "kept", json_string(reasons[result->outcome])));
+        require(json_object_set_new(facts, "reason", json_string(reasons[result->outcome].key)));
     else
         require(json_object_update_new(
             facts,
@@ -77,7 +79,7 @@ static json_t *build_report(json_t *results) {
         sum.count += (uint64_t)number_of(result, "values");
         json_object_del(result, "signal");
         json_object_del(result, "noise");
-        require(json_array_append(json_object_get(result, "kept") ? kept : converted, result));
+        require(json_array_append(json_object_get(result, "reason") ? kept : converted, result));
     }
     free(sorted);
     return checked(json_pack("{s:o, s:o, s:{s:o, s:f, s:I, s:I, s:I}}", "tensors", converted, "kept", kept,
@@ -126,17 +128,17 @@ static void print_kept(FILE *out, const json_t *kept) {
         size_t count = 0;
         for (size_t i = 0; i < json_array_size(kept); i++) {
             const json_t *result = json_array_get(kept, i);
-            if (strcmp(json_string_value(json_object_get(result, "kept")), reasons[outcome]) != 0)
+            if (strcmp(json_string_value(json_object_get(result, "reason")), reasons[outcome].key) != 0)
                 continue;
             count++;
             if (outcome == HANSA_KEPT_UNFIT) {
                 char *shape = checked(json_dumps(json_object_get(result, "shape"), 0));
-                fprintf(out, "kept %s %s: %s\n", name_of(result).text, shape, reasons[outcome]);
+                fprintf(out, "kept %s %s: %s\n", name_of(result).text, shape, reasons[outcome].words);
                 free(shape);
             }
         }
         if (count && outcome != HANSA_KEPT_UNFIT)
-            fprintf(out, "kept %zu tensor%s: %s\n", count, count == 1 ? "" : "s", reasons[outcome]);
+            fprintf(out, "kept %zu tensor%s: %s\n", count, count == 1 ? "" : "s", reasons[outcome].words);
     }
 }
 

@@ -8,6 +8,7 @@
 #include <hansa.h>
 
 #include <fcntl.h>
+#include <jansson.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,7 +100,13 @@ static void fill_closed_descriptors(void) {
             exit(EXIT_FAILURE);
 }
 
+/* Jansson does not report every allocation that fails, and would write wrong text. */
+static void *allocate_or_exit(size_t size) {
+    return checked(malloc(size));
+}
+
 int main(int argc, char **argv) {
+    json_set_alloc_funcs(allocate_or_exit, free);
     fill_closed_descriptors();
     setlocale(LC_CTYPE, "");
     options settings = parse_options(argc, argv);

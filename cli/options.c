@@ -2,6 +2,7 @@
 
 #include "paths.h"
 #include "report.h"
+#include "target.h"
 
 #include <hansa.h>
 
@@ -74,11 +75,6 @@ enum {
     OPTION_RULE
 };
 
-/* The values that together choose a cast's scheme. */
-typedef struct target_names {
-    const char *type, *scale, *rule;
-} target_names;
-
 void usage_error(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -113,36 +109,6 @@ static void add_pattern(const char *pattern, options *parsed) {
     /* POSIX would take it for a plain d, and keep nothing. */
     if (strstr(pattern, "\\d"))
         usage_error("--keep takes a POSIX regular expression, in which a digit is [0-9], not \\d");
-}
-
-static int choose(const char *option, const char *given, const char *const *names, const char *all) {
-    for (int i = 0; names[i]; i++)
-        if (strcmp(given, names[i]) == 0)
-            return i;
-    usage_error("%s takes %s, not '%s'", option, all, shown(given).text);
-}
-
-static hansa_scheme parse_target(target_names names) {
-    hansa_scheme scheme = HANSA_SCHEME_INIT;
-    bool is_scheme = hansa_scheme_from_name(names.type, &scheme) == HANSA_OK;
-    if (!is_scheme && (hansa_dtype_from_name(names.type, &scheme.dtype) != HANSA_OK ||
-                       !strstr(hansa_dtype_name(scheme.dtype), "float")))
-        usage_error("--to takes a float type, or mxfp8, mxfp6, mxfp4, nvfp4 or hifloat4, not '%s'",
-                    shown(names.type).text);
-    if (names.scale && (!is_scheme || scheme.scaling != HANSA_SCALING_TENSOR))
-        usage_error("--scale applies only to float8_e4m3fn, float8_e5m2 and hifloat8");
-    if (names.scale)
-        scheme.scaling +=
-            (unsigned)choose("--scale", names.scale, (const char *[]){"tensor", "channel", "block", NULL},
-                             "tensor, channel or block");
-    else if (scheme.scaling == HANSA_SCALING_TENSOR)
-        scheme.scaling = 0;
-    if (names.rule && scheme.scaling != HANSA_SCALING_MX)
-        usage_error("--rule applies only to mxfp8, mxfp6 and mxfp4");
-    if (names.rule)
-        scheme.rule = (hansa_mx_rule)choose("--rule", names.rule, (const char *[]){"floor", "ceil", NULL},
-                                            "floor or ceil");
-    return scheme;
 }
 
 static bool take_cast_option(int option, target_names *names, options *parsed) {
@@ -218,7 +184,7 @@ static void check_combination(const options *parsed, target_names names) {
     check_option(parsed, "-o", parsed->output, writes || casts);
     check_option(parsed, "--rm", parsed->remove_input, writes);
     check_option(parsed, "--raw", parsed->raw, parsed->command == COMPRESS);
-    check_option(parsed, "--best", parsed->best, parsed->command == COMPRESS);
+    check_option(parsed, "--best", parsed->best, parsed->command == COMPRESS || casts);
     check_option(parsed, "--json", parsed->json, parsed->command == INFO || casts);
     check_option(parsed, "--histogram", parsed->histogram, parsed->command == INFO);
     check_option(parsed, "--tensor", parsed->tensor, parsed->command == INFO);
@@ -233,6 +199,8 @@ static void check_combination(const options *parsed, target_names names) {
         usage_error("%s takes one PATH", command_names[parsed->command]);
     if (casts && (!names.type || !parsed->output))
         usage_error("cast needs --to TYPE and -o OUT");
+    if (casts && parsed->best && !has_archive_name(parsed->output))
+        usage_error("--best needs an OUT that ends in .hansa");
     if (parsed->output && !*parsed->output)
         usage_error("the name after -o is empty");
     if (parsed->base && (!*parsed->base || is_pipe_name(parsed->base)))
@@ -244,6 +212,13 @@ static void check_combination(const options *parsed, target_names names) {
         usage_error("a pipe carries one file, so - needs a single PATH");
     if (piped && parsed->remove_input)
         usage_error("--rm cannot be used with a pipe, which leaves nothing to verify");
+}
+
+/* getopt takes any start of a name, and each new option would then break a script that relied on one. */
+static void refuse_abbreviation(const struct option *matched, char **argv) {
+    const char *given = argv[optind - 1 - (optarg == argv[optind - 1])];
+    if (strcspn(given, "=") != strlen("--") + strlen(matched->name))
+        usage_error("there is no option '%s'; did you mean --%s?", shown(given).text, matched->name);
 }
 
 options parse_options(int argc, char **argv) {
@@ -270,9 +245,13 @@ options parse_options(int argc, char **argv) {
     };
     options parsed = {.keep = checked(calloc((size_t)argc, sizeof(regex_t)))};
     target_names names = {0};
-    for (int option; (option = getopt_long(argc, argv, ":o:T:fqhV", long_options, NULL)) != -1;)
+    for (int option, matched = -1;
+         (option = getopt_long(argc, argv, ":o:T:fqhV", long_options, &matched)) != -1; matched = -1) {
+        if (matched >= 0)
+            refuse_abbreviation(&long_options[matched], argv);
         if (!take_cast_option(option, &names, &parsed))
             take_option(option, argv, &parsed);
+    }
     if (optind == argc)
         usage_error("a command is needed: compress, decompress, verify, info or cast");
     parsed.command = parse_command(argv[optind]);

@@ -59,11 +59,10 @@ static int write_out(void *user, const void *data, size_t size) {
     return 0;
 }
 
-static bool note_progress(void *user, uint64_t read, uint64_t written) {
+static bool note_progress(void *user, const hansa_progress *progress) {
     transfer_state *state = user;
-    (void)written;
-    state->sum.read = read;
-    progress_update(read);
+    state->sum.read = progress->read;
+    progress_update(progress->read);
     return true;
 }
 
@@ -94,7 +93,7 @@ static hansa_status run_codec(transfer_kind kind, transfer_state *state, const c
     if (status == HANSA_OK)
         status = hansa_sink_from_write(write_out, state, &sink);
     if (status == HANSA_OK && kind == TRANSFER_CAST)
-        status = cast_model(state->settings, state->input, sink, out_path, note_progress, state);
+        status = cast_model(state->settings, state->input, sink, out_path, &compress);
     else if (status == HANSA_OK)
         status = kind == TRANSFER_COMPRESS ? hansa_compress_stream(NULL, source, sink, &compress)
                                            : hansa_decompress_stream(NULL, source, sink, &decompress);
@@ -118,7 +117,7 @@ static int pour(int fd, hansa_write_fn *take, void *user) {
 
 static int copy_out(void *user, const void *data, size_t size) {
     transfer_state *state = user;
-    note_progress(state, state->sum.read + size, 0);
+    note_progress(state, &(hansa_progress){.read = state->sum.read + size});
     return write_out(state, data, size);
 }
 

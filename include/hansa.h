@@ -7,7 +7,8 @@
  *  - Inputs come before outputs, except in the two copies, which follow memcpy() and CANN.
  *  - Inputs and outputs must not overlap. No buffer needs padding or alignment.
  *  - It never prints or exits. On failure it returns a status, and hansa_last_error() gives the cause.
- *  - A struct that starts with struct_size may grow. Start from its _INIT macro; zero always means "default".
+ *  - A struct that starts with struct_size may grow. Start from its _INIT macro; a field that is added later
+ * is zero by default. Enums may gain values.
  */
 #ifndef HANSA_H
 #define HANSA_H

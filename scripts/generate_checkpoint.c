@@ -1,10 +1,11 @@
-/* Writes a safetensors file of bell-shaped random bfloat16 values to standard output, for scripts/demo. */
+/* Writes a safetensors file of bell-shaped random bfloat16 values to standard output. An argument gives its
+ * matrices fewer rows. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LAYERS = 16, ROWS = 2048, COLUMNS = 2048, LAYER_SIZE = 2 * ROWS * COLUMNS };
+enum { LAYERS = 16, MOST_ROWS = 2048, COLUMNS = 2048 };
 
 static uint16_t random_weight(uint64_t *state) {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
@@ -18,20 +19,24 @@ static uint16_t random_weight(uint64_t *state) {
     return (uint16_t)((bits + 0x8000) >> 16);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    int rows = argc > 1 ? (int)strtol(argv[1], NULL, 10) : MOST_ROWS;
+    if (rows < 1 || rows > MOST_ROWS)
+        return EXIT_FAILURE;
+    int layer_size = 2 * rows * COLUMNS;
     char header[128 * (LAYERS + 1)] = "{\"__metadata__\":{\"origin\":\"generated\"}";
     uint64_t size = strlen(header);
     for (int layer = 0; layer < LAYERS; layer++)
         size += (uint64_t)snprintf(
             header + size, sizeof header - size,
             ",\"layers.%d.weight\":{\"dtype\":\"BF16\",\"shape\":[%d,%d],\"data_offsets\":[%d,%d]}", layer,
-            ROWS, COLUMNS, layer * LAYER_SIZE, (layer + 1) * LAYER_SIZE);
+            rows, COLUMNS, layer * layer_size, (layer + 1) * layer_size);
     header[size++] = '}';
     fwrite(&size, sizeof size, 1, stdout);
     fwrite(header, 1, size, stdout);
 
     uint64_t state = 1;
-    for (int row = 0; row < LAYERS * ROWS; row++) {
+    for (int row = 0; row < LAYERS * rows; row++) {
         uint16_t weights[COLUMNS];
         for (int column = 0; column < COLUMNS; column++)
             weights[column] = random_weight(&state);

@@ -48,6 +48,11 @@ build() {
     quietly cmake --build "$1" --parallel "$(getconf _NPROCESSORS_ONLN)"
 }
 
+# run_c_tests FOLDER [CTEST OPTION]...
+run_c_tests() {
+    (cd "$1" && ctest --output-on-failure --parallel "$(getconf _NPROCESSORS_ONLN)" "${@:2}")
+}
+
 # python_environment FOLDER PIP-ARGUMENT...
 python_environment() {
     echo "Installing Python packages into $1"

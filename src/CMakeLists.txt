@@ -32,6 +32,8 @@ endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   hansa_add_isa(AVX2 -mavx2 -mbmi2 -mf16c -mpopcnt)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  hansa_add_isa(NEON)
 endif()
 
 add_library(hansa_static STATIC ${objects})

@@ -6,7 +6,7 @@
 
 HANSA_BEGIN_DECLS
 
-/* One past CANN's last type number. It is not a type. */
+/* One past CANN's last type number. It is not a type, and rises when CANN's does. */
 #define HANSA_CANN_DTYPE_END 43
 
 /* CANN's name without its DT_ prefix ("BF16"), and its text form ("DT_BFLOAT16"). For a number that is no

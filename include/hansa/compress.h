@@ -14,9 +14,15 @@
 
 HANSA_BEGIN_DECLS
 
-/* Gets the bytes read and written so far, after each chunk. Returns false to cancel the call.
- * Calls come one at a time, on any of the context's threads. */
-typedef bool hansa_progress_fn(void *user, uint64_t read, uint64_t written);
+/* The library owns this struct, and later versions may add fields at its end. */
+typedef struct hansa_progress {
+    uint64_t read; /* so far */
+    uint64_t written;
+} hansa_progress;
+
+/* Is called after each chunk, and returns false to cancel the call. Calls come one at a time, on any of the
+ * context's threads. */
+typedef bool hansa_progress_fn(void *user, const hansa_progress *progress);
 
 /* Gets one printable line about something that does not stop the call. */
 typedef void hansa_warning_fn(void *user, const char *message);

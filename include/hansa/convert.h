@@ -25,8 +25,9 @@ typedef struct hansa_conversion {
     size_t name_size;
     int32_t rank;
     const int64_t *shape;
+    hansa_dtype dtype; /* of its elements in the input */
+    bool was_scaled;   /* it is dequantised; if it is kept, to a wide target or else bfloat16 */
     hansa_outcome outcome;
-    bool was_scaled; /* it has been dequantised; if it is kept, to a wide target or else bfloat16 */
     uint64_t count;
     double signal, noise; /* the sums of the squares of the values, and of their errors */
     double largest_error;
@@ -34,7 +35,8 @@ typedef struct hansa_conversion {
     uint64_t underflowed; /* made zero */
 } hansa_conversion;
 
-typedef bool hansa_keep_fn(void *user, const char *name, size_t name_size);
+/* Is asked of each float tensor, of which only the fields up to `was_scaled` are known by then. */
+typedef bool hansa_keep_fn(void *user, const hansa_conversion *tensor);
 typedef void hansa_conversion_fn(void *user, const hansa_conversion *conversion);
 
 typedef struct hansa_convert_options {
@@ -42,13 +44,13 @@ typedef struct hansa_convert_options {
     const hansa_scheme *scheme; /* or else, for a plain cast: */
     hansa_dtype dtype;
     bool saturate;
-    bool compress; /* write an archive of the file */
+    const hansa_compress_options *compress; /* to write an archive of the file; NULL for the file itself */
     /* The model's other files, in which a weight's scales may lie. It may be among them itself. */
     const hansa_model *const *shards;
     size_t shard_count;
-    /* What the model's settings say and its files do not: that U8 weights are hifloat8, or a block's shape.
-     */
-    const hansa_scheme *stored_scheme;
+    /* What the model's settings say of its scaled weights, and its files do not. */
+    bool stored_as_hifloat8;                         /* those of type U8 */
+    int32_t stored_block_rows, stored_block_columns; /* 0 has them worked out from the scales */
     /* Each of these may be NULL. Calls come one at a time, on any of the context's threads. */
     hansa_keep_fn *keep;
     hansa_conversion_fn *report;
@@ -58,7 +60,7 @@ typedef struct hansa_convert_options {
 
 /* clang-format off */
 #define HANSA_CONVERT_OPTIONS_INIT \
-    {sizeof(hansa_convert_options), NULL, HANSA_FLOAT32, false, false, NULL, 0, NULL, NULL, NULL, NULL, NULL}
+    {sizeof(hansa_convert_options), NULL, HANSA_FLOAT32, false, NULL, NULL, 0, false, 0, 0, NULL, NULL, NULL, NULL}
 /* clang-format on */
 
 /* Writes a new safetensors file, a few rows at a time. A plain cast converts every float tensor, and a scheme

@@ -6,7 +6,7 @@
 
 HANSA_BEGIN_DECLS
 
-/* The numbers are CANN's. Types that CANN lacks count from 256. */
+/* The numbers are CANN's. Types that CANN lacks count from 256. Archives store them, so none ever changes. */
 typedef enum hansa_dtype {
     HANSA_FLOAT32 = 0,
     HANSA_FLOAT16 = 1,

@@ -8,9 +8,8 @@ HANSA_BEGIN_DECLS
 
 /* Zeroed, it is empty. */
 typedef struct hansa_dtype_set {
-    uint64_t mask;       /* bit k is type number k, as in CANN */
-    uint64_t later_mask; /* bit k is type number 256 + k */
-    bool is_list;        /* the operand that it describes is a list of tensors */
+    uint64_t masks[8]; /* type k is bit k % 64 of mask k / 64. The first is CANN's mask */
+    bool is_list;      /* the operand that it describes is a list of tensors */
 } hansa_dtype_set;
 
 /* CANN's groups. None holds a sub-byte type or an 8-bit float, not even ALL. */

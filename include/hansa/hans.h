@@ -18,13 +18,14 @@ HANSA_BEGIN_DECLS
 
 typedef struct hansa_hans_options {
     size_t struct_size;
-    int32_t max_cores; /* the chip's vector cores, which shape the output; nothing to do with our threads */
-    bool statistic;    /* count the top bytes into `pdf`, rather than read it */
-    bool reshuff;      /* the cores' streams follow each other, rather than lie in equal slots */
+    int32_t max_cores;   /* the chip's vector cores, which shape the output; nothing to do with our threads */
+    bool statistic;      /* count the top bytes into `pdf`, rather than read it */
+    bool reshuff;        /* the cores' streams follow each other, rather than lie in equal slots */
+    uint8_t reserved[2]; /* zero */
 } hansa_hans_options;
 
 /* clang-format off */
-#define HANSA_HANS_OPTIONS_INIT {sizeof(hansa_hans_options), 0, false, false}
+#define HANSA_HANS_OPTIONS_INIT {sizeof(hansa_hans_options), 0, false, false, {0, 0}}
 /* clang-format on */
 
 /* Encoding needs the sizes of `fixed` and `var` to add up to this; with reshuff, `fixed` alone must reach it.
@@ -34,7 +35,7 @@ HANSA_API hansa_status hansa_hans_bound(int64_t count, const hansa_hans_options 
 /* Sizes that work for any values, each a whole number of elements. `budget` is the size wanted for `fixed`,
  * or 0 for the bound. It is raised where it would leave a core less than 8,704 bytes, which Ascend's decoder
  * can mishandle, and with reshuff to the bound. */
-HANSA_API hansa_status hansa_hans_sizes(hansa_dtype dtype, int64_t count, size_t budget,
+HANSA_API hansa_status hansa_hans_sizes(int64_t count, hansa_dtype dtype, size_t budget,
                                         const hansa_hans_options *options, size_t *mantissa_size,
                                         size_t *fixed_size, size_t *var_size);
 

@@ -28,7 +28,7 @@ typedef struct hansa_model_info {
 typedef struct hansa_model_entry {
     const char *name;       /* UTF-8 from the file: pass it through hansa_escape_text() before printing */
     size_t name_size;       /* without the closing NUL; the name may hold others */
-    hansa_dtype dtype;      /* HANSA_UNDEFINED for a type that this version does not know */
+    hansa_dtype dtype;      /* as stored; HANSA_UNDEFINED for a type that this version does not know */
     const char *dtype_name; /* as hansa_dtype_name(), or for an unknown type the file's own text */
     int32_t rank;
     const int64_t *shape;
@@ -39,7 +39,8 @@ typedef struct hansa_model_entry {
 
 /* Reads the list of tensors. The source must be able to seek, and must outlive the handle.
  * A plain file that looks like a failed download, or has an invalid safetensors header, is an error.
- * In an archive, the same file opens as "bytes". */
+ * In an archive, the same file opens as "bytes". A header past the limits in docs/limits.md is an error in
+ * both. */
 HANSA_API hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hansa_model **model);
 
 /* Accepts NULL. */
@@ -64,21 +65,30 @@ typedef struct hansa_range {
     int64_t step;
 } hansa_range;
 
+typedef struct hansa_read_options {
+    size_t struct_size;
+    const hansa_cast_options *cast;
+} hansa_read_options;
+
+/* clang-format off */
+#define HANSA_READ_OPTIONS_INIT {sizeof(hansa_read_options), NULL}
+/* clang-format on */
+
 /* Reads a tensor, or the part of it that `ranges` choose on its first axes: one range gives rows. Only the
  * chunks that hold that part are read and checked. `out` has as many elements, and any strides. If its type
- * differs, the values are cast with `options`. An invalid argument is refused before anything is written;
+ * differs, the values are cast. An invalid argument is refused before anything is written;
  * after any other failure, `out` holds nothing of use. */
 HANSA_API hansa_status hansa_model_read(hansa_context *context, const hansa_model *model,
                                         const hansa_model_entry *entry, const hansa_range *ranges,
                                         int32_t range_count, const hansa_tensor *out,
-                                        const hansa_cast_options *options);
+                                        const hansa_read_options *options);
 
 /* The same for several whole tensors, which threads then share however small each is. File order is fastest.
  */
 HANSA_API hansa_status hansa_model_read_many(hansa_context *context, const hansa_model *model,
                                              const hansa_model_entry *const *entries,
                                              const hansa_tensor *const *outs, size_t count,
-                                             const hansa_cast_options *options);
+                                             const hansa_read_options *options);
 
 /* Reads any range of the original, whatever its format. */
 HANSA_API hansa_status hansa_model_read_bytes(hansa_context *context, const hansa_model *model,

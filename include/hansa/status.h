@@ -31,6 +31,9 @@ HANSA_API const char *hansa_status_string(hansa_status status);
  * It is one line of UTF-8, safe to print, and valid until the thread's next call into the library. */
 HANSA_API const char *hansa_last_error(void);
 
+/* After HANSA_ERROR_IO, the errno value that the system or a callback gave, or else EIO. */
+HANSA_API int hansa_last_errno(void);
+
 /* Makes text from a file safe for a terminal: control characters, direction overrides and invalid UTF-8
  * become \xNN, and a backslash is doubled. Writes at most `capacity` bytes, the closing NUL included, and
  * never part of a character. Returns the length of the whole result, which is at most 4 * size. */

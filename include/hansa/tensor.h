@@ -6,6 +6,7 @@
 
 HANSA_BEGIN_DECLS
 
+/* Callers size their arrays by this, so it never changes. */
 #define HANSA_MAX_RANK 32
 
 /* Each value of a sub-byte type has a byte to itself, as in ml_dtypes. Without this flag the values are

@@ -16,6 +16,8 @@ from hansa._torch import torch_if_instance
 class DType:
     """An element type; get one from `hansa.dtype`. It compares equal to its name."""
 
+    __module__ = "hansa"
+
     name: str
     code: int
     bits: int
@@ -32,6 +34,9 @@ class DType:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dtype, (self.name,)
 
     def __index__(self) -> int:
         return self.code
@@ -98,6 +103,9 @@ def dtype(name: object) -> DType:
         return _find(whole_number(name, "the type's number", bits=32))
     raise ArgumentError(f"{name!r} is not a type or the name of one")
 
+
+# Pickles name this function, so it must be by its public name.
+dtype.__module__ = "hansa"
 
 _NUMPY_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefdFD"}
 

@@ -77,8 +77,9 @@ _BY_STATUS: dict[int, type[Error]] = {
 }
 
 
-def from_status(status: int, message: bytes) -> Error:
-    return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))
+def from_status(status: int, message: bytes, error_number: int) -> Error:
+    kind, text = _BY_STATUS.get(status, Error), message.decode(errors="replace")
+    return FileError(error_number, text) if kind is FileError else kind(text)
 
 
 def whole_number(value: SupportsIndex, what: str, bits: int | None = 64) -> int:

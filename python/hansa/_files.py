@@ -27,6 +27,8 @@ def naming(path: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
+        if isinstance(error, FileError) and error.errno and not error.filename:
+            raise FileError(error.errno, error.strerror, path) from None
         raise type(error)(f"{path!r}: {error}") from None
     except OSError as error:
         kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError

@@ -83,5 +83,8 @@ class Tensor:
             raise ArgumentError(f"{self._dtype} cannot become {dtype} without a copy")
         return array.astype(numpy_type if dtype is None else dtype, copy=bool(copy))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._bytes, self._dtype.name, self._shape)
+
     def __repr__(self) -> str:
         return f"hansa.Tensor(dtype={self._dtype.name!r}, shape={self._shape})"

@@ -5,6 +5,7 @@ import itertools
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,9 @@ class Format:
 
     def with_c0_field(self, c0_field: int) -> "Format":
         return make_format(self.primary, self.sub_format, c0_field)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tensor_format, (self.code,)
 
     def __index__(self) -> int:
         return self.code

@@ -3,7 +3,9 @@
 
 PyObject *raise_error(hansa_status status, const char *message) {
     PyObject *errors = PyImport_ImportModule("hansa._errors");
-    PyObject *error = errors ? PyObject_CallMethod(errors, "from_status", "iy", (int)status, message) : NULL;
+    PyObject *error =
+        errors ? PyObject_CallMethod(errors, "from_status", "iyi", (int)status, message, hansa_last_errno())
+               : NULL;
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);

@@ -11,7 +11,7 @@ static PyObject *hans_sizes(PyObject *module, PyObject *arguments) {
         return NULL;
     options.reshuff = reshuff;
     size_t sizes[4] = {0};
-    hansa_status status = hansa_hans_sizes((hansa_dtype)dtype, count, (size_t)budget, &options, &sizes[0],
+    hansa_status status = hansa_hans_sizes(count, (hansa_dtype)dtype, (size_t)budget, &options, &sizes[0],
                                            &sizes[1], &sizes[2]);
     if (status == HANSA_OK)
         status = hansa_hans_bound(count, &options, &sizes[3]);

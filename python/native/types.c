@@ -48,7 +48,7 @@ static PyObject *dtype_group(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "i", &group))
         return NULL;
     return Py_BuildValue("zK", hansa_dtype_group_name((hansa_dtype_group)group),
-                         (unsigned long long)hansa_dtype_group_set((hansa_dtype_group)group).mask);
+                         (unsigned long long)hansa_dtype_group_set((hansa_dtype_group)group).masks[0]);
 }
 
 static PyObject *find_format(PyObject *module, PyObject *arguments) {

@@ -82,7 +82,7 @@ static hansa_status read_back(const kept_records *kept, const kept_record *entry
     TRY(hansa_source_read(kept->spool ? kept->spool : kept->source, entry->spot, held->bytes.data,
                           entry->size));
     if (RECORD_HEADER_SIZE + hansa_read_index_entry(held->bytes.data).payload_size != entry->size)
-        return FAIL(HANSA_ERROR_IO, "the archive changed while it was being read");
+        return FAIL_CHANGED_INPUT("the archive changed while it was being read");
     held->bytes.size = entry->size;
     held->place = entry->place;
     return HANSA_OK;

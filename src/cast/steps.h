@@ -78,7 +78,7 @@ typedef struct cast_kernels {
 } cast_kernels;
 
 /* The scalar table is empty. */
-extern const cast_kernels hansa_cast_kernels_scalar, hansa_cast_kernels_avx2;
+DECLARE_KERNELS(const cast_kernels, hansa_cast_kernels);
 
 static inline const cast_kernels *cast_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_cast_kernels);

@@ -34,7 +34,7 @@ ALWAYS_INLINE void load_singles(const uint8_t *in, wide_float type, vec singles[
 }
 
 ALWAYS_INLINE bool has_nan(const vec singles[4]) {
-    return vec_top_bits(
+    return vec_any_top_bit(
         vec_or(vec_either_is_nan(singles[0], singles[1]), vec_either_is_nan(singles[2], singles[3])));
 }
 

@@ -81,8 +81,7 @@ typedef struct codec_kernels {
     copy_kernel *copy_past_cache;
 } codec_kernels;
 
-extern const codec_kernels hansa_codec_kernels_scalar;
-extern const codec_kernels hansa_codec_kernels_avx2;
+DECLARE_KERNELS(const codec_kernels, hansa_codec_kernels);
 
 static inline const codec_kernels *codec_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_codec_kernels);

@@ -128,7 +128,7 @@ ALWAYS_INLINE void split_batches(const uint8_t *elements, size_t count, size_t w
                     __builtin_prefetch(out[plane] + i + FETCH_DISTANCE, 0, 3);
             }
         }
-        if (map && __builtin_expect(vec_top_bits(strays), 0)) {
+        if (map && __builtin_expect(vec_any_top_bit(strays), 0)) {
             uint8_t bytes[BATCH];
             UNROLLED
             for (size_t step = 0; step < BATCH; step += VEC_BYTES)
@@ -168,7 +168,7 @@ ALWAYS_INLINE void join_batches(const uint8_t *const *planes, size_t count, size
             if (copy.to)
                 stream_lines(copy.to + i * width, copy.from + i * width, width * VEC_BYTES);
         }
-        if (map && __builtin_expect(vec_top_bits(strays), 0))
+        if (map && __builtin_expect(vec_any_top_bit(strays), 0))
             mend_join(planes, first, (plane_layout){(unsigned)width, rotation}, map, elements);
     }
 }

@@ -17,8 +17,7 @@ typedef struct conversion {
     uint64_t made;
     const uint8_t *unread;
     size_t unread_size;
-    hansa_status status;
-    char message[ERROR_MESSAGE_CAPACITY];
+    saved_error failure;
 } conversion;
 
 /* Leaves nothing unread only at the end of the file. */
@@ -57,10 +56,8 @@ static hansa_status refill(conversion *job) {
 
 static int read_converted(void *user, void *out, size_t capacity, size_t *size) {
     conversion *job = user;
-    if (!job->unread_size && (job->status = refill(job)) != HANSA_OK) {
-        memcpy(job->message, hansa_last_error(), strlen(hansa_last_error()) + 1);
+    if (!job->unread_size && hansa_save_error(refill(job), &job->failure) != HANSA_OK)
         return EIO;
-    }
     *size = min_u64(capacity, job->unread_size);
     memcpy(out, job->unread, *size);
     job->unread += *size;
@@ -72,9 +69,10 @@ static hansa_status write_file(conversion *job, hansa_sink *sink) {
     job->unread = job->plan.file.header.data;
     job->made = job->unread_size = job->plan.file.header.size;
     if (job->plan.options->compress) {
-        hansa_status status = hansa_compress_stream(
-            job->context, &(hansa_source){.read = read_converted, .user = job}, sink, NULL);
-        return job->status == HANSA_OK ? status : FAIL(job->status, "%s", job->message);
+        hansa_status status =
+            hansa_compress_stream(job->context, &(hansa_source){.read = read_converted, .user = job}, sink,
+                                  job->plan.options->compress);
+        return job->failure.status == HANSA_OK ? status : hansa_restore_error(&job->failure);
     }
     while (job->unread_size) {
         TRY(hansa_sink_write(sink, job->unread, job->unread_size));
@@ -90,12 +88,8 @@ hansa_status hansa_model_convert(hansa_context *context, const hansa_model *mode
     REQUIRE_POINTER(sink);
     REQUIRE_POINTER(options);
     hansa_convert_options settings;
-    hansa_scheme stored;
     TRY(hansa_import_struct(&settings, sizeof settings, options, SIZE_THROUGH(hansa_convert_options, user),
                             "the options struct"));
-    TRY(hansa_import_struct(&stored, sizeof stored, settings.stored_scheme,
-                            SIZE_THROUGH(hansa_scheme, block_columns), "the stored scheme"));
-    settings.stored_scheme = &stored;
     if (settings.shard_count)
         REQUIRE_POINTER(settings.shards);
     conversion job = {.context = context, .model = model};

@@ -1,7 +1,7 @@
 #include "convert/plan.h"
 
 #include "core/bytes.h"
-#include "core/error.h"
+#include "model/json.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -63,7 +63,8 @@ static hansa_outcome choose_outcome(const conversion_plan *plan, const weight *s
     const hansa_convert_options *options = plan->options;
     if (source->type->kind != KIND_FLOAT || (source->type->code == HANSA_HIFLOAT4 && !source->scales.entry))
         return HANSA_KEPT_NOT_FLOAT;
-    if (options->keep && options->keep(options->user, source->name.data, source->name.size))
+    hansa_conversion facts = hansa_weight_facts(source, view);
+    if (options->keep && options->keep(options->user, &facts))
         return HANSA_KEPT_ON_REQUEST;
     if (options->scheme && (view->rank != 2 || !is_linear_weight(source->name)))
         return HANSA_KEPT_NOT_LINEAR;
@@ -92,6 +93,10 @@ static hansa_status add_output(conversion_plan *plan, weight_plan *owner, output
                            .shape = shape};
     plan->names[plan->output_count] = (hansa_text){name, start.size + last_size};
     plan->outputs[plan->output_count++] = (output_tensor){owner, role, tensor};
+    if (lacks_type && memchr(start.data, 0, start.size))
+        return FAIL(HANSA_ERROR_UNSUPPORTED,
+                    "the type of '%s' cannot be recorded, since its name holds a NUL",
+                    hansa_printable_text(start.data, start.size).text);
     if (lacks_type &&
         json_object_setn_new(plan->types, name, start.size + last_size, json_string(view->type->name)) != 0)
         return FAIL_MEMORY("the metadata");
@@ -139,9 +144,10 @@ static hansa_status record_types(conversion_plan *plan) {
         json_decref(*metadata);
         *metadata = json_object();
     }
-    char *text = json_dumps(plan->types, JSON_COMPACT);
-    int failed = !text || json_object_set_new(*metadata, TYPES_KEY, json_string(text));
-    free(text);
+    buffer text = {0};
+    bool failed = hansa_json_append(plan->types, &text) != HANSA_OK ||
+                  json_object_set_new(*metadata, TYPES_KEY, json_stringn((const char *)text.data, text.size));
+    hansa_buffer_free(&text);
     return failed ? FAIL_MEMORY("the metadata") : HANSA_OK;
 }
 

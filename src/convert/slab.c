@@ -129,13 +129,10 @@ hansa_status hansa_slabs_begin(hansa_context *context, const conversion_plan *pl
                                const output_tensor *output, slab_room *room, slab_cursor *cursor) {
     const weight *source = output->plan->source;
     *cursor = (slab_cursor){.context = context, .plan = plan, .weight = output->plan, .role = output->role};
-    cursor->result = (hansa_conversion){.name = source->name.data,
-                                        .name_size = source->name.size,
-                                        .shape = cursor->whole.shape,
-                                        .outcome = output->plan->outcome,
-                                        .was_scaled = source->scales.entry != NULL};
+    cursor->result = (hansa_conversion){.name = source->name.data, .name_size = source->name.size};
     TRY(hansa_weight_view(source, &cursor->whole));
-    cursor->result.rank = cursor->whole.rank;
+    cursor->result = hansa_weight_facts(source, &cursor->whole);
+    cursor->result.outcome = output->plan->outcome;
     TRY(choose_slabs(cursor));
     bool needs_scale =
         output->plan->is_quantized && needs_tensor_maximum(&plan->format) && !output->plan->has_tensor_scale;

@@ -2,7 +2,7 @@
 #include "convert/weights.h"
 
 #include "core/bytes.h"
-#include "core/error.h"
+#include "model/json.h"
 
 #include <stdlib.h>
 
@@ -72,11 +72,11 @@ static int32_t group_length(int64_t whole, int64_t groups, int32_t stated) {
     return (int32_t)(whole / groups);
 }
 
-static hansa_scheme float_scaled_scheme(const weight *tensor, const hansa_scheme *stated) {
+static hansa_scheme float_scaled_scheme(const weight *tensor, const hansa_convert_options *stated) {
     const hansa_model_entry *elements = tensor->elements.entry;
     const hansa_model_entry *scales = tensor->scales.entry;
     hansa_scheme scheme = {sizeof scheme, HANSA_SCALING_TENSOR, .dtype = tensor->type->code};
-    if (scheme.dtype == HANSA_UINT8 && stated->dtype == HANSA_HIFLOAT8)
+    if (scheme.dtype == HANSA_UINT8 && stated->stored_as_hifloat8)
         scheme.dtype = HANSA_HIFLOAT8;
     if (hansa_entry_element_count(scales) == 1)
         return scheme;
@@ -84,14 +84,14 @@ static hansa_scheme float_scaled_scheme(const weight *tensor, const hansa_scheme
         scales->rank == elements->rank && scales->rank > 1 ? HANSA_SCALING_BLOCK : HANSA_SCALING_CHANNEL;
     if (scheme.scaling == HANSA_SCALING_BLOCK) {
         scheme.block_rows = group_length(elements->shape[scales->rank - 2], scales->shape[scales->rank - 2],
-                                         stated->block_rows);
+                                         stated->stored_block_rows);
         scheme.block_columns =
-            group_length(tensor->row_length, scales->shape[scales->rank - 1], stated->block_columns);
+            group_length(tensor->row_length, scales->shape[scales->rank - 1], stated->stored_block_columns);
     }
     return scheme;
 }
 
-static hansa_scheme scheme_of(const weight *tensor, const hansa_scheme *stated) {
+static hansa_scheme scheme_of(const weight *tensor, const hansa_convert_options *stated) {
     const hansa_model_entry *scales = tensor->scales.entry;
     hansa_dtype dtype = tensor->type->code;
     hansa_dtype narrow = dtype == HANSA_UINT8 ? HANSA_FLOAT4_E2M1FN : dtype;
@@ -123,7 +123,7 @@ static bool holds_its_shape(const hansa_model_entry *entry, hansa_dtype dtype, i
 static hansa_status settle_format(const weight_search *search, weight *tensor) {
     const hansa_model_entry *scales = tensor->scales.entry;
     const hansa_model_entry *global = tensor->global.entry;
-    hansa_scheme scheme = scheme_of(tensor, search->options->stored_scheme);
+    hansa_scheme scheme = scheme_of(tensor, search->options);
     tensor_view view;
     tensor_view usual;
     bool fits = hansa_scheme_import(&scheme, &tensor->format) == HANSA_OK;
@@ -146,6 +146,15 @@ static hansa_status settle_format(const weight_search *search, weight *tensor) {
                 hansa_printable(scales->name).text,
                 tensor->type->code == HANSA_UINT8 ? "; for HiFloat8, cast the folder with its config.json"
                                                   : "");
+}
+
+hansa_conversion hansa_weight_facts(const weight *tensor, const tensor_view *view) {
+    return (hansa_conversion){.name = tensor->name.data,
+                              .name_size = tensor->name.size,
+                              .rank = view->rank,
+                              .shape = view->shape,
+                              .dtype = tensor->type->code,
+                              .was_scaled = tensor->scales.entry != NULL};
 }
 
 hansa_status hansa_weight_view(const weight *tensor, tensor_view *view) {
@@ -247,10 +256,11 @@ static hansa_status read_metadata(const hansa_model *model, weight_search *searc
     if (!model->info.metadata)
         return HANSA_OK;
     json_error_t error;
-    list->metadata =
-        json_loadb(model->info.metadata, model->info.metadata_size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    TRY(hansa_json_parse((hansa_text){model->info.metadata, model->info.metadata_size}, &list->metadata,
+                         &error));
     const char *types = json_string_value(json_object_get(list->metadata, TYPES_KEY));
-    search->types = types ? json_loads(types, 0, &error) : NULL;
+    if (types)
+        TRY(hansa_json_parse((hansa_text){types, strlen(types)}, &search->types, &error));
     if (!list->metadata || (types && !search->types))
         return FAIL(HANSA_ERROR_CORRUPT, "the metadata is invalid: %s", hansa_printable(error.text).text);
     json_object_del(list->metadata, TYPES_KEY);

@@ -41,6 +41,9 @@ void hansa_weight_list_free(weight_list *list);
 /* Its type and shape. */
 hansa_status hansa_weight_view(const weight *tensor, tensor_view *view);
 
+/* What is known before it is converted. That points into the view. */
+hansa_conversion hansa_weight_facts(const weight *tensor, const tensor_view *view);
+
 static inline bool text_ends_with(hansa_text text, const char *suffix) {
     size_t size = strlen(suffix);
     return text.size >= size && memcmp(text.data + text.size - size, suffix, size) == 0;

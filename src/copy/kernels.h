@@ -38,7 +38,7 @@ plane_kernel hansa_copy_move_scalar;
 /* As `stream`, but through the cache. */
 plane_kernel hansa_copy_rows;
 
-extern const copy_kernels hansa_copy_kernels_scalar, hansa_copy_kernels_avx2;
+DECLARE_KERNELS(const copy_kernels, hansa_copy_kernels);
 
 static inline const copy_kernels *copy_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_copy_kernels);

@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-enum { FIRST_LATER_TYPE = 256 };
-
 #define TYPE(name) (UINT64_C(1) << HANSA_##name)
 #define SIGNED_TYPES (TYPE(INT8) | TYPE(INT16) | TYPE(INT32) | TYPE(INT64))
 #define UNSIGNED_TYPES (TYPE(UINT8) | TYPE(UINT16) | TYPE(UINT32) | TYPE(UINT64))
@@ -42,7 +40,7 @@ const char *hansa_dtype_group_name(hansa_dtype_group group) {
 }
 
 hansa_dtype_set hansa_dtype_group_set(hansa_dtype_group group) {
-    return (hansa_dtype_set){.mask = (size_t)group < COUNT_OF(groups) ? groups[group].mask : 0};
+    return (hansa_dtype_set){.masks = {(size_t)group < COUNT_OF(groups) ? groups[group].mask : 0}};
 }
 
 hansa_status hansa_dtype_set_of(const hansa_dtype *dtypes, size_t count, hansa_dtype_set *set) {
@@ -53,16 +51,14 @@ hansa_status hansa_dtype_set_of(const hansa_dtype *dtypes, size_t count, hansa_d
     for (size_t i = 0; i < count; i++) {
         if (!hansa_dtype_info(dtypes[i]))
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no type has the number %d", (int)dtypes[i]);
-        *((int)dtypes[i] < FIRST_LATER_TYPE ? &built.mask : &built.later_mask) |= UINT64_C(1)
-                                                                                  << dtypes[i] % 64;
+        built.masks[dtypes[i] / 64] |= UINT64_C(1) << dtypes[i] % 64;
     }
     *set = built;
     return HANSA_OK;
 }
 
 bool hansa_dtype_set_contains(hansa_dtype_set set, hansa_dtype dtype) {
-    return hansa_dtype_info(dtype) &&
-           ((int)dtype < FIRST_LATER_TYPE ? set.mask : set.later_mask) >> dtype % 64 & 1;
+    return hansa_dtype_info(dtype) && set.masks[dtype / 64] >> dtype % 64 & 1;
 }
 
 hansa_status hansa_dtype_set_check(hansa_dtype_set set, hansa_dtype dtype, const char *operand) {
@@ -71,7 +67,7 @@ hansa_status hansa_dtype_set_check(hansa_dtype_set set, hansa_dtype dtype, const
         return HANSA_OK;
     char members[ERROR_MESSAGE_CAPACITY] = "nothing";
     size_t used = 0;
-    for (hansa_dtype member = 0; member < FIRST_LATER_TYPE + 64 && used < sizeof members; member++)
+    for (hansa_dtype member = 0; member < 8 * sizeof set.masks && used < sizeof members; member++)
         if (hansa_dtype_set_contains(set, member))
             used += (size_t)snprintf(members + used, sizeof members - used, "%s%s", used ? " or " : "",
                                      hansa_dtype_name(member));

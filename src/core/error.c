@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 static _Thread_local char message[ERROR_MESSAGE_CAPACITY];
+static _Thread_local int last_errno;
 
 const char *hansa_version(void) {
     return HANSA_VERSION;
@@ -44,7 +45,27 @@ void hansa_set_error(const char *format, ...) {
     memcpy(message, text, strlen(text) + 1);
 }
 
+int hansa_last_errno(void) {
+    return last_errno;
+}
+
+void hansa_set_errno(int error_number) {
+    last_errno = error_number;
+}
+
+hansa_status hansa_save_error(hansa_status status, saved_error *saved) {
+    saved->error_number = last_errno;
+    memcpy(saved->message, message, strlen(message) + 1);
+    return saved->status = status;
+}
+
+hansa_status hansa_restore_error(const saved_error *saved) {
+    last_errno = saved->error_number;
+    return FAIL(saved->status, "%s", saved->message);
+}
+
 void hansa_set_system_error(const char *action, int error_number) {
+    last_errno = error_number;
     hansa_set_error("%s: %s", action, strerror(error_number));
 }
 

@@ -9,10 +9,23 @@ enum { ERROR_MESSAGE_CAPACITY = 1024 };
 /* Both may be given hansa_last_error() as an argument, to add to it. */
 __attribute__((format(printf, 1, 2))) void hansa_set_error(const char *format, ...);
 void hansa_set_system_error(const char *action, int error_number);
+void hansa_set_errno(int error_number);
+
+/* A failure on its way to another thread, or through a callback. Zeroed, it is a success. */
+typedef struct saved_error {
+    hansa_status status;
+    int error_number;
+    char message[ERROR_MESSAGE_CAPACITY];
+} saved_error;
+
+/* Both return the status. */
+hansa_status hansa_save_error(hansa_status status, saved_error *saved);
+hansa_status hansa_restore_error(const saved_error *saved);
 
 /* Macros, so that the analyser sees which status comes back. */
 #define FAIL(status, ...) (hansa_set_error(__VA_ARGS__), (hansa_status)(status))
 #define FAIL_IO(action, error_number) (hansa_set_system_error(action, error_number), HANSA_ERROR_IO)
+#define FAIL_CHANGED_INPUT(...) (hansa_set_errno(EIO), FAIL(HANSA_ERROR_IO, __VA_ARGS__))
 #define FAIL_MEMORY(what) FAIL(HANSA_ERROR_OUT_OF_MEMORY, "out of memory for %s", what)
 
 #define TRY(call)                                                                                            \

@@ -13,8 +13,7 @@ enum { MARKS_PER_WORD = 64 };
 typedef size_t mark_kernel(const uint8_t *data, const uint8_t *base, size_t count, size_t width,
                            uint64_t *marks);
 
-mark_kernel hansa_mark_changes_scalar;
-mark_kernel hansa_mark_changes_avx2;
+DECLARE_KERNELS(mark_kernel, hansa_mark_changes);
 
 /* A step is the difference of two elements as integers: its magnitude, and below that its sign. Unlike a
  * zigzag code, that keeps the low bits zero in float32 that holds 16-bit values. */
@@ -29,8 +28,7 @@ typedef struct step_loops {
     void (*list_marks)(const uint64_t *marks, size_t words, uint32_t *places);
 } step_loops;
 
-extern const step_loops hansa_step_loops_scalar;
-extern const step_loops hansa_step_loops_avx2;
+DECLARE_KERNELS(const step_loops, hansa_step_loops);
 
 static inline mark_kernel *mark_kernel_for(isa_level level) {
     return KERNELS_FOR(level, hansa_mark_changes);

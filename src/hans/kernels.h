@@ -55,8 +55,7 @@ typedef struct hans_kernels {
     void (*unpack)(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks);
 } hans_kernels;
 
-extern const hans_kernels hansa_hans_kernels_scalar;
-extern const hans_kernels hansa_hans_kernels_avx2;
+DECLARE_KERNELS(const hans_kernels, hansa_hans_kernels);
 
 static inline const hans_kernels *hans_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_hans_kernels);

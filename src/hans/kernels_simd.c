@@ -140,7 +140,7 @@ static size_t keep_strays(const uint8_t *keys, size_t rows, uint8_t first, uint8
         vec low = vec_average_u8(vec_sub_u8(vec_load(keys), vec_splat_u8(first)), limit_complement);
         vec high =
             vec_average_u8(vec_sub_u8(vec_load(keys + VEC_BYTES), vec_splat_u8(first)), limit_complement);
-        if (vec_top_bits(vec_or(low, high)))
+        if (vec_any_top_bit(vec_or(low, high)))
             end = vec_compress_store(end, keys, (uint32_t[]){vec_top_bits(low), vec_top_bits(high)}, 2);
     }
     return (size_t)(end - out);

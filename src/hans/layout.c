@@ -10,8 +10,10 @@
 #define INVALID(...) FAIL(HANSA_ERROR_INVALID_ARGUMENT, __VA_ARGS__)
 
 static hansa_status import_options(const hansa_hans_options *theirs, hansa_hans_options *ours) {
-    TRY(hansa_import_struct(ours, sizeof *ours, theirs, SIZE_THROUGH(hansa_hans_options, reshuff),
+    TRY(hansa_import_struct(ours, sizeof *ours, theirs, SIZE_THROUGH(hansa_hans_options, reserved),
                             "the options struct"));
+    if (ours->reserved[0] || ours->reserved[1])
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "the options struct sets a reserved field");
     if (ours->max_cores < 0 || ours->max_cores > HANSA_HANS_MAX_CORES)
         return INVALID("max_cores is %d, and must be 1 to %d", ours->max_cores, HANSA_HANS_MAX_CORES);
     if (!ours->max_cores)
@@ -44,7 +46,7 @@ hansa_status hansa_hans_bound(int64_t count, const hansa_hans_options *options, 
     return HANSA_OK;
 }
 
-hansa_status hansa_hans_sizes(hansa_dtype dtype, int64_t count, size_t budget,
+hansa_status hansa_hans_sizes(int64_t count, hansa_dtype dtype, size_t budget,
                               const hansa_hans_options *options, size_t *mantissa_size, size_t *fixed_size,
                               size_t *var_size) {
     REQUIRE_POINTER(mantissa_size);

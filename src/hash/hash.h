@@ -20,8 +20,7 @@ typedef struct hash_kernels {
     uint64_t (*finish)(const hash_state *state);
 } hash_kernels;
 
-extern const hash_kernels hansa_hash_kernels_scalar;
-extern const hash_kernels hansa_hash_kernels_avx2;
+DECLARE_KERNELS(const hash_kernels, hansa_hash_kernels);
 
 static inline const hash_kernels *hash_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_hash_kernels);

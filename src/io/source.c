@@ -97,8 +97,8 @@ hansa_status hansa_source_read(const hansa_source *source, uint64_t offset, uint
         memcpy(out, source->memory + offset, size);
     int error = size && !source->memory ? source->read_at(source->user, offset, out, size) : 0;
     if (error == FILE_SHRANK && source->read_at == read_file_at)
-        return FAIL(HANSA_ERROR_IO, "the file shrank from %" PRIu64 " bytes while it was being read",
-                    source->size);
+        return FAIL_CHANGED_INPUT("the file shrank from %" PRIu64 " bytes while it was being read",
+                                  source->size);
     return error ? FAIL_IO("cannot read", error) : HANSA_OK;
 }
 

@@ -34,7 +34,7 @@ ALWAYS_INLINE bool look_up(const byte_map *map, unsigned context, unsigned secti
     for (size_t i = 0; i < BATCH; i++)
         result[i] = vec_zero();
     if (sections <= CHAIN)
-        return vec_top_bits(look_up_chain(map->differences[context], sections, index, result));
+        return vec_any_top_bit(look_up_chain(map->differences[context], sections, index, result));
     vec upper[BATCH];
     vec beyond = vec_zero();
     UNROLLED
@@ -46,7 +46,7 @@ ALWAYS_INLINE bool look_up(const byte_map *map, unsigned context, unsigned secti
     }
     look_up_chain(map->differences[context], CHAIN, index, result);
     look_up_chain(map->differences[context] + CHAIN, sections - CHAIN, upper, result);
-    return vec_top_bits(beyond);
+    return vec_any_top_bit(beyond);
 }
 
 /* Mends the lanes of one vector whose index lay outside the sections. */

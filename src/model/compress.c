@@ -73,7 +73,7 @@ static const hansa_base *base_if_matched(const archive_plan *plan, bool is_named
 static hansa_status judge_survey(hansa_status found, const hansa_compress_options *options) {
     if (found == HANSA_ERROR_FAILED_DOWNLOAD && (options->flags & HANSA_COMPRESS_RAW))
         return HANSA_OK;
-    if (found != HANSA_ERROR_WRONG_FORMAT)
+    if (found != HANSA_ERROR_WRONG_FORMAT && found != HANSA_ERROR_LIMIT)
         return found;
     if (options->warning) {
         char message[ERROR_MESSAGE_CAPACITY];

@@ -18,6 +18,8 @@ static void keep_header(restore_watcher *watcher, const uint8_t *data, size_t si
     header_keeper *keeper = (header_keeper *)watcher;
     if (!keeper->restored)
         keeper->wanted = hansa_safetensors_header_size(data, size);
+    if (keeper->wanted > SAFETENSORS_LENGTH_SIZE + SAFETENSORS_MAX_JSON_SIZE)
+        keeper->wanted = 0;
     keeper->restored += size;
     /* Without the memory, a failure merely goes unnamed. */
     if (keeper->start.size < keeper->wanted &&

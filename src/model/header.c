@@ -1,11 +1,11 @@
 #include "model/header.h"
 
 #include "core/bytes.h"
-#include "core/error.h"
 #include "core/view.h"
+#include "model/json.h"
 #include "model/safetensors.h"
 
-#include <jansson.h>
+#include <errno.h>
 #include <stdlib.h>
 
 /* The widest come first, so that every tensor is aligned. */
@@ -62,7 +62,9 @@ static hansa_status add_member(json_t *object, hansa_text key, json_t *value, co
     if (fault)
         json_decref(value);
     else if (json_object_setn_new(object, key.data, key.size, value) != 0)
-        fault = "or its value is not UTF-8, or memory ran out";
+        fault = "or its value is not UTF-8";
+    if (fault && errno == ENOMEM)
+        return FAIL_MEMORY("the header");
     return fault ? FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s '%s' %s", what,
                         hansa_printable_text(key.data, key.size).text, fault)
                  : HANSA_OK;
@@ -95,18 +97,16 @@ static hansa_status fill_header(const hansa_model_content *content, const file_p
     return HANSA_OK;
 }
 
-static int append_text(const char *text, size_t size, void *header) {
-    return hansa_buffer_append(header, text, size) == HANSA_OK ? 0 : -1;
-}
-
 static hansa_status write_header(const hansa_model_content *content, file_plan *plan) {
     static const char padding[] = "        ";
     buffer *text = &plan->header;
     TRY(hansa_buffer_append(text, padding, SAFETENSORS_LENGTH_SIZE));
+    /* Only this tells Jansson's lack of memory from its refusal of a text. */
+    errno = 0;
     json_t *header = json_object();
     hansa_status status = header ? fill_header(content, plan, header) : FAIL_MEMORY("the header");
-    if (status == HANSA_OK && json_dump_callback(header, append_text, text, JSON_COMPACT) != 0)
-        status = FAIL_MEMORY("the header");
+    if (status == HANSA_OK)
+        status = hansa_json_append(header, text);
     json_decref(header);
     TRY(status);
     TRY(hansa_buffer_append(text, padding, -text->size % 8));
@@ -131,8 +131,11 @@ static hansa_status check_name(hansa_text name) {
 }
 
 hansa_status hansa_plan_file(const hansa_model_content *content, bool has_memory, file_plan *plan) {
-    *plan = (file_plan){.tensors = calloc(content->tensor_count + 1, sizeof *plan->tensors),
-                        .count = content->tensor_count};
+    *plan = (file_plan){.count = content->tensor_count};
+    if (plan->count > MOST_TENSORS)
+        return FAIL(HANSA_ERROR_LIMIT, "there are %zu tensors, and a file may have %d", plan->count,
+                    MOST_TENSORS);
+    plan->tensors = calloc(plan->count + 1, sizeof *plan->tensors);
     if (!plan->tensors)
         return FAIL_MEMORY("the list of tensors");
     for (size_t i = 0; i < plan->count; i++) {

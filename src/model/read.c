@@ -101,10 +101,14 @@ static void release_worker(void *own) {
     hansa_buffer_free(&worker->bytes);
 }
 
-static hansa_status run(read_job *job) {
+static hansa_status run(read_job *job, const hansa_read_options *options) {
     static const pipeline_stages stages = {sizeof(read_worker), claim_elements, process_elements, NULL, NULL,
                                            release_worker};
     REQUIRE_POINTER(job->model);
+    hansa_read_options settings;
+    TRY(hansa_import_struct(&settings, sizeof settings, options, SIZE_THROUGH(hansa_read_options, cast),
+                            "the options struct"));
+    job->options = settings.cast;
     uint64_t size = 0;
     bool shares_bytes = false;
     slice_plan plan;
@@ -124,30 +128,27 @@ static hansa_status run(read_job *job) {
 
 hansa_status hansa_model_read(hansa_context *context, const hansa_model *model,
                               const hansa_model_entry *entry, const hansa_range *ranges, int32_t range_count,
-                              const hansa_tensor *out, const hansa_cast_options *options) {
+                              const hansa_tensor *out, const hansa_read_options *options) {
     return run(&(read_job){.context = context,
                            .model = model,
                            .entries = &entry,
                            .outs = &out,
                            .count = 1,
                            .ranges = ranges,
-                           .range_count = range_count,
-                           .options = options});
+                           .range_count = range_count},
+               options);
 }
 
 hansa_status hansa_model_read_many(hansa_context *context, const hansa_model *model,
                                    const hansa_model_entry *const *entries, const hansa_tensor *const *outs,
-                                   size_t count, const hansa_cast_options *options) {
+                                   size_t count, const hansa_read_options *options) {
     if (count) {
         REQUIRE_POINTER(entries);
         REQUIRE_POINTER(outs);
     }
-    return run(&(read_job){.context = context,
-                           .model = model,
-                           .entries = entries,
-                           .outs = outs,
-                           .count = count,
-                           .options = options});
+    return run(
+        &(read_job){.context = context, .model = model, .entries = entries, .outs = outs, .count = count},
+        options);
 }
 
 hansa_status hansa_model_read_bytes(hansa_context *context, const hansa_model *model, uint64_t offset,

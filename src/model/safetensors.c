@@ -3,12 +3,13 @@
 #include "core/buffer.h"
 #include "core/bytes.h"
 #include "core/dtype.h"
-#include "core/error.h"
+#include "model/json.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 
 #define INVALID(...) FAIL(HANSA_ERROR_WRONG_FORMAT, "the safetensors header is invalid: " __VA_ARGS__)
+
+#define PAST_LIMIT(...) FAIL(HANSA_ERROR_LIMIT, "the safetensors header passes a limit: " __VA_ARGS__)
 
 static size_t skip_space(const uint8_t *text, size_t size, size_t at) {
     while (at < size && text[at] && strchr(" \t\r\n", text[at]))
@@ -20,7 +21,7 @@ size_t hansa_safetensors_header_size(const uint8_t *start, size_t size) {
     if (size <= SAFETENSORS_LENGTH_SIZE)
         return 0;
     uint64_t length = load_le(start, SAFETENSORS_LENGTH_SIZE);
-    if (length < 2 || length > SAFETENSORS_MAX_JSON_SIZE)
+    if (length < 2 || length >> 40)
         return 0;
     size = min_u64(size, SNIFF_SIZE);
     size_t brace = skip_space(start, size, SAFETENSORS_LENGTH_SIZE);
@@ -51,6 +52,9 @@ static hansa_status read_entry(const json_t *key, const json_t *fields, uint64_t
         return INVALID("'%s' lacks a valid dtype, shape or data_offsets", hansa_printable(name).text);
 
     size_t rank = json_array_size(shape);
+    if (rank > MOST_LISTED_AXES)
+        return PAST_LIMIT("'%s' has rank %zu, and may have %d", hansa_printable(name).text, rank,
+                          MOST_LISTED_AXES);
     size_t name_size = json_string_length(key) + 1;
     size_t type_name_size = strlen(type_name) + 1;
     int64_t *lengths = malloc(rank * sizeof *lengths + name_size + type_name_size);
@@ -132,14 +136,10 @@ static uint8_t next_piece(member_reader *reader, piece *found) {
 
 static hansa_status parse_piece(const member_reader *reader, piece text, json_t **value) {
     if (text.size > LONGEST_HEADER_PIECE)
-        return INVALID("the name or entry at byte %zu is longer than %d bytes", text.start,
-                       LONGEST_HEADER_PIECE);
+        return PAST_LIMIT("the name or entry at byte %zu is longer than %d bytes", text.start,
+                          LONGEST_HEADER_PIECE);
     json_error_t error;
-    *value = json_loadb((const char *)reader->text + text.start, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL,
-                        &error);
-    /* Jansson leaves the text empty when an allocation fails. */
-    if (!*value && !error.text[0])
-        return FAIL_MEMORY("the safetensors header");
+    TRY(hansa_json_parse((hansa_text){(const char *)reader->text + text.start, text.size}, value, &error));
     return *value ? HANSA_OK
                   : INVALID("%s, at byte %zu", hansa_printable(error.text).text,
                             text.start + (size_t)error.position);
@@ -167,11 +167,22 @@ static hansa_status add_member(member_reader *reader, const json_t *key, piece v
     return status;
 }
 
+/* Counting is far faster than parsing, so a refusal comes at once. One member more is the metadata's. */
+static hansa_status check_member_count(member_reader reader) {
+    piece unused;
+    for (size_t count = 1; next_piece(&reader, &unused) == ':' && next_piece(&reader, &unused) == ',';
+         count++)
+        if (count > MOST_TENSORS)
+            return PAST_LIMIT("it has more than %d tensors", MOST_TENSORS);
+    return HANSA_OK;
+}
+
 /* Whatever follows the closing brace is padding. */
 static hansa_status read_members(member_reader *reader, buffer *entries) {
     reader->at = skip_space(reader->text, reader->size, SAFETENSORS_LENGTH_SIZE);
     if (reader->at == reader->size || reader->text[reader->at++] != '{')
         return INVALID("it is not a JSON object");
+    TRY(check_member_count(*reader));
     for (uint8_t after = ','; after != '}';) {
         piece name;
         piece value;

@@ -12,13 +12,16 @@ enum {
     /* The same limit as the format's own reader has. */
     SAFETENSORS_MAX_JSON_SIZE = 100000000,
     LONGEST_HEADER_PIECE = 1 << 20, /* a name, or what is said of one tensor */
-    /* Enough of a file's start to tell what it is. */
+    MOST_TENSORS = 1000000,
+    MOST_LISTED_AXES = 64, /* as in NumPy */
+                           /* Enough of a file's start to tell what it is. */
     SNIFF_SIZE = 1024
 };
 
 #define METADATA_KEY ((hansa_text){"__metadata__", sizeof "__metadata__" - 1})
 
-/* From a file's start: the size of its header, the length included, or 0 if it is not safetensors. */
+/* From a file's start: the size of its header, the length included, or 0 if it is not safetensors. It may
+ * pass the limit. */
 size_t hansa_safetensors_header_size(const uint8_t *start, size_t size);
 
 typedef struct tensor_list {
@@ -29,7 +32,8 @@ typedef struct tensor_list {
     size_t other_members;
 } tensor_list;
 
-/* Gives HANSA_ERROR_WRONG_FORMAT if the header is invalid. Free the list in either case. */
+/* Gives HANSA_ERROR_WRONG_FORMAT if the header is invalid, or HANSA_ERROR_LIMIT. Free the list in any case.
+ */
 hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_list *list);
 
 void hansa_tensor_list_free(tensor_list *list);

@@ -41,6 +41,10 @@ hansa_status hansa_survey(source_reader *reader, size_t sniff_size, tensor_list 
     size_t header_size = hansa_safetensors_header_size(start.data, start.size);
     if (!header_size)
         return hansa_refuse_placeholder(start.data, start.size);
+    if (header_size - SAFETENSORS_LENGTH_SIZE > SAFETENSORS_MAX_JSON_SIZE)
+        return FAIL(HANSA_ERROR_LIMIT,
+                    "the safetensors header passes a limit: it claims %zu bytes, and may have %d",
+                    header_size - SAFETENSORS_LENGTH_SIZE, SAFETENSORS_MAX_JSON_SIZE);
     TRY(hansa_reader_peek(reader, header_size, &start));
     if (start.size < header_size)
         return FAIL(

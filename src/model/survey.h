@@ -11,8 +11,8 @@ enum { SMALL_TENSOR = 2048 };
 
 /* Tells what the file is from its first `sniff_size` bytes, and lists its tensors; the list's `end` is 0 if
  * it is not safetensors. Free the list whatever the result. A failed download gives
- * HANSA_ERROR_FAILED_DOWNLOAD, and an invalid safetensors header HANSA_ERROR_WRONG_FORMAT. Only when a file
- * that can seek is cut among its tensors is the list still whole.
+ * HANSA_ERROR_FAILED_DOWNLOAD, and an invalid safetensors header HANSA_ERROR_WRONG_FORMAT or
+ * HANSA_ERROR_LIMIT. Only when a file that can seek is cut among its tensors is the list still whole.
  */
 hansa_status hansa_survey(source_reader *reader, size_t sniff_size, tensor_list *list);
 

@@ -32,7 +32,7 @@ typedef struct quant_kernels {
     void (*encode_hifloat4)(wide_values in, const float *reciprocals, uint8_t *scales, uint8_t *out);
 } quant_kernels;
 
-extern const quant_kernels hansa_quant_kernels_scalar, hansa_quant_kernels_avx2;
+DECLARE_KERNELS(const quant_kernels, hansa_quant_kernels);
 
 static inline const quant_kernels *quant_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_quant_kernels);
@@ -50,7 +50,7 @@ typedef struct scale_loops {
     void (*multiply)(float *values, size_t count, size_t group, const float *factors);
 } scale_loops;
 
-extern const scale_loops hansa_scale_loops_scalar, hansa_scale_loops_avx2;
+DECLARE_KERNELS(const scale_loops, hansa_scale_loops);
 
 static inline const scale_loops *scale_loops_for(isa_level level) {
     return KERNELS_FOR(level, hansa_scale_loops);

@@ -84,7 +84,29 @@ ALWAYS_INLINE void multiply_whole(float *restrict values, size_t groups, size_t 
             values[g * group + i] *= factors[g];
 }
 
+static bool are_ordinary(const float *factors, size_t count) {
+    uint32_t most = 0;
+    for (size_t i = 0; i < count; i++)
+        most = within((bits_of_float(factors[i]) & INT32_MAX) - 1, most, UINT32_MAX);
+    return most < F32_INFINITY - 1;
+}
+
+/* CPUs differ in the sign of a NaN that they make, and in which of two they pass on. */
+static void multiply_carefully(float *values, size_t count, size_t group, const float *factors) {
+    for (size_t first = 0; first < count; first += group, factors++)
+        for (size_t i = first; i < first + group && i < count; i++) {
+            float product = values[i] * *factors;
+            values[i] = values[i] != values[i] ? values[i]
+                        : product != product   ? __builtin_nanf("")
+                                               : product;
+        }
+}
+
 static void multiply(float *values, size_t count, size_t group, const float *factors) {
+    if (!are_ordinary(factors, divide_up(count, group))) {
+        multiply_carefully(values, count, group, factors);
+        return;
+    }
     size_t groups = count / group;
     if (group == 4)
         multiply_whole(values, groups, 4, factors);

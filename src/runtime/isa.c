@@ -31,12 +31,17 @@ static void detect(void) {
     available[ISA_AVX2] = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
                           __builtin_cpu_supports("popcnt") && has_f16c();
 #endif
+#ifdef HANSA_HAVE_NEON
+    available[ISA_NEON] = true;
+#endif
     hansa_lane_tables_fill();
 
-    /* A cap of "neon" allows none of x86's levels. */
     const char *cap = getenv("HANSA_ISA");
-    bool below_avx2 = cap && (strcasecmp(cap, "scalar") == 0 || strcasecmp(cap, "neon") == 0);
-    chosen = available[ISA_AVX2] && !below_avx2 ? ISA_AVX2 : ISA_SCALAR;
+    for (isa_level level = ISA_SCALAR; level < ISA_COUNT; level++) {
+        chosen = available[level] ? level : chosen;
+        if (cap && strcasecmp(cap, hansa_isa_name(level)) == 0)
+            break;
+    }
 }
 
 isa_level hansa_isa_level(void) {
@@ -50,7 +55,8 @@ bool hansa_isa_is_available(isa_level level) {
 }
 
 const char *hansa_isa_name(isa_level level) {
-    static const char *const names[ISA_COUNT] = {[ISA_SCALAR] = "scalar", [ISA_AVX2] = "avx2"};
+    static const char *const names[ISA_COUNT] = {
+        [ISA_SCALAR] = "scalar", [ISA_NEON] = "neon", [ISA_AVX2] = "avx2"};
     return names[level];
 }
 

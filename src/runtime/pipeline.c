@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define NO_FAILURE UINT64_MAX
@@ -27,16 +26,14 @@ typedef struct pipeline {
     pthread_cond_t turn_passed;
     _Atomic uint64_t turn;
     _Atomic uint64_t failed_item;
-    hansa_status status;
-    char message[ERROR_MESSAGE_CAPACITY];
+    saved_error failure;
 } pipeline;
 
 static void record_failure(pipeline *line, uint64_t item, hansa_status status) {
     pthread_mutex_lock(&line->lock);
     if (item < line->failed_item) {
         line->failed_item = item;
-        line->status = status;
-        snprintf(line->message, sizeof line->message, "%s", hansa_last_error());
+        hansa_save_error(status, &line->failure);
     }
     pthread_cond_broadcast(&line->turn_passed);
     pthread_mutex_unlock(&line->lock);
@@ -127,5 +124,5 @@ hansa_status hansa_pipeline_run(hansa_context *context, uint64_t most_threads, c
     pthread_cond_destroy(&line.turn_passed);
     pthread_mutex_destroy(&line.lock);
     pthread_mutex_destroy(&line.claim_lock);
-    return line.status == HANSA_OK ? HANSA_OK : FAIL(line.status, "%s", line.message);
+    return line.failure.status == HANSA_OK ? HANSA_OK : hansa_restore_error(&line.failure);
 }

@@ -63,8 +63,7 @@ typedef struct head_loops {
     void (*join_rests)(const uint16_t *tops, size_t count, head_shape shape, uint8_t *rests);
 } head_loops;
 
-extern const head_loops hansa_head_loops_scalar;
-extern const head_loops hansa_head_loops_avx2;
+DECLARE_KERNELS(const head_loops, hansa_head_loops);
 
 static inline const head_loops *head_loops_for(isa_level level) {
     return KERNELS_FOR(level, hansa_head_loops);
@@ -100,8 +99,7 @@ typedef struct rans_kernels {
                              const uint32_t *slots, uint32_t states[RANS_LANES], uint8_t *symbols);
 } rans_kernels;
 
-extern const rans_kernels hansa_rans_kernels_scalar;
-extern const rans_kernels hansa_rans_kernels_avx2;
+DECLARE_KERNELS(const rans_kernels, hansa_rans_kernels);
 
 static inline const rans_kernels *rans_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_rans_kernels);

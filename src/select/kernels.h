@@ -21,7 +21,7 @@ typedef struct select_kernels {
     void (*select)(const select_span *span, uint8_t *out, size_t count, bool streams);
 } select_kernels;
 
-extern const select_kernels hansa_select_kernels_scalar, hansa_select_kernels_avx2;
+DECLARE_KERNELS(const select_kernels, hansa_select_kernels);
 
 static inline const select_kernels *select_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_select_kernels);

@@ -25,22 +25,6 @@ ALWAYS_INLINE void vec_stream(uint8_t *to, vec value) {
     _mm256_stream_si256((vec *)to, value);
 }
 
-ALWAYS_INLINE void vec_put_all(uint8_t *to, const vec *values, size_t count, bool streams) {
-    if (streams) {
-        UNROLLED
-        for (size_t i = 0; i < count; i++)
-            vec_stream(to + i * VEC_BYTES, values[i]);
-    } else {
-        UNROLLED
-        for (size_t i = 0; i < count; i++)
-            vec_store(to + i * VEC_BYTES, values[i]);
-    }
-}
-
-ALWAYS_INLINE void vec_put(uint8_t *to, vec value, bool streams) {
-    vec_put_all(to, &value, 1, streams);
-}
-
 /* As vec_stream(), to an address aligned only as malloc aligns. */
 enum { VEC_STREAM_ALIGNMENT = 16 };
 ALWAYS_INLINE void vec_stream_loosely(uint8_t *to, vec value) {
@@ -165,7 +149,7 @@ ALWAYS_INLINE vec vec_greater_i16(vec a, vec b) {
     return _mm256_cmpgt_epi16(a, b);
 }
 
-/* (a * b + 2^14) >> 15 */
+/* (a * b + 2^14) >> 15, unless both are -2^15. */
 ALWAYS_INLINE vec vec_multiply_rounded_i16(vec a, vec b) {
     return _mm256_mulhrs_epi16(a, b);
 }
@@ -280,6 +264,10 @@ ALWAYS_INLINE uint32_t vec_or_of_each(const vec four[4]) {
 /* Bit i is the top bit of byte i. */
 ALWAYS_INLINE uint32_t vec_top_bits(vec value) {
     return (uint32_t)_mm256_movemask_epi8(value);
+}
+
+ALWAYS_INLINE bool vec_any_top_bit(vec value) {
+    return vec_top_bits(value);
 }
 
 /* Byte by byte, `set` where the selector's top bit is set, else `clear`. */

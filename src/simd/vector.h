@@ -2,6 +2,7 @@
  *
  * A *_simd.c file is compiled once per ISA. It is written in these operations alone, and exports its table
  * under ISA_NAME(name). A `vec` is VEC_BYTES bytes. Suffixes give the lane: _u8, _i16, _f32.
+ * The AVX2 headers say what each operation does.
  */
 #ifndef HANSA_SIMD_VECTOR_H
 #define HANSA_SIMD_VECTOR_H
@@ -10,8 +11,28 @@
 #include "simd/avx2.h"
 #include "simd/avx2_float.h"
 #include "simd/avx2_words.h"
+#elif defined(HANSA_TARGET_NEON)
+#include "simd/neon.h"
+#include "simd/neon_float.h"
+#include "simd/neon_words.h"
 #else
 #error "this file is compiled once per ISA, with a HANSA_TARGET_* macro"
 #endif
+
+ALWAYS_INLINE void vec_put_all(uint8_t *to, const vec *values, size_t count, bool streams) {
+    if (streams) {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            vec_stream(to + i * VEC_BYTES, values[i]);
+    } else {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            vec_store(to + i * VEC_BYTES, values[i]);
+    }
+}
+
+ALWAYS_INLINE void vec_put(uint8_t *to, vec value, bool streams) {
+    vec_put_all(to, &value, 1, streams);
+}
 
 #endif

@@ -15,10 +15,18 @@ endforeach()
 
 target_link_options(test_short_calls PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 
+target_sources(test_faults PRIVATE faults.c)
+foreach(function malloc calloc aligned_alloc realloc free pthread_create
+    ZSTD_createCCtx ZSTD_createDCtx ZSTD_freeCCtx ZSTD_freeDCtx)
+  target_link_options(test_faults PRIVATE LINKER:--wrap=${function})
+endforeach()
+
+add_library(failing_malloc MODULE failing_malloc.c)
+
 # An ISA that this CPU lacks must show as skipped, not as passed.
 set_tests_properties(test_kernels PROPERTIES SKIP_RETURN_CODE 77)
 
-foreach(name test_archive test_cast test_copy test_hans test_quantize test_references test_select)
+foreach(name test_archive test_cast test_copy test_golden test_hans test_quantize test_references test_select)
   add_test(NAME ${name}_scalar COMMAND ${name})
   set_tests_properties(${name}_scalar PROPERTIES ENVIRONMENT HANSA_ISA=scalar)
 endforeach()

@@ -219,10 +219,9 @@ static void short_buffers_are_errors_and_not_overrun(void **state) {
     free_sample(it);
 }
 
-static bool stop_after_a_megabyte(void *user, uint64_t read, uint64_t written) {
-    (void)written;
-    *(uint64_t *)user = read;
-    return read < 1000000;
+static bool stop_after_a_megabyte(void *user, const hansa_progress *progress) {
+    *(uint64_t *)user = progress->read;
+    return progress->read < 1000000;
 }
 
 static int full_disk(void *user, const void *data, size_t size) {

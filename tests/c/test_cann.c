@@ -10,7 +10,7 @@ static void numbers_that_are_no_type(void **state) {
         assert_string_equal(hansa_dtype_serial_name(none), "UNDEFINED");
         assert_int_equal(hansa_promote(none, HANSA_FLOAT32), HANSA_UNDEFINED);
         assert_int_equal(hansa_promote(none, none), i ? HANSA_UNDEFINED : none);
-        assert_false(hansa_dtype_set_contains((hansa_dtype_set){UINT64_MAX, UINT64_MAX, false}, none));
+        assert_false(hansa_dtype_set_contains((hansa_dtype_set){{UINT64_MAX, UINT64_MAX}, false}, none));
     }
     assert_null(hansa_dtype_group_name((hansa_dtype_group)14));
 }
@@ -19,7 +19,7 @@ static void sets_hold_any_type_and_explain_a_refusal(void **state) {
     (void)state;
     hansa_dtype_set set;
     assert_ok(hansa_dtype_set_of((hansa_dtype[]){HANSA_INT8, HANSA_FLOAT8_E5M2FNUZ}, 2, &set));
-    assert_true(set.mask == 4 && set.later_mask == 2);
+    assert_true(set.masks[0] == 4 && set.masks[4] == 2);
     assert_ok(hansa_dtype_set_check(set, HANSA_FLOAT8_E5M2FNUZ, "x"));
     assert_fails(hansa_dtype_set_check(set, HANSA_FLOAT16, "x"), HANSA_ERROR_INVALID_ARGUMENT,
                  "x is float16, and must be int8 or float8_e5m2fnuz");

@@ -74,7 +74,7 @@ def test_a_scaled_format_and_back(tensors, scheme, options, stored):
             q.scales.tobytes(),
         ]
         assert all(file.get_tensor(name).tobytes() == tensors[name].tobytes() for name in (*OTHERS, "steps"))
-    unfit = [each["name"] for each in report["kept"] if "shape" in each["kept"]]
+    unfit = [each["name"] for each in report["kept"] if each["reason"] == "unfit"]
     assert unfit == ([] if "scale" in options else ["model.layers.0.odd.weight"])
 
     cast("out.hansa", "float32", "back")

@@ -32,7 +32,7 @@ static void add_encoding(unsigned choice, size_t rows, size_t budget) {
     size_t sizes[3];
     operand held[5];
     assert_ok(
-        hansa_hans_sizes(dtype, (int64_t)rows * ROW, budget, &options, &sizes[0], &sizes[1], &sizes[2]));
+        hansa_hans_sizes((int64_t)rows * ROW, dtype, budget, &options, &sizes[0], &sizes[1], &sizes[2]));
     const hansa_tensor *input = zeros(&held[0], dtype, rows * ROW * (choice & 1 ? 4 : 2));
     const hansa_tensor *pdf = zeros(&held[1], HANSA_INT32, PDF_SIZE);
     const hansa_tensor *fixed = zeros(&held[2], dtype, sizes[1]);

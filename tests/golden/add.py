@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 
 import hansa
-from helpers import run, stepped, uneven_weights, weights
+from helpers import run, safetensors_bytes, stepped, uneven_weights, weights
 
 RANDOM = np.random.default_rng(0)
 BASE = {
@@ -35,6 +35,10 @@ def plain_file(tensors, metadata=None):
     with tempfile.NamedTemporaryFile() as file:
         hansa.save_file(tensors, file.name, metadata, compress=False)
         return Path(file.name).read_bytes()
+
+
+def unknown_type(values):
+    return safetensors_bytes({"weight": ("X16", values.shape, values.tobytes())})
 
 
 def of_tensor(values, **options):
@@ -89,6 +93,9 @@ def archives():
             "--base=base/model.safetensors",
         ),
         "delta-tensor": of_tensor(stepped(BASE_TENSOR, 0.05), base=BASE_TENSOR),
+        "delta-unknown-type": of_file(
+            unknown_type(stepped(BASE_TENSOR, 0.05)), "--base=base/unknown.safetensors"
+        ),
         "delta-bytes": of_file(BASE_BYTES[:-9] + b"changed!!", "--base=base/bytes.bin"),
     }
 
@@ -136,6 +143,7 @@ def main():
             digests[name] = hashlib.sha256(content).hexdigest()
 
     add("base/model.safetensors", plain_file(BASE), plain_file(BASE))
+    add("base/unknown.safetensors", unknown_type(BASE_TENSOR), unknown_type(BASE_TENSOR))
     add("base/tensor.hansa", *of_tensor(BASE_TENSOR))
     add("base/bytes.bin", BASE_BYTES, BASE_BYTES)
     for name, (stored, content) in archives().items():

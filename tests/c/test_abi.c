@@ -1,0 +1,74 @@
+/* Programs that were compiled against a release depend on these layouts. A struct may only grow at its end,
+ * so each offset here stays. Those that callers fill in have no padding there, which a new field would
+ * otherwise inherit. */
+#include "support.h"
+
+#include "core/error.h"
+
+#define AT(field, offset) offsetof(checked, field) == (offset)
+#define PLACES(type, ...)                                                                                    \
+    do {                                                                                                     \
+        typedef type checked;                                                                                \
+        const bool right[] = {__VA_ARGS__};                                                                  \
+        assert_null(memchr(right, false, sizeof right));                                                     \
+    } while (0)
+#define ENDS_WITH(type, field) assert_int_equal(SIZE_THROUGH(type, field), sizeof(type))
+
+static void structs_that_callers_fill_in(void **state) {
+    (void)state;
+    PLACES(hansa_cast_options, AT(saturate, 8), AT(rounding, 12));
+    ENDS_WITH(hansa_cast_options, rounding);
+    PLACES(hansa_compress_options, AT(flags, 8), AT(progress, 16), AT(warning, 24), AT(user, 32),
+           AT(base, 40));
+    ENDS_WITH(hansa_compress_options, base);
+    PLACES(hansa_decompress_options, AT(progress, 8), AT(user, 16), AT(base, 24));
+    ENDS_WITH(hansa_decompress_options, base);
+    PLACES(hansa_convert_options, AT(scheme, 8), AT(dtype, 16), AT(saturate, 20), AT(compress, 24),
+           AT(shards, 32), AT(shard_count, 40), AT(stored_as_hifloat8, 48), AT(stored_block_rows, 52),
+           AT(stored_block_columns, 56), AT(keep, 64), AT(report, 72), AT(progress, 80), AT(user, 88));
+    ENDS_WITH(hansa_convert_options, user);
+    PLACES(hansa_hans_options, AT(max_cores, 8), AT(statistic, 12), AT(reshuff, 13), AT(reserved, 14));
+    ENDS_WITH(hansa_hans_options, reserved);
+    PLACES(hansa_layout_options, AT(c0, 8), AT(groups, 16));
+    ENDS_WITH(hansa_layout_options, groups);
+    PLACES(hansa_read_options, AT(cast, 8));
+    ENDS_WITH(hansa_read_options, cast);
+    PLACES(hansa_scheme, AT(scaling, 8), AT(dtype, 12), AT(rule, 16), AT(largest, 20), AT(block_rows, 24),
+           AT(block_columns, 28));
+    ENDS_WITH(hansa_scheme, block_columns);
+    PLACES(hansa_model_content, AT(names, 8), AT(tensors, 16), AT(tensor_count, 24), AT(metadata_keys, 32),
+           AT(metadata_values, 40), AT(metadata_count, 48));
+    ENDS_WITH(hansa_model_content, metadata_count);
+    PLACES(hansa_select_operands, AT(src0_shape, 8), AT(src1_shape, 16), AT(mask_shape, 24),
+           AT(reuse_mask, 32), AT(src0_rank, 36), AT(src1_rank, 40), AT(mask_rank, 44), AT(value_size, 48),
+           AT(mask_size, 52));
+    ENDS_WITH(hansa_select_operands, mask_size);
+    PLACES(hansa_tensor, AT(data, 8), AT(size, 16), AT(offset, 24), AT(dtype, 32), AT(rank, 36),
+           AT(shape, 40), AT(strides, 48), AT(device, 56), AT(flags, 60));
+    ENDS_WITH(hansa_tensor, flags);
+}
+
+static void the_other_structs(void **state) {
+    (void)state;
+    PLACES(hansa_string_head, AT(address, 0), AT(length, 8));
+    PLACES(hansa_progress, AT(read, 0), AT(written, 8));
+    PLACES(hansa_conversion, AT(name, 0), AT(name_size, 8), AT(rank, 16), AT(shape, 24), AT(dtype, 32),
+           AT(was_scaled, 36), AT(outcome, 40), AT(count, 48), AT(signal, 56), AT(noise, 64),
+           AT(largest_error, 72), AT(overflowed, 80), AT(underflowed, 88));
+    PLACES(hansa_base_info, AT(name, 0), AT(tensor_count, 8), AT(size, 16), AT(fingerprint, 24));
+    PLACES(hansa_dtype_set, AT(masks, 0), AT(is_list, 64));
+    PLACES(hansa_named_dtypes, AT(name, 0), AT(dtypes, 8), AT(count, 16));
+    PLACES(hansa_model_info, AT(format, 0), AT(is_archive, 8), AT(size, 16), AT(stored_size, 24),
+           AT(tensor_count, 32), AT(metadata, 40), AT(metadata_size, 48), AT(other_member_count, 56),
+           AT(needed_base, 64));
+    PLACES(hansa_model_entry, AT(name, 0), AT(name_size, 8), AT(dtype, 16), AT(dtype_name, 24), AT(rank, 32),
+           AT(shape, 40), AT(offset, 48), AT(size, 56), AT(stored_size, 64));
+    PLACES(hansa_range, AT(start, 0), AT(count, 8), AT(step, 16));
+    PLACES(hansa_text, AT(data, 0), AT(size, 8));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(structs_that_callers_fill_in),
+                                       cmocka_unit_test(the_other_structs)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,243 @@
+/* Each allocation, read and write that fails gives the right error and leaks nothing. */
+#include "faults.h"
+
+#include "core/bytes.h"
+
+/* Goes on only while all is well. */
+#define THEN(call) (status = status == HANSA_OK ? (call) : status)
+
+/* What the jobs work on. */
+static bytes input, old;
+static bool is_pipe;
+static int threads = 1;
+static const char *target;
+
+typedef struct handles {
+    hansa_context *context;
+    bytes in;
+    hansa_source *source, *base_source;
+    hansa_model *model, *base_model;
+    hansa_base *base;
+    hansa_sink *sink;
+} handles;
+
+static hansa_status open_all(handles *it, bytes *out) {
+    *it = (handles){.in = input};
+    hansa_status status = hansa_context_create(threads, &it->context);
+    THEN(open_faulty_source(&it->in, is_pipe, &it->source));
+    THEN(open_faulty_sink(out, &it->sink));
+    if (old.size) {
+        THEN(open_faulty_source(&old, false, &it->base_source));
+        THEN(hansa_model_open(it->context, it->base_source, &it->base_model));
+        THEN(hansa_base_from_models((const hansa_model *[]){it->base_model}, 1, "old", &it->base));
+    }
+    return status;
+}
+
+static hansa_status close_all(handles *it, hansa_status status) {
+    hansa_model_close(it->model);
+    hansa_base_close(it->base);
+    hansa_model_close(it->base_model);
+    hansa_source_close(it->base_source);
+    hansa_source_close(it->source);
+    hansa_sink_close(it->sink);
+    hansa_context_destroy(it->context);
+    return status;
+}
+
+static hansa_status compress(bytes *out) {
+    handles it;
+    hansa_status status = open_all(&it, out);
+    hansa_compress_options options = {sizeof options, HANSA_COMPRESS_BEST, .base = it.base};
+    THEN(hansa_compress_stream(it.context, it.source, it.sink, &options));
+    return close_all(&it, status);
+}
+
+static hansa_status decompress(bytes *out) {
+    handles it;
+    hansa_status status = open_all(&it, out);
+    hansa_decompress_options options = {sizeof options, .base = it.base ? it.base : golden_base()};
+    THEN(hansa_decompress_stream(it.context, it.source, it.sink, &options));
+    return close_all(&it, status);
+}
+
+static hansa_status load(bytes *out) {
+    handles it;
+    hansa_status status = open_all(&it, out);
+    THEN(hansa_model_open(it.context, it.source, &it.model));
+    THEN(hansa_model_set_base(it.model, it.base ? it.base : golden_base()));
+    const hansa_model_entry *entry = NULL;
+    for (size_t i = 0; status == HANSA_OK && (entry = hansa_model_get_entry(it.model, i)); i++) {
+        if (entry->dtype == HANSA_UNDEFINED)
+            continue;
+        hansa_tensor values = {sizeof values, out->data + out->size, 0, 0, HANSA_FLOAT16,
+                               entry->rank,   .shape = entry->shape};
+        THEN(hansa_tensor_nbytes(&values, &values.size));
+        THEN(hansa_model_read(it.context, it.model, entry, NULL, 0, &values, NULL));
+        out->size += values.size;
+    }
+    return close_all(&it, status);
+}
+
+static hansa_status convert(bytes *out) {
+    handles it;
+    hansa_scheme scheme = HANSA_SCHEME_INIT;
+    hansa_compress_options archive = HANSA_COMPRESS_OPTIONS_INIT;
+    hansa_convert_options options = {sizeof options, target ? &scheme : NULL, HANSA_BFLOAT16,
+                                     .compress = target ? &archive : NULL};
+    hansa_status status = open_all(&it, out);
+    THEN(target ? hansa_scheme_from_name(target, &scheme) : HANSA_OK);
+    THEN(hansa_model_open(it.context, it.source, &it.model));
+    THEN(hansa_model_convert(it.context, it.model, it.sink, &options));
+    return close_all(&it, status);
+}
+
+enum { SIDE = 256, COUNT = SIDE * SIDE };
+
+static hansa_tensor tensor_at(uint8_t *data, hansa_dtype dtype, int32_t rank, const int64_t *shape) {
+    hansa_tensor tensor = {sizeof tensor, data, 0, 0, dtype, rank, .shape = shape};
+    assert_ok(hansa_tensor_nbytes(&tensor, &tensor.size));
+    return tensor;
+}
+
+static hansa_status save(bytes *out) {
+    handles it;
+    hansa_tensor tensor = tensor_at(input.data, HANSA_BFLOAT16, 2, (int64_t[]){SIDE, SIDE});
+    hansa_text texts[] = {{"a", 1}, {"b", 1}};
+    hansa_model_content content = {
+        sizeof content, texts, (const hansa_tensor *[]){&tensor, &tensor}, 2, texts, texts, 2};
+    hansa_status status = open_all(&it, out);
+    THEN(hansa_model_save(it.context, &content, it.sink, NULL));
+    THEN(hansa_model_save_plain(it.context, &content, it.sink));
+    return close_all(&it, status);
+}
+
+/* Strides and overlaps make the operators allocate. */
+static hansa_status operate(bytes *out) {
+    enum { ROOM = 4 * COUNT };
+    const int64_t square[] = {SIDE, SIDE};
+    handles it;
+    hansa_status status = open_all(&it, out);
+    memset(out->data, 0, out->size = (size_t)8 * ROOM);
+    uint8_t *room[8];
+    for (size_t i = 0; i < COUNT_OF(room); i++)
+        room[i] = out->data + i * ROOM;
+    hansa_tensor values =
+        tensor_at(memcpy(room[0], input.data, (size_t)2 * COUNT), HANSA_BFLOAT16, 2, square);
+    hansa_tensor turned = values;
+    turned.strides = (int64_t[]){1, SIDE};
+    hansa_tensor codes = tensor_at(room[1], HANSA_FLOAT8_E4M3FN, 2, square);
+    hansa_tensor mask = tensor_at(room[1], HANSA_UINT8, 2, square);
+    hansa_tensor scales = tensor_at(room[2], HANSA_FLOAT32, 2, (int64_t[]){2, 2});
+    hansa_tensor tiled = tensor_at(room[0], HANSA_BFLOAT16, 4, (int64_t[]){16, 16, 16, 16});
+    hansa_scheme scheme = {sizeof scheme, HANSA_SCALING_BLOCK, .dtype = HANSA_FLOAT8_E4M3FN};
+    THEN(hansa_copy(it.context, &values, &turned));
+    THEN(hansa_cast(it.context, &turned, &codes, NULL));
+    THEN(hansa_select(it.context, &values, &turned, &mask, &values));
+    THEN(hansa_to_format(it.context, &values, HANSA_FORMAT_ND, &tiled, HANSA_FORMAT_FRACTAL_NZ, NULL));
+    THEN(hansa_quantize(it.context, &scheme, &turned, &codes, &scales, NULL));
+    THEN(hansa_dequantize(it.context, &scheme, &codes, &scales, 1, &turned));
+
+    hansa_tensor pdf = tensor_at(room[3], HANSA_INT32, 1, (int64_t[]){256});
+    hansa_tensor mantissa = tensor_at(room[4], HANSA_BFLOAT16, 1, (int64_t[]){COUNT / 2});
+    hansa_tensor fixed = tensor_at(room[5], HANSA_BFLOAT16, 2, square);
+    hansa_tensor var = tensor_at(room[6], HANSA_BFLOAT16, 2, square);
+    hansa_hans_options hans = {sizeof hans, .statistic = true};
+    THEN(hansa_hans_encode(it.context, &turned, &pdf, &mantissa, &fixed, &var, &hans));
+    THEN(hansa_hans_decode(it.context, &mantissa, &fixed, &var, &pdf, &values, &hans));
+
+    size_t size = 0;
+    hansa_tensor fresh = tensor_at(input.data, HANSA_BFLOAT16, 2, square);
+    THEN(hansa_base_from_tensors(NULL, (const hansa_tensor *[]){&turned}, 1, NULL, &it.base));
+    hansa_compress_options writing = {sizeof writing, .base = it.base};
+    hansa_decompress_options reading = {sizeof reading, .base = it.base};
+    THEN(hansa_compress_tensor(it.context, &fresh, room[7], ROOM, &size, &writing));
+    THEN(hansa_decompress_tensor(it.context, room[7], size, &turned, &reading));
+    return close_all(&it, status);
+}
+
+static size_t steps[FAULT_KINDS];
+
+static void fail_everything(faulty_job *job) {
+    for (fault_kind kind = 0; kind < FAULT_KINDS; kind++)
+        steps[kind] += fail_each_in_turn(kind, job);
+}
+
+static void read_and_write_again(bytes archive) {
+    static uint8_t memory[RESULT_CAPACITY];
+    bytes original = {memory, sizeof memory};
+    assert_ok(restore_by(FROM_MEMORY, archive, golden_base(), &original));
+    for (int pipe = 0; pipe < 2; pipe++) {
+        is_pipe = pipe;
+        input = archive;
+        fail_everything(decompress);
+        if (!is_pipe)
+            fail_everything(load);
+        input = original;
+        if (original.size < 1 << 20)
+            fail_everything(compress);
+    }
+    is_pipe = false;
+}
+
+static void in_every_codec(void **state) {
+    (void)state;
+    golden_base();
+    each_golden_file("archives/*", read_and_write_again);
+    assert_true(steps[FAULT_ALLOCATION] > 1000 && steps[FAULT_READ] > 100 && steps[FAULT_WRITE] > 100);
+}
+
+static void in_an_archived_base(void **state) {
+    (void)state;
+    bytes plain = golden_file("base/model.safetensors");
+    bytes delta = golden_file("archives/delta-model.hansa");
+    old = compress_bytes(NULL, plain);
+    read_and_write_again(delta);
+    free(old.data);
+    old.size = 0;
+    free(delta.data);
+    free(plain.data);
+}
+
+static void convert_both_ways(bytes model) {
+    static const char *const schemes[] = {"nvfp4", "hifloat4", "hifloat8"};
+    input = model;
+    target = NULL;
+    fail_everything(convert);
+    target = schemes[random_below(COUNT_OF(schemes))];
+    fail_everything(convert);
+}
+
+static void in_casting_a_model(void **state) {
+    (void)state;
+    each_golden_file("casts/*", convert_both_ways);
+}
+
+static void in_saving_and_the_operators(void **state) {
+    (void)state;
+    static uint8_t weights[2 * COUNT];
+    fill_weights(weights, sizeof weights, HANSA_BFLOAT16);
+    input = (bytes){weights, sizeof weights};
+    fail_everything(save);
+    assert_true(fail_each_in_turn(FAULT_ALLOCATION, operate) > 20);
+}
+
+static void on_several_threads(void **state) {
+    (void)state;
+    bytes model = make_model(1 << 20);
+    bytes archive = compress_bytes(NULL, model);
+    threads = 3;
+    read_and_write_again(archive);
+    input = model;
+    fail_everything(compress);
+    threads = 1;
+    free(archive.data);
+    free(model.data);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SEEDED_TEST(in_every_codec), SEEDED_TEST(in_an_archived_base), SEEDED_TEST(in_casting_a_model),
+        SEEDED_TEST(in_saving_and_the_operators), SEEDED_TEST(on_several_threads)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

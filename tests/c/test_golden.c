@@ -1,0 +1,67 @@
+/* The golden archives, whole and damaged, by every route. tests/test_golden.py checks their digests. */
+#include "golden.h"
+
+#include "core/bytes.h"
+
+enum { CAPACITY = 5 << 20, SMALL_ARCHIVE = 4096, SMALL_ORIGINAL = 1 << 16 };
+
+static uint8_t memory[2][CAPACITY];
+
+static bytes original_of(bytes archive) {
+    bytes original = {memory[0], CAPACITY};
+    assert_ok(restore_by(FROM_MEMORY, archive, golden_base(), &original));
+    return original;
+}
+
+static void restore_every_way(bytes archive) {
+    bytes original = original_of(archive);
+    for (archive_route route = 0; route < ROUTE_COUNT; route++) {
+        bytes out = {memset(memory[1], 0xAA, original.size), original.size};
+        assert_ok(restore_by(route, archive, golden_base(), &out));
+        assert_true(same_bytes(out, original));
+    }
+}
+
+static void each_opens(void **state) {
+    (void)state;
+    assert_true(each_golden_file("archives/*", restore_every_way) >= 26);
+}
+
+/* A reader with the index does not look at every byte, so it may succeed. What a failed pass has given out is
+ * a true start. */
+static void check_damaged(bytes archive, bytes original) {
+    for (archive_route route = 0; route < ROUTE_COUNT; route++) {
+        bytes out = {memory[1], original.size};
+        if (restore_by(route, archive, golden_base(), &out) == HANSA_OK)
+            assert_true(route == BY_INDEX && same_bytes(out, original));
+        else if (route != BY_INDEX)
+            assert_true(memcmp(out.data, original.data, out.size) == 0);
+    }
+}
+
+/* Of a larger archive, every byte near its ends and a sample of the others. */
+static void damage_each_byte(bytes archive) {
+    bytes original = original_of(archive);
+    guarded room = guarded_create(archive.size);
+    for (size_t at = 0; at < archive.size && original.size <= SMALL_ORIGINAL; at++) {
+        if (archive.size > SMALL_ARCHIVE && min_u64(at, archive.size - at) > 200 && random_below(50))
+            continue;
+        uint8_t flipped = (uint8_t)(1 + random_below(255));
+        archive.data[at] ^= flipped;
+        check_damaged(archive, original);
+        archive.data[at] ^= flipped;
+        check_damaged((bytes){memcpy(guarded_place(room, at, 0), archive.data, at), at}, original);
+    }
+    guarded_destroy(room);
+}
+
+static void no_flip_or_cut_gives_wrong_bytes(void **state) {
+    (void)state;
+    each_golden_file("archives/*", damage_each_byte);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {SEEDED_TEST(each_opens),
+                                       SEEDED_TEST(no_flip_or_cut_gives_wrong_bytes)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,97 @@
+"""The limits of docs/limits.md, under a cap of 512 MiB on the address space."""
+
+import json
+import re
+import resource
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from helpers import HANSA, refused, run, with_length
+from reference_decoder import xxh3
+
+ENTRY = b'{"dtype":"U8","shape":[%s],"data_offsets":[0,0]}'
+
+
+def capped():
+    resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
+def empty_tensors(count, shape=b"0"):
+    return with_length(b"{%s}" % b",".join(b'"%x":%s' % (i, ENTRY % shape) for i in range(count)))
+
+
+PAST_THE_LIMITS = {
+    "may have 100000000": lambda: (10**8 + 1).to_bytes(8, "little") + b'{"a":',
+    "more than 1000000 tensors": lambda: empty_tensors(1_000_002),
+    "longer than 1048576": lambda: with_length(b'{"%s":%s}' % (b"n" * 2**20, ENTRY % b"0")),
+    "rank 65": lambda: empty_tensors(1, b",".join([b"0"] * 65)),
+}
+
+
+@pytest.mark.parametrize("words", PAST_THE_LIMITS)
+def test_past_a_limit_a_file_is_refused_but_still_compressed_whole(here, words):
+    content = PAST_THE_LIMITS[words]()
+    Path("file").write_bytes(content)
+    assert words in run("compress", "file", "-T2", preexec_fn=capped).stderr
+    assert run("decompress", "file.hansa", "-o", "-", "-T2", preexec_fn=capped).stdout == content
+    for path in "file", "file.hansa":
+        assert words in refused("info", path, "-T2", preexec_fn=capped)
+        assert words in refused("cast", path, "--to", "f16", "-o", "out", "-T2", preexec_fn=capped)
+
+
+def test_deep_nesting_is_refused_where_it_must_be_parsed(here):
+    nest = b"[" * 400_000 + b"]" * 400_000
+    Path("entry").write_bytes(with_length(b'{"a":%s}' % (ENTRY % nest)))
+    Path("metadata").write_bytes(with_length(b'{"__metadata__":{"a":%s}}' % nest))
+    assert "depth" in refused("info", "entry", preexec_fn=capped)
+    run("info", "metadata", preexec_fn=capped)
+    assert "depth" in refused("cast", "metadata", "--to", "f16", "-o", "out", preexec_fn=capped)
+
+
+def test_the_largest_header_opens_from_a_small_archive(here):
+    Path("file").write_bytes(empty_tensors(1_000_000, b",".join([b"0"] * 20)))
+    run("compress", "file", "-T2", preexec_fn=capped)
+    assert Path("file.hansa").stat().st_size < 2 << 20
+    assert b"uint8" in run("info", "file.hansa", "--tensor", "f423f", "-T2", preexec_fn=capped).stdout
+
+
+def test_an_archive_cannot_ask_for_larger_chunks_or_a_larger_index():
+    archive = run("compress", "-", input=b"").stdout
+    start = archive[:10] + (21).to_bytes(2, "little")
+    large_chunks = start + (xxh3(start) % 2**32).to_bytes(4, "little") + archive[16:]
+    assert "chunks of 2^21" in refused("verify", "-", input=large_chunks, preexec_fn=capped)
+    large_index = archive[:-24] + (2**40).to_bytes(8, "little") + archive[-16:]
+    assert "index is damaged" in refused("info", "-", input=large_index, preexec_fn=capped)
+
+
+def instructions(*command):
+    """Counted, since the time that a shared machine takes says little."""
+    counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+    result = subprocess.run([*counter, *command], capture_output=True, check=True)
+    return int(re.search(rb"I +refs: +([\d,]+)", result.stderr)[1].replace(b",", b""))
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is missing")
+@pytest.mark.parametrize(
+    "arguments",
+    ["compress file --base file -o -", "info file.hansa", "cast file.hansa --to mxfp4 -o - --json"],
+)
+def test_ten_times_the_tensors_cost_ten_times_as_much(here, arguments):
+    costs = []
+    for count in 600, 6000:
+        header = {
+            f"layers.{i}.weight": {
+                "dtype": "BF16",
+                "shape": [8, 32],
+                "data_offsets": [512 * i, 512 * i + 512],
+            }
+            for i in range(count)
+        }
+        Path("file").write_bytes(with_length(json.dumps(header).encode()) + bytes(range(64)) * 8 * count)
+        run("compress", "-f", "file")
+        costs.append(instructions(HANSA, *arguments.split(), "-T1"))
+    assert costs[1] < 11.5 * costs[0]
