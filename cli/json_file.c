@@ -48,7 +48,12 @@ json_t *load_json_object(const char *path) {
     char *marked = NULL;
     size_t size = 0;
     ssize_t length = getdelim(&text, &size, '\0', file);
+    bool was_read = (!ferror(file) && (length >= 0 || feof(file))) || fail_system(path, "cannot read");
     fclose(file);
+    if (!was_read) {
+        free(text);
+        return NULL;
+    }
     FILE *out = checked(open_memstream(&marked, &size));
     if (length > 0)
         mark_numbers(text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0), out);

@@ -17,6 +17,9 @@
 
 enum { BLOCK_SIZE = 1 << 17 };
 
+/* In place of an errno value. */
+enum { BYTES_DIFFER = -1 };
+
 bool open_input(const char *path, input_file *input) {
     *input = (input_file){.path = path,
                           .fd = is_pipe_name(path) ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC)};
@@ -178,29 +181,40 @@ static int compare_next(void *user, const void *data, size_t size) {
         ssize_t got =
             pread(plain->fd, block, size - done < sizeof block ? size - done : sizeof block, plain->offset);
         if (got <= 0 || memcmp(block, (const char *)data + done, (size_t)got) != 0)
-            return got < 0 ? errno : EIO;
+            return got < 0 ? errno : BYTES_DIFFER;
         done += (size_t)got;
         plain->offset += got;
     }
     return 0;
 }
 
-/* Whether `other` holds the same bytes as `plain_fd`, once it is decompressed if it is an archive. */
-static bool same_content(int plain_fd, int other, bool is_archive) {
-    comparison plain = {.fd = plain_fd};
+static hansa_status compare_original(int archive, comparison *plain) {
     hansa_decompress_options decompress = {.struct_size = sizeof decompress, .base = the_base()};
     hansa_source *source = NULL;
     hansa_sink *sink = NULL;
-    bool same = lseek(other, 0, SEEK_SET) == 0;
-    if (is_archive)
-        same = same && hansa_source_from_fd(other, &source) == HANSA_OK &&
-               hansa_sink_from_write(compare_next, &plain, &sink) == HANSA_OK &&
-               hansa_decompress_stream(NULL, source, sink, &decompress) == HANSA_OK;
-    else
-        same = same && pour(other, compare_next, &plain) == 0;
+    hansa_status status = hansa_source_from_fd(archive, &source);
+    if (status == HANSA_OK)
+        status = hansa_sink_from_write(compare_next, plain, &sink);
+    if (status == HANSA_OK)
+        status = hansa_decompress_stream(NULL, source, sink, &decompress);
     hansa_sink_close(sink);
     hansa_source_close(source);
-    return same && lseek(plain_fd, 0, SEEK_END) == plain.offset;
+    return status;
+}
+
+/* NULL if `other` holds the same bytes as `plain_fd`, once it is decompressed if it is an archive. Otherwise
+ * the cause. */
+static const char *compare_files(int plain_fd, int other, bool is_archive) {
+    comparison plain = {.fd = plain_fd};
+    int error = lseek(other, 0, SEEK_SET) != 0 ? errno : is_archive ? 0 : pour(other, compare_next, &plain);
+    hansa_status status = is_archive && !error ? compare_original(other, &plain) : HANSA_OK;
+    if (status == HANSA_ERROR_IO)
+        error = hansa_last_errno();
+    else if (status != HANSA_OK)
+        return hansa_last_error();
+    if (error > 0)
+        return strerror(error);
+    return error || lseek(plain_fd, 0, SEEK_END) != plain.offset ? "the bytes differ" : NULL;
 }
 
 static bool prove_output(transfer_kind kind, const input_file *input, int out, const char *out_path) {
@@ -208,9 +222,11 @@ static bool prove_output(transfer_kind kind, const input_file *input, int out, c
         return fail_system(out_path, "cannot sync");
     /* So that what is compared comes from the disk. */
     posix_fadvise(out, 0, 0, POSIX_FADV_DONTNEED);
-    bool same = kind == TRANSFER_DECOMPRESS ? same_content(out, input->fd, true)
-                                            : same_content(input->fd, out, kind == TRANSFER_COMPRESS);
-    return same || fail(out_path, "it did not read back as it was written, so the input is kept");
+    const char *fault = kind == TRANSFER_DECOMPRESS
+                            ? compare_files(out, input->fd, true)
+                            : compare_files(input->fd, out, kind == TRANSFER_COMPRESS);
+    return !fault ||
+           fail(out_path, "it did not read back as it was written, so the input is kept: %s", fault);
 }
 
 /* Some file systems have no permissions or times, which is no reason to fail. */

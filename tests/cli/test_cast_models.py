@@ -356,3 +356,25 @@ def test_the_histogram(here):
     assert b"7 values" in run("info", "--histogram", "--tensor", "b", "model.hansa").stdout
     assert "no tensor is called 'c'" in refused("info", "--tensor", "c", "model.hansa")
     assert "no float tensor" in refused("info", "--histogram", "--tensor", "ints", "model.hansa")
+
+
+def test_a_cast_to_an_archive_takes_best(here):
+    hansa.save_file({"a": uneven_weights((300, 200), np.float32)}, "model.safetensors")
+    for name, options in ("plain", []), ("usual.hansa", []), ("best.hansa", ["--best"]):
+        run("cast", "model.safetensors", "--to", "bf16", "-o", name, *options)
+    assert Path("best.hansa").stat().st_size < 0.98 * Path("usual.hansa").stat().st_size
+    assert run("decompress", "best.hansa", "-o", "-").stdout == Path("plain").read_bytes()
+    assert (
+        ".hansa" in run("cast", "model.safetensors", "--to", "bf16", "-o", "out", "--best", expect=2).stderr
+    )
+
+
+def test_a_lone_shard_of_8_bit_floats_gets_a_warning(here):
+    for name, warns in ("model-00001-of-00002.safetensors", True), ("model.safetensors", False):
+        hansa.save_file({"a.weight": weights((4, 4), ml_dtypes.float8_e4m3fn)}, name)
+        assert ("cast the folder" in run("cast", name, "--to", "bf16", "-o", "-").stderr) == warns
+
+
+def test_a_type_that_could_not_be_read_back_is_not_written(here):
+    hansa.save_file({"a\0b": weights(4)}, "model.safetensors")
+    assert "holds a NUL" in refused("cast", "model.safetensors", "--to", "hifloat8", "-o", "out")

@@ -154,3 +154,9 @@ def test_help_fits_a_terminal():
     lines = run("compress", "--help").stdout.decode().splitlines()
     assert lines[0].startswith("Usage")
     assert max(map(len, lines)) <= 80
+
+
+def test_options_cannot_be_abbreviated(model):
+    for words in ["--bes"], ["--out", "x"], ["--out=x"], ["--output", "x", "--thread", "1"]:
+        assert "did you mean" in run("compress", model, *words, expect=2).stderr
+    run("compress", model, "--output=x", "--threads", "1", "-qf", "--best")

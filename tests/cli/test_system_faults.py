@@ -13,7 +13,7 @@ import pytest
 
 from helpers import BUILD, HANSA, run, safetensors_bytes, snapshot, two_tensors, weights
 
-CALLS = "/^(open|p?read|write|f(data)?sync|close|mkdir|rename|link|unlink|rmdir)"
+CALLS = "/^(open|getdents|newfstatat|p?read|write|f(data)?sync|close|mkdir|rename|link|unlink|rmdir)"
 MODEL = safetensors_bytes({"layer.weight": ("BF16", [50, 64], weights(3200).tobytes())})
 FILES = {"model.safetensors": MODEL, "config.json": b"{}"}
 

@@ -181,7 +181,7 @@ def test_a_full_disk_leaves_the_old_file(here):
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         hansa.save_file({"a": numpy.random.rand(10000)}, "model")"""
     assert (
-        b"hansa.FileError: 'model'"
+        b"hansa.FileError: [Errno 27] cannot write: File too large: 'model'"
         in subprocess.run([sys.executable, "-c", program], stderr=subprocess.PIPE).stderr
     )
     assert {path.name: path.read_text() for path in here.iterdir()} == {"model": "old"}
