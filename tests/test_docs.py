@@ -3,16 +3,18 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from helpers import BUILD, ROOT, run, two_tensors
+import hansa
+from helpers import BUILD, ROOT, run, two_tensors, weights
 
 
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
+def example(page, language, number=0):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[number]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +30,34 @@ def example(page, language):
 )
 def test_the_python_examples(here, page):
     subprocess.run([sys.executable, "-c", example(page, "python")], check=True)
+
+
+def test_the_readmes_commands(here):
+    hansa.save_file({"layers.0.weight": weights((64, 64))}, "model.safetensors")
+    subprocess.run(
+        ["sh", "-ec", example("README.md", "sh", 1)], check=True, env={"PATH": BUILD}, executable="/bin/sh"
+    )
+    assert Path("restored.safetensors").read_bytes() == Path("model.safetensors").read_bytes()
+    assert "layers.0.weight_packed" in hansa.load_file("small.safetensors")
+
+
+def test_the_readmes_c_program(here):
+    Path("example.c").write_text(example("README.md", "c"))
+    Path("include").symlink_to(ROOT / "include")
+    Path("build").symlink_to(BUILD)
+    subprocess.run(re.search("`(cc .*?)`", (ROOT / "README.md").read_text())[1].split(), check=True)
+    assert subprocess.check_output("./a.out") == b"1.5\n"
+
+
+def test_every_link_leads_somewhere():
+    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                page
+            )
 
 
 def test_the_c_example_against_the_shared_library(model):

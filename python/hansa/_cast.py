@@ -2,10 +2,27 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hansa import _dtype, _native
-from hansa._errors import ArgumentError, UnsupportedError, flag
-from hansa._results import allocator_like, new_result
+from hansa._errors import ArgumentError, Error, UnsupportedError, flag
+from hansa._results import allocator_like, new_numpy, new_result
 from hansa._views import mark_written, operand_view, view_of
+
+
+def _cast_array(x: NDArray[Any], target: _dtype.DType, saturate: bool, out: NDArray[Any] | None) -> Any:
+    """The short way from one plain array to another. Returns None for what needs the general one."""
+    code = _dtype.dtype_of_elements(x.dtype).code
+    try:
+        if out is None and target.bits >= 8 and code != target.code:
+            out = new_numpy(target, x.shape)
+        if out is None or _dtype.dtype_of_elements(out.dtype).code != target.code:
+            return None
+    except (Error, MemoryError, ValueError):
+        return None
+    _native.cast_arrays(x.__array_struct__, code, out.__array_struct__, target.code, saturate)
+    return out
 
 
 def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> Any:
@@ -22,6 +39,10 @@ def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> A
     """
     saturate = flag(saturate, "saturate")
     target = _dtype.dtype(dtype)
+    if type(x) is np.ndarray and (out is None or type(out) is np.ndarray):
+        result = _cast_array(x, target, saturate, out)
+        if result is not None:
+            return result
     view = view_of(x)
     result = out
     if out is None:

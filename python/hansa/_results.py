@@ -18,7 +18,7 @@ from hansa._torch import torch_if_instance
 Allocator = Callable[[DType, tuple[int, ...]], Any]
 
 
-def _new_numpy(kind: DType, shape: tuple[int, ...]) -> Any:
+def new_numpy(kind: DType, shape: tuple[int, ...]) -> Any:
     numpy_type = numpy_type_of(kind)
     return None if numpy_type is None else np.empty(shape, numpy_type)
 
@@ -41,8 +41,8 @@ def _new_torch(kind: DType, shape: tuple[int, ...]) -> Any:
 
 
 _ALLOCATORS: dict[str, Allocator] = {
-    "np": _new_numpy,
-    "numpy": _new_numpy,
+    "np": new_numpy,
+    "numpy": new_numpy,
     "pt": _new_torch,
     "torch": _new_torch,
     "pytorch": _new_torch,
@@ -69,9 +69,9 @@ def allocator_like(x: Any) -> Allocator:
         # Its own type may come from a package that we do not know, such as en_dtypes.
         own = dtype_of_elements(x.dtype)
         return lambda kind, shape: (
-            np.empty(shape, x.dtype) if kind.code == own.code else _new_numpy(kind, shape)
+            np.empty(shape, x.dtype) if kind.code == own.code else new_numpy(kind, shape)
         )
-    return _new_numpy
+    return new_numpy
 
 
 def new_result(allocate: Allocator, kind: DType, unpacked: bool, shape: tuple[int, ...]) -> Any:

@@ -49,6 +49,8 @@ hansa_text *read_texts(PyObject *tuple);
 int read_model(PyObject *capsule, void *result);
 int read_base(PyObject *capsule, void *result);
 
+PyObject *run_cast(const hansa_tensor *src, const hansa_tensor *dst, bool saturate);
+
 PyObject *tuple_of_lengths(const int64_t *values, int count);
 
 #endif

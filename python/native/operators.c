@@ -10,19 +10,22 @@ static bool read_tensors(PyObject *layouts, tensor_argument *operands, int count
     return true;
 }
 
+PyObject *run_cast(const hansa_tensor *src, const hansa_tensor *dst, bool saturate) {
+    hansa_cast_options options = {.struct_size = sizeof options, .saturate = saturate};
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_cast(NULL, src, dst, &options);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status);
+}
+
 static PyObject *cast(PyObject *module, PyObject *arguments) {
     (void)module;
-    hansa_cast_options options = HANSA_CAST_OPTIONS_INIT;
     tensor_argument src;
     tensor_argument dst;
     int saturate = 0;
     if (!PyArg_ParseTuple(arguments, "O&O&p", read_tensor, &src, read_tensor, &dst, &saturate))
         return NULL;
-    options.saturate = saturate;
-    PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_cast(NULL, &src.tensor, &dst.tensor, &options);
-    PyEval_RestoreThread(thread);
-    return none_or_error(status);
+    return run_cast(&src.tensor, &dst.tensor, saturate);
 }
 
 static PyObject *copy(PyObject *module, PyObject *layouts) {

@@ -75,6 +75,24 @@ ALWAYS_INLINE void from_narrow(uint8_t *out, const uint8_t *in, size_t count, co
         decode_batches(out, in, count, settings, to, 4, false);
 }
 
+/* e5m2 is the high byte of float16. Only NaN changes, to the quiet one. */
+ALWAYS_INLINE void from_e5m2(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
+                             wide_float to) {
+    step_mode mode = mode_of(settings);
+    for (size_t i = 0; i < count; i += BATCH) {
+        fetch_for_batch(in + i, 1, mode);
+        vec codes = vec_order_for_zips(vec_load(in + i), 1);
+        vec is_nan = vec_greater_i8(vec_and(codes, vec_splat_u8(0x7F)), vec_splat_u8(F16_INFINITY >> 8));
+        codes =
+            vec_and_not(vec_or(codes, vec_and(is_nan, vec_splat_u8(2))), vec_and(is_nan, vec_splat_u8(1)));
+        vec halves[2];
+        vec singles[4];
+        vec_zip(vec_zero(), codes, 1, &halves[0], &halves[1]);
+        load_singles((const uint8_t *)halves, WIDE_F16, singles);
+        put_wide(out + i * wide_size(to), to == WIDE_F16 ? halves : singles, to, mode);
+    }
+}
+
 static void unpack_nibbles(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
     bool streams = settings->streams;
     for (size_t i = 0; i < count; i += VEC_BYTES) {
@@ -84,5 +102,8 @@ static void unpack_nibbles(uint8_t *out, const uint8_t *in, size_t count, const 
 }
 
 WIDE_STEPS(from_narrow)
+STEP(e5m2_to_f16, from_e5m2, WIDE_F16)
+STEP(e5m2_to_f32, from_e5m2, WIDE_F32)
 
-const decode_steps ISA_NAME(hansa_cast_decode_steps) = {BY_WIDE(from_narrow), unpack_nibbles};
+const decode_steps ISA_NAME(hansa_cast_decode_steps) = {BY_WIDE(from_narrow), e5m2_to_f16, e5m2_to_f32,
+                                                        unpack_nibbles};

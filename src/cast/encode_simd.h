@@ -154,6 +154,29 @@ ALWAYS_INLINE vec hifloat8_codes(const half_batch *batch, const hifloat8_encoder
                             batch->packing_rounds);
 }
 
+/* In order, from magnitudes that have `fraction` bits below the exponent. Every tie of e2m1 lies on a quarter
+ * of a binade, and goes up exactly if that is in the binade's upper half. So a value in a lower half is made
+ * one unit smaller, and its quarter then gives the code. */
+ALWAYS_INLINE vec e2m1_codes(const half_batch *batch, unsigned bias, unsigned fraction) {
+    /* Quarters count from 1/8. The table starts at 1/2, since those from 1/4 up to there give its first code
+     * too. */
+    enum { AT_A_QUARTER = 4, AT_A_HALF = 8 };
+    static const uint8_t by_quarter[16] = {1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 7};
+    vec quarters[2];
+    UNROLLED
+    for (size_t i = 0; i < 2; i++) {
+        vec above = vec_sub_saturated_u16(batch->magnitudes[i], vec_splat_u16((bias - 3) << fraction));
+        vec unit = vec_and_not(vec_splat_u16(1), vec_shift_right_u16(above, fraction - 1));
+        quarters[i] = vec_shift_right_u16(vec_sub_saturated_u16(above, unit), fraction - 2);
+    }
+    vec quarter = vec_min_u8(vec_pack_unsigned_i16(quarters[0], quarters[1]), vec_splat_u8(AT_A_HALF + 15));
+    vec codes = vec_and(
+        vec_lookup(vec_load_table(by_quarter), vec_sub_saturated_u8(quarter, vec_splat_u8(AT_A_HALF))),
+        vec_greater_i8(quarter, vec_splat_u8(AT_A_QUARTER - 1)));
+    vec signs = vec_and(vec_greater_i8(vec_zero(), batch->signs), vec_splat_u8(8));
+    return vec_order_packed(vec_or(codes, signs), batch->packing_rounds);
+}
+
 /* In order. */
 ALWAYS_INLINE vec narrow_codes(const half_batch *batch, const narrow_encoder *encoder, vec sign_bit,
                                bool is_fnuz) {

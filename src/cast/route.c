@@ -13,6 +13,7 @@ typedef struct builder {
     const plain_steps *plain;
     number_format now;
     uint8_t parts;
+    bool is_packed;
 } builder;
 
 static const number_format f64 = {.style = STYLE_IEEE, .bits = 64, .real_type = HANSA_FLOAT64};
@@ -93,6 +94,10 @@ static void leave_narrow(builder *build, const number_format *to) {
     const number_format *next = wide_kind(to) != WIDE_FLOATS                ? to
                                 : to->bits == 64 || to->style == STYLE_E8M0 ? &f32
                                                                             : &bf16;
+    if (build->now.real_type == HANSA_FLOAT8_E5M2 && wide_kind(next) != WIDE_BF16) {
+        add(build, next->bits == 16 ? build->decode->e5m2_to_f16 : build->decode->e5m2_to_f32, next);
+        return;
+    }
     build->route->settings.table = hansa_code_table(&build->now, next->real_type);
     add(build, build->decode->from_narrow[wide_kind(next)], next);
 }
@@ -147,6 +152,9 @@ static void float_to_float(builder *build, const number_format *to) {
         if (to->style == STYLE_E8M0) {
             widen_to(build, &f32);
             add(build, plain->f32_to_e8m0, to);
+        } else if (to->real_type == HANSA_FLOAT4_E2M1FN && build->route->settings.pair.to_bits == 4) {
+            add(build, build->encode->to_packed_e2m1[wide_kind(now)], to);
+            build->is_packed = true;
         } else if (is_narrow(to)) {
             if (to->style == STYLE_FNUZ && wide_kind(now) == WIDE_F16)
                 widen_to(build, &f32);
@@ -228,7 +236,7 @@ bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level)
     if (!kernels->plain || (from->real_type == HANSA_FLOAT64 && to->style == STYLE_E8M0))
         return true;
 
-    builder build = {route, kernels->wide, kernels->encode, kernels->decode, kernels->plain, *from, 1};
+    builder build = {route, kernels->wide, kernels->encode, kernels->decode, kernels->plain, *from, 1, false};
     if (pair->from_bits == 4)
         add(&build, kernels->decode->unpack_nibbles, from);
     else if (pair->from_bits < 8)
@@ -236,7 +244,7 @@ bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level)
     if (!is_same_type)
         convert(&build, pair);
     if (pair->to_bits == 4)
-        add(&build, kernels->encode->pack_nibbles, to);
+        add(&build, build.is_packed ? NULL : kernels->encode->pack_nibbles, to);
     else if (pair->to_bits < 8)
         add(&build, kernels->plain->pack, to);
     else if (to->bits < 8 && !is_float(to))

@@ -40,11 +40,13 @@ typedef struct wide_steps {
 typedef struct encode_steps {
     cast_step *to_narrow[WIDE_FLOATS]; /* but not from float16 to a FNUZ type */
     cast_step *to_hifloat8[WIDE_FLOATS];
+    cast_step *to_packed_e2m1[WIDE_FLOATS];
     cast_step *pack_nibbles;
 } encode_steps;
 
 typedef struct decode_steps {
     cast_step *from_narrow[WIDE_FLOATS];
+    cast_step *e5m2_to_f16, *e5m2_to_f32;
     cast_step *unpack_nibbles;
 } decode_steps;
 

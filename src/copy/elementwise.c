@@ -56,10 +56,11 @@ static void run_rows(const void *job, uint64_t first, uint64_t end, uint8_t *scr
         odometer_start(&walk, &tile, 1);
         int64_t length = tile.axes[0].length;
         do {
-            int64_t head = plan->streams ? count_to_line(plan, walk.at[0]) : -1;
+            /* Even in the cache, stores that straddle lines are slow enough to pay for a second call. */
+            int64_t head = plan->streams || length > SHORT_COUNT ? count_to_line(plan, walk.at[0]) : -1;
             head = head < 0 || head > length ? length : head;
             call_kernel(plan, walk.at, 0, head, false);
-            call_kernel(plan, walk.at, head, length, true);
+            call_kernel(plan, walk.at, head, length, plan->streams);
         } while (odometer_next(&walk, &tile));
     }
 }

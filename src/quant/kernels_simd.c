@@ -158,6 +158,7 @@ ALWAYS_INLINE void store_six_bit_codes(uint8_t *out, vec codes) {
     vec_store_halves(out, out + 12, vec_lookup(fours, vec_load_table(triples)));
 }
 
+/* With no encoder, to e2m1. */
 ALWAYS_INLINE vec encode_products(const uint8_t *values, const float *factors, size_t block,
                                   const narrow_encoder *encoder, unsigned bits, wide_float type) {
     fetch_for_batch(values, wide_size(type), fetching);
@@ -167,11 +168,13 @@ ALWAYS_INLINE vec encode_products(const uint8_t *values, const float *factors, s
     for (size_t j = 0; j < 4; j++)
         singles[j] = vec_multiply_f32(singles[j], vec_splat_u32(bits_of_float(factors[j * SINGLES / block])));
     half_batch batch = from_singles(singles, true);
-    return narrow_codes(&batch, encoder, vec_splat_u8(1U << (bits - 1)), false);
+    return encoder ? narrow_codes(&batch, encoder, vec_splat_u8(1U << (bits - 1)), false)
+                   : e2m1_codes(&batch, BF16_BIAS, 8);
 }
 
 ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const float *factors,
-                                   const number_format *to, uint8_t *out, unsigned bits, wide_float type) {
+                                   const number_format *to, uint8_t *out, unsigned bits, bool is_e2m1,
+                                   wide_float type) {
     enum { PAIR = 2 * BATCH };
     narrow_encoder encoder = make_encoder(to, true, BF16_BIAS);
     for (size_t i = 0; i < in.count; i += PAIR, out += PAIR * bits / 8) {
@@ -179,7 +182,8 @@ ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const float *fa
         UNROLLED
         for (size_t j = 0; j < 2; j++)
             codes[j] = encode_products(in.data + (i + j * BATCH) * wide_size(type),
-                                       factors + (i + j * BATCH) / block, block, &encoder, bits, type);
+                                       factors + (i + j * BATCH) / block, block, is_e2m1 ? NULL : &encoder,
+                                       bits, type);
         if (bits == 4) {
             vec_store(out, vec_join_nibbles(codes[0], codes[1]));
         } else if (bits == 8) {
@@ -197,13 +201,15 @@ ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const float *fa
 static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_format *to,
                               uint8_t *out) {
     if (block == NVFP4_BLOCK)
-        WITH_CONSTANT_TYPE(in, multiply_blocks, NVFP4_BLOCK, factors, to, out, 4);
+        WITH_CONSTANT_TYPE(in, multiply_blocks, NVFP4_BLOCK, factors, to, out, 4, true);
+    else if (to->real_type == HANSA_FLOAT4_E2M1FN)
+        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 4, true);
     else if (to->bits == 4)
-        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 4);
+        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 4, false);
     else if (to->bits == 6)
-        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 6);
+        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 6, false);
     else
-        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 8);
+        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, to, out, 8, false);
 }
 
 /* The larger of each two neighbours in both, in order. */

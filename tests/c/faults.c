@@ -95,7 +95,8 @@ hansa_status open_faulty_sink(bytes *out, hansa_sink **sink) {
 
 static hansa_status run_with_fault(fault_kind kind, size_t step, faulty_job *job, bytes *out) {
     long live_before = live_blocks;
-    out->size = steps_taken = 0;
+    out->size = 0;
+    steps_taken = 0;
     failing_step = step;
     counted_kind = kind;
     hansa_status status = job(out);

@@ -95,9 +95,9 @@ static uint64_t quantized_hash(const quant_kernels *kernels, wide_values in, han
     kernels->raise_maxima(in, 96, (uint8_t *)out[0]);
     if (to.bits == 8)
         kernels->encode_divided(in, 0, 96, (const uint8_t *)factors, &to, (uint8_t *)out[1]);
-    size_t block = dtype == HANSA_HIFLOAT8        ? HIFLOAT4_BLOCK
-                   : dtype == HANSA_FLOAT4_E2M1FN ? NVFP4_BLOCK
-                                                  : MX_BLOCK;
+    size_t block = dtype == HANSA_HIFLOAT8                          ? HIFLOAT4_BLOCK
+                   : dtype == HANSA_FLOAT4_E2M1FN && factors[0] < 1 ? NVFP4_BLOCK
+                                                                    : MX_BLOCK;
     kernels->block_maxima(in, block, out[2]);
     if (block == HIFLOAT4_BLOCK)
         kernels->encode_hifloat4(in, factors, (uint8_t *)out[3], (uint8_t *)out[4]);
@@ -110,13 +110,14 @@ static void kernels_match_their_twins(void **state) {
     (void)state;
     static const hansa_dtype sources[] = {
         [WIDE_F32] = HANSA_FLOAT32, [WIDE_BF16] = HANSA_BFLOAT16, [WIDE_F16] = HANSA_FLOAT16};
-    static const hansa_dtype targets[] = {HANSA_FLOAT8_E4M3FN, HANSA_FLOAT8_E5M2, HANSA_HIFLOAT8,
-                                          HANSA_FLOAT6_E2M3FN, HANSA_FLOAT4_E2M1FN};
+    static const hansa_dtype targets[] = {HANSA_FLOAT8_E4M3FN, HANSA_FLOAT8_E5M2,   HANSA_HIFLOAT8,
+                                          HANSA_FLOAT6_E2M3FN, HANSA_FLOAT6_E3M2FN, HANSA_FLOAT4_E1M2,
+                                          HANSA_FLOAT4_E2M1FN};
     static uint8_t values[4 * TWIN_COUNT];
     float factors[TWIN_COUNT / NVFP4_BLOCK];
     if (hansa_isa_level() == ISA_SCALAR)
         skip();
-    for (size_t turn = 0; turn < 60; turn++) {
+    for (size_t turn = 0; turn < 210; turn++) {
         wide_values in = {values, TWIN_COUNT, (wide_float)(turn % WIDE_FLOATS)};
         hansa_dtype target = targets[turn % COUNT_OF(targets)];
         fill_weights(values, sizeof values, sources[in.type]);
