@@ -18,8 +18,17 @@ json_t *json_shape(int32_t rank, const int64_t *shape) {
     return lengths;
 }
 
+/* The one control character that Jansson lets through. It can stand only in a string. */
+static int write_escaping_delete(const char *text, size_t size, void *out) {
+    for (const char *found; (found = memchr(text, 0x7F, size));
+         size -= (size_t)(found + 1 - text), text = found + 1)
+        fprintf(out, "%.*s\\u007f", (int)(found - text), text);
+    fwrite(text, 1, size, out);
+    return 0;
+}
+
 void print_json(FILE *out, const json_t *value) {
-    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    json_dump_callback(value, write_escaping_delete, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);
 }
 

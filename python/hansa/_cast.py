@@ -12,16 +12,16 @@ from hansa._views import mark_written, operand_view, view_of
 
 
 def _cast_array(x: NDArray[Any], target: _dtype.DType, saturate: bool, out: NDArray[Any] | None) -> Any:
-    """The short way from one plain array to another. Returns None for what needs the general one."""
+    """The short way between plain arrays. None leaves the cast, or its error, to the general one."""
     code = _dtype.dtype_of_elements(x.dtype).code
     try:
         if out is None and target.bits >= 8 and code != target.code:
             out = new_numpy(target, x.shape)
         if out is None or _dtype.dtype_of_elements(out.dtype).code != target.code:
             return None
+        _native.cast_arrays(x.__array_struct__, code, out.__array_struct__, target.code, saturate)
     except (Error, MemoryError, ValueError):
         return None
-    _native.cast_arrays(x.__array_struct__, code, out.__array_struct__, target.code, saturate)
     return out
 
 

@@ -2,7 +2,31 @@
 
 #include <errno.h>
 
+/* Jansson takes up to 80 times the size of the text for its tree, and recurses. */
+static hansa_status check_limits(hansa_text text) {
+    size_t values = 0;
+    long depth = 0;
+    bool in_string = false;
+    for (size_t at = 0; at < text.size; at++) {
+        char next = text.data[at];
+        at += in_string && next == '\\';
+        in_string ^= next == '"';
+        if (in_string)
+            continue;
+        values += next == ',' || next == '[' || next == '{';
+        depth += (next == '[' || next == '{') - (next == ']' || next == '}');
+        if (depth > DEEPEST_JSON)
+            return FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT "it nests more than %d levels deep", DEEPEST_JSON);
+        if (values > MOST_JSON_VALUES)
+            return FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT "a part of it has more than %d values",
+                        MOST_JSON_VALUES);
+    }
+    return HANSA_OK;
+}
+
 hansa_status hansa_json_parse(hansa_text text, json_t **value, json_error_t *error) {
+    *value = NULL;
+    TRY(check_limits(text));
     errno = 0;
     *value = json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, error);
     return !*value && errno == ENOMEM ? FAIL_MEMORY("the safetensors header") : HANSA_OK;

@@ -9,7 +9,7 @@
 
 #define INVALID(...) FAIL(HANSA_ERROR_WRONG_FORMAT, "the safetensors header is invalid: " __VA_ARGS__)
 
-#define PAST_LIMIT(...) FAIL(HANSA_ERROR_LIMIT, "the safetensors header passes a limit: " __VA_ARGS__)
+#define PAST_LIMIT(...) FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT __VA_ARGS__)
 
 static size_t skip_space(const uint8_t *text, size_t size, size_t at) {
     while (at < size && text[at] && strchr(" \t\r\n", text[at]))
@@ -167,13 +167,19 @@ static hansa_status add_member(member_reader *reader, const json_t *key, piece v
     return status;
 }
 
-/* Counting is far faster than parsing, so a refusal comes at once. One member more is the metadata's. */
+/* Counting is far faster than parsing, so a refusal comes at once. */
 static hansa_status check_member_count(member_reader reader) {
-    piece unused;
-    for (size_t count = 1; next_piece(&reader, &unused) == ':' && next_piece(&reader, &unused) == ',';
-         count++)
+    static const char metadata[] = "\"__metadata__\"";
+    size_t count = 0;
+    piece name;
+    piece value;
+    for (uint8_t after = ','; after == ',' && next_piece(&reader, &name) == ':';) {
+        after = next_piece(&reader, &value);
+        count +=
+            name.size < strlen(metadata) || memcmp(reader.text + name.start, metadata, strlen(metadata)) != 0;
         if (count > MOST_TENSORS)
             return PAST_LIMIT("it has more than %d tensors", MOST_TENSORS);
+    }
     return HANSA_OK;
 }
 

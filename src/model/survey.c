@@ -1,7 +1,7 @@
 #include "model/survey.h"
 
 #include "core/bytes.h"
-#include "core/error.h"
+#include "model/json.h"
 
 #include <inttypes.h>
 
@@ -42,8 +42,7 @@ hansa_status hansa_survey(source_reader *reader, size_t sniff_size, tensor_list 
     if (!header_size)
         return hansa_refuse_placeholder(start.data, start.size);
     if (header_size - SAFETENSORS_LENGTH_SIZE > SAFETENSORS_MAX_JSON_SIZE)
-        return FAIL(HANSA_ERROR_LIMIT,
-                    "the safetensors header passes a limit: it claims %zu bytes, and may have %d",
+        return FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT "it claims %zu bytes, and may have %d",
                     header_size - SAFETENSORS_LENGTH_SIZE, SAFETENSORS_MAX_JSON_SIZE);
     TRY(hansa_reader_peek(reader, header_size, &start));
     if (start.size < header_size)

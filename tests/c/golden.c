@@ -1,6 +1,7 @@
 #include "golden.h"
 
 #include "archive/format.h"
+#include "core/error.h"
 
 #include <glob.h>
 #include <limits.h>
@@ -101,7 +102,7 @@ static hansa_status read_by_index(hansa_source *source, const hansa_base *base, 
     if (status == HANSA_OK)
         status = hansa_archive_set_base(archive, base);
     if (status == HANSA_OK && hansa_archive_size(archive) > out->size)
-        status = HANSA_ERROR_BUFFER_TOO_SMALL;
+        status = FAIL(HANSA_ERROR_BUFFER_TOO_SMALL, "the original is too large");
     out->size = hansa_archive_size(archive);
     if (status == HANSA_OK)
         status = hansa_archive_read(NULL, archive, 0, out->data, out->size);

@@ -3,7 +3,7 @@
 
 #include "core/bytes.h"
 
-enum { CAPACITY = 5 << 20, SMALL_ARCHIVE = 4096, SMALL_ORIGINAL = 1 << 16 };
+enum { CAPACITY = 5 << 20, SMALL_ARCHIVE = 4096, SMALL_ORIGINAL = 1 << 20 };
 
 static uint8_t memory[2][CAPACITY];
 
@@ -31,7 +31,7 @@ static void each_opens(void **state) {
  * a true start. */
 static void check_damaged(bytes archive, bytes original) {
     for (archive_route route = 0; route < ROUTE_COUNT; route++) {
-        bytes out = {memory[1], original.size};
+        bytes out = {memset(memory[1], 0xAA, original.size), original.size};
         if (restore_by(route, archive, golden_base(), &out) == HANSA_OK)
             assert_true(route == BY_INDEX && same_bytes(out, original));
         else if (route != BY_INDEX)
@@ -39,7 +39,8 @@ static void check_damaged(bytes archive, bytes original) {
     }
 }
 
-/* Of a larger archive, every byte near its ends and a sample of the others. */
+/* Of a larger archive, every byte near its ends and a sample of the others. The one with a long original
+ * would take too long. */
 static void damage_each_byte(bytes archive) {
     bytes original = original_of(archive);
     guarded room = guarded_create(archive.size);

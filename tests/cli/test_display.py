@@ -49,7 +49,7 @@ def test_info_reads_a_pipe(model):
 
 
 def test_control_characters_never_come_out_raw(here):
-    name = "a\x1b[2J\n\x9b\u202e"
+    name = "a\x1b[2J\n\x9b\u202e\x7f"
     _, shape, data = two_tensors()["first.weight"]
     path = here / os.fsdecode(b"m\x1b\xff")
     path.write_bytes(safetensors_bytes({name: (name, shape, data)}))
@@ -57,7 +57,7 @@ def test_control_characters_never_come_out_raw(here):
     shown += run("info", path, "--json").stdout.decode()
     os.truncate(f"{path}.hansa", 100_000)
     shown += refused("verify", f"{path}.hansa")
-    assert "tensor 'a\\x1b[2J\\x0a\\xc2\\x9b\\xe2\\x80\\xae'" in shown
+    assert "tensor 'a\\x1b[2J\\x0a\\xc2\\x9b\\xe2\\x80\\xae\\x7f'" in shown
     assert shown.replace("\n", "").isprintable()
     assert info(path)["tensors"][0]["name"] == name
 

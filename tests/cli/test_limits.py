@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import hansa
 from helpers import HANSA, refused, run, with_length
 from reference_decoder import xxh3
 
@@ -26,8 +27,9 @@ def empty_tensors(count, shape=b"0"):
 
 PAST_THE_LIMITS = {
     "may have 100000000": lambda: (10**8 + 1).to_bytes(8, "little") + b'{"a":',
-    "more than 1000000 tensors": lambda: empty_tensors(1_000_002),
+    "more than 1000000 tensors": lambda: empty_tensors(1_000_001),
     "longer than 1048576": lambda: with_length(b'{"%s":%s}' % (b"n" * 2**20, ENTRY % b"0")),
+    "more than 1000 levels": lambda: empty_tensors(1, b"[" * 400_000 + b"]" * 400_000),
     "rank 65": lambda: empty_tensors(1, b",".join([b"0"] * 65)),
 }
 
@@ -43,13 +45,26 @@ def test_past_a_limit_a_file_is_refused_but_still_compressed_whole(here, words):
         assert words in refused("cast", path, "--to", "f16", "-o", "out", "-T2", preexec_fn=capped)
 
 
-def test_deep_nesting_is_refused_where_it_must_be_parsed(here):
-    nest = b"[" * 400_000 + b"]" * 400_000
-    Path("entry").write_bytes(with_length(b'{"a":%s}' % (ENTRY % nest)))
-    Path("metadata").write_bytes(with_length(b'{"__metadata__":{"a":%s}}' % nest))
-    assert "depth" in refused("info", "entry", preexec_fn=capped)
-    run("info", "metadata", preexec_fn=capped)
-    assert "depth" in refused("cast", "metadata", "--to", "f16", "-o", "out", preexec_fn=capped)
+@pytest.mark.parametrize("key", [b'"a":%s', b'"hansa.dtypes":"%s"'])
+def test_metadata_is_refused_only_where_it_must_be_parsed(here, key):
+    for value, words in (
+        (b"[" * 1001 + b"]" * 1001, "1000 levels"),
+        (b"[%s]" % (b"{}," * 9**7), "1000000 values"),
+    ):
+        Path("file").write_bytes(with_length(b'{"__metadata__":{%s}}' % (key % value)))
+        run("info", "file", preexec_fn=capped)
+        assert words in refused("cast", "file", "--to", "f16", "-o", "out", preexec_fn=capped)
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"), [(b"1," * 32 + b"0", "rank is 33"), (b"%d,4" % 2**62, "overflows")]
+)
+def test_a_tensor_that_cannot_be_held_is_listed_but_not_read(here, shape, words):
+    Path("file").write_bytes(empty_tensors(1, shape))
+    assert b"uint8" in run("info", "file", preexec_fn=capped).stdout
+    assert words in refused("cast", "file", "--to", "f16", "-o", "out", preexec_fn=capped)
+    with pytest.raises(hansa.Error):
+        hansa.load_file("file")
 
 
 def test_the_largest_header_opens_from_a_small_archive(here):

@@ -19,7 +19,7 @@ FILES = {"model.safetensors": MODEL, "config.json": b"{}"}
 
 
 def traced(arguments, *options):
-    command = ["strace", "-qq", "-o", "../trace", *options, HANSA, *arguments, "-T1"]
+    command = ["strace", "-qq", "-o", "../trace", *options, HANSA, *arguments, "-qT1"]
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
@@ -67,13 +67,14 @@ def test_each_system_call(work, path, command, fault):
     assert traced(arguments, f"--trace={CALLS}").returncode == 0
     after = files_in(work)
     counts = collections.Counter(re.findall(r"^(\w+)\(", Path("../trace").read_text(), re.M))
-    failures = 0
+    assert counts.keys() >= {"write", "fsync", "pread64"}
     for call, number in [(name, i + 1) for name, count in counts.items() for i in range(count)]:
         lay_out(before)
         result = traced(arguments, f"--inject={call}:{fault}:when={number}")
         check_outcome(result, before, after, files_in(work), (call, number, result.stderr))
-        failures += result.returncode != 0
-    assert failures > 10
+        if fault.startswith("error") and re.match("write|fsync|mkdir|getdents", call):
+            assert result.returncode == 1, (call, number)
+            assert "Input/output error" in result.stderr
 
 
 @pytest.mark.parametrize("command", ["compress", "decompress", "cast"])

@@ -2,7 +2,9 @@
  * and chooses a range. */
 #include "fuzz.h"
 
-enum { CAPACITY = 1 << 17 };
+#include "core/error.h"
+
+enum { CAPACITY = 1 << 20 };
 
 static void add_archive(bytes archive) {
     ADD_SEED(NUMBER(0, 1), archive);
@@ -23,7 +25,7 @@ static void open_as_model(bytes archive, size_t choice, bytes original) {
         assert_ok(hansa_model_set_base(model, golden_base()));
         uint64_t offset = hansa_model_get_info(model)->size / 256 * choice;
         size_t size = min_u64((hansa_model_get_info(model)->size - offset) / 2, CAPACITY);
-        hansa_status status = hansa_model_read_bytes(NULL, model, offset, part, size);
+        hansa_status status = hansa_model_read_bytes(NULL, model, offset, memset(part, 0xAA, size), size);
         assert_true(!original.data ||
                     (status == HANSA_OK && memcmp(part, original.data + offset, size) == 0));
     }
@@ -61,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bool succeeds[ROUTE_COUNT];
     for (archive_route route = 0; route < ROUTE_COUNT; route++) {
         out[route] = (bytes){outputs[route], CAPACITY};
+        hansa_set_error("%s", "");
         succeeds[route] = restore_by(route, archive, golden_base(), &out[route]) == HANSA_OK;
         assert_true(succeeds[route] || *hansa_last_error());
         if (succeeds[FROM_MEMORY])
@@ -69,6 +72,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     assert_true(succeeds[FROM_PIPE] == succeeds[FROM_MEMORY]);
     open_as_model(archive, choice, succeeds[FROM_MEMORY] ? out[FROM_MEMORY] : (bytes){0});
     update_in_place(archive);
+    /* So that a later run cannot pass on what this one wrote. */
+    for (archive_route route = 0; route < ROUTE_COUNT; route++)
+        memset(outputs[route], 0xAA, succeeds[route] ? out[route].size : 0);
     free(archive.data);
     free(given.data);
     return 0;
