@@ -20,7 +20,8 @@ ALWAYS_INLINE void vec_restore_float_mode(uint64_t mode) {
 
 /* These two load half a vector. The first makes NaN quiet. */
 ALWAYS_INLINE vec vec_load_f16(const uint8_t *from) {
-    return _mm256_castps_si256(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
+    /* Clang 14 would otherwise test such lanes for NaN one at a time. */
+    return vec_settle(_mm256_castps_si256(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from))));
 }
 
 ALWAYS_INLINE vec vec_load_bf16(const uint8_t *from) {
