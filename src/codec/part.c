@@ -13,9 +13,8 @@ hansa_status hansa_part_append(codec_workspace *space, const uint8_t *data, size
     TRY(hansa_buffer_grow(payload, payload->size + SIZES + size + PAYLOAD_SLACK));
     uint8_t *start = payload->data + payload->size;
     coded_chunk chunk;
-    bool repeats = false;
     TRY(hansa_planes_encode(space, data, size, (plane_layout){width, 0}, may_repeat, start + SIZES, &chunk,
-                            &repeats));
+                            NULL));
     store_le(store_le(start, chunk.payload_size - chunk.tail_size, COUNT_BYTES), chunk.tail_size,
              COUNT_BYTES);
     payload->size += SIZES + chunk.payload_size;

@@ -17,7 +17,8 @@ typedef enum plane_mode {
 enum { ZSTD_PLANE_SIZE_BYTES = 3 };
 
 /* Hashes the data on the way. The payload goes to `room`, and may use its slack. `counting` is for integers,
- * whose single planes can repeat where the elements do not. Sets *repeats if zstd might do better. */
+ * whose single planes can repeat where the elements do not. Sets *repeats, unless that is NULL, if zstd might
+ * do better. */
 hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, size_t size,
                                  plane_layout layout, bool counting, uint8_t *room, coded_chunk *chunk,
                                  bool *repeats);

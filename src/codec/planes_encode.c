@@ -67,8 +67,8 @@ static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bo
     job->is_raw = !job->repeats && job->plan.expected_size >= encoder->count - encoder->count / 64;
 }
 
-/* Returns whether the data repeats. */
-static bool plan_planes(planes_encoder *encoder, const uint8_t *data, size_t size, bool counting) {
+static void plan_planes(planes_encoder *encoder, const uint8_t *data, size_t size, bool counting,
+                        bool *repeats) {
     size_t width = encoder->layout.width;
     size_t sample_size = sample_size_for(size, width);
     const uint8_t *sample = hansa_sample_take(data, size, sample_size, encoder->sample_room);
@@ -79,7 +79,8 @@ static bool plan_planes(planes_encoder *encoder, const uint8_t *data, size_t siz
     /* zstd codes single bytes about as well as we do, so any matches put it ahead. It mixes the bytes of
      * wider elements, and needs a tenth of them matched to make up for that. */
     repeat_probe probe = {width, 8, width == 1 ? 8 : 32, size / sample_size, width == 1 ? 64 : 10};
-    return hansa_sample_repeats(sample, sample_size, probe);
+    if (repeats)
+        *repeats = hansa_sample_repeats(sample, sample_size, probe);
 }
 
 /* The sample's runs lie too far apart to show repeats within a row, as in rotary tables and dequantised
@@ -220,7 +221,7 @@ hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, si
                                  bool *repeats) {
     planes_encoder encoder = {.space = space, .layout = layout, .count = size / layout.width};
     TRY(lay_out_memory(&encoder));
-    *repeats = plan_planes(&encoder, data, size, counting);
+    plan_planes(&encoder, data, size, counting, repeats);
 
     uint64_t hash = 0;
     bool leads = top_plane_can_lead(&encoder);
@@ -237,6 +238,7 @@ hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, si
     memcpy(encoder.body_end, encoder.tail, tail_size);
     *chunk = (coded_chunk){CODEC_PLANES, size, hash, room, (size_t)(encoder.body_end - room) + tail_size,
                            tail_size};
-    *repeats = *repeats || repeats_nearby(data, size, layout.width, chunk->payload_size);
+    if (repeats && !*repeats)
+        *repeats = repeats_nearby(data, size, layout.width, chunk->payload_size);
     return HANSA_OK;
 }

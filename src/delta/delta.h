@@ -10,6 +10,7 @@ enum { LONG_GAP = 255 };
 /* Zero it to begin. */
 typedef struct delta_workspace {
     buffer marks;
+    buffer picked;
     buffer places;
     buffer gaps;
     buffer steps;
@@ -18,6 +19,7 @@ typedef struct delta_workspace {
 
 static inline void delta_workspace_free(delta_workspace *work) {
     hansa_buffer_free(&work->marks);
+    hansa_buffer_free(&work->picked);
     hansa_buffer_free(&work->places);
     hansa_buffer_free(&work->gaps);
     hansa_buffer_free(&work->steps);

@@ -4,8 +4,16 @@
 #include "core/error.h"
 #include "delta/kernels.h"
 
-/* Compared and hashed together while it is in the first-level cache. */
-enum { BLOCK_SIZE = 1024 };
+/* Compared, hashed and picked together while it is in the first-level cache. */
+enum { BLOCK_SIZE = 2048 };
+
+/* The changed elements before `next`, and the gaps between them. */
+typedef struct change_picker {
+    size_t next;
+    size_t passed; /* elements that the gaps cover */
+    uint8_t *gaps_end;
+    uint8_t *values_end;
+} change_picker;
 
 typedef struct delta_encoder {
     codec_workspace *space;
@@ -16,8 +24,41 @@ typedef struct delta_encoder {
     unsigned width;
     size_t count;
     size_t changes;
+    change_picker picker;
 } delta_encoder;
 
+/* The base's element goes a chunk's size after the new one. */
+ALWAYS_INLINE void pick_changes(delta_encoder *encoder, const uint32_t *places, size_t changes,
+                                size_t width) {
+    change_picker picker = encoder->picker;
+    const uint8_t *data = encoder->data;
+    const uint8_t *base = encoder->base;
+    size_t size = encoder->count * width;
+    for (size_t i = 0; i < changes; i++, picker.values_end += width) {
+        size_t place = picker.next + places[i];
+        for (; place - picker.passed >= LONG_GAP; picker.passed += LONG_GAP)
+            *picker.gaps_end++ = LONG_GAP;
+        *picker.gaps_end++ = (uint8_t)(place - picker.passed);
+        picker.passed = place + 1;
+        memcpy(picker.values_end, data + place * width, width);
+        memcpy(picker.values_end + size, base + place * width, width);
+    }
+    encoder->picker = picker;
+}
+
+static void pick_block(delta_encoder *encoder) {
+    uint32_t places[BLOCK_SIZE + 4];
+    size_t first = encoder->picker.next;
+    size_t count = min_u64(BLOCK_SIZE >> __builtin_ctz(encoder->width), encoder->count - first);
+    size_t changes =
+        encoder->loops->list_marks((const uint64_t *)encoder->work->marks.data + first / MARKS_PER_WORD,
+                                   divide_up(count, MARKS_PER_WORD), places);
+    WITH_CONSTANT_WIDTH(encoder->width, pick_changes, encoder, places, changes);
+    encoder->picker.next += count;
+}
+
+/* While changes are few, they are picked on the way: that costs little while later blocks are being fetched.
+ */
 static uint64_t mark_and_hash(delta_encoder *encoder) {
     mark_kernel *mark = mark_kernel_for(hansa_isa_level());
     const hash_kernels *hash = encoder->space->hash;
@@ -25,28 +66,14 @@ static uint64_t mark_and_hash(delta_encoder *encoder) {
     hash_state state;
     hash->start(&state);
     for (size_t first = 0, count = 0; first < encoder->count; first += count) {
-        count = min_u64(BLOCK_SIZE / width, encoder->count - first);
+        count = min_u64(BLOCK_SIZE >> __builtin_ctz(encoder->width), encoder->count - first);
         encoder->changes += mark(encoder->data + first * width, encoder->base + first * width, count, width,
                                  (uint64_t *)encoder->work->marks.data + first / MARKS_PER_WORD);
         hash->add(&state, encoder->data + first * width, count * width);
+        if (encoder->changes && encoder->changes <= (first + count) / 8)
+            pick_block(encoder);
     }
     return hash->finish(&state);
-}
-
-/* Puts the changed elements at `picked`, and the base's after them. Returns the number of gaps. */
-ALWAYS_INLINE size_t pick_changes(delta_encoder encoder, const uint32_t *places, uint8_t *picked,
-                                  uint8_t *gaps, size_t width) {
-    size_t gap_count = 0;
-    for (size_t i = 0, passed = 0; i < encoder.changes; i++) {
-        size_t place = places[i];
-        for (; place - passed >= LONG_GAP; passed += LONG_GAP)
-            gaps[gap_count++] = LONG_GAP;
-        gaps[gap_count++] = (uint8_t)(place - passed);
-        passed = place + 1;
-        memcpy(picked + i * width, encoder.data + place * width, width);
-        memcpy(picked + (encoder.changes + i) * width, encoder.base + place * width, width);
-    }
-    return gap_count;
 }
 
 /* Changes at random, to between 0.7% and 2.7% of the elements, leave gaps that fill their bytes. Coding those
@@ -61,19 +88,15 @@ static bool gaps_are_spread(const uint8_t *gaps, size_t count) {
     return extremes <= count / 5 && repeats <= count / 16;
 }
 
-static hansa_status append_sparse(const delta_encoder *encoder, buffer *payload) {
+static hansa_status append_sparse(delta_encoder *encoder, buffer *payload) {
     delta_workspace *work = encoder->work;
+    while (encoder->picker.next < encoder->count)
+        pick_block(encoder);
     size_t size = encoder->changes * encoder->width;
-    TRY(hansa_buffer_grow(&work->places, (encoder->changes + 4) * sizeof(uint32_t)));
-    TRY(hansa_buffer_reserve(&work->gaps, encoder->count));
-    TRY(hansa_buffer_grow(&work->steps, 3 * size));
-    uint32_t *places = (uint32_t *)work->places.data;
-    uint8_t *picked = work->steps.data + size;
-    encoder->loops->list_marks((const uint64_t *)work->marks.data, divide_up(encoder->count, MARKS_PER_WORD),
-                               places);
-    size_t gap_count =
-        WITH_CONSTANT_WIDTH(encoder->width, pick_changes, *encoder, places, picked, work->gaps.data);
-    encoder->loops->subtract(picked, picked + size, encoder->changes, encoder->width, work->steps.data);
+    size_t gap_count = (size_t)(encoder->picker.gaps_end - work->gaps.data);
+    TRY(hansa_buffer_grow(&work->steps, size));
+    encoder->loops->subtract(work->picked.data, work->picked.data + encoder->count * encoder->width,
+                             encoder->changes, encoder->width, work->steps.data);
     TRY(hansa_append_number(payload, encoder->width, 1));
     TRY(hansa_append_number(payload, gap_count, COUNT_BYTES));
     TRY(gaps_are_spread(work->gaps.data, gap_count)
@@ -93,7 +116,7 @@ static hansa_status append_dense(const delta_encoder *encoder, buffer *payload) 
 
 /* Each is tried only where it can win: listing the changes if an eighth of the elements stay, and coding
  * every difference if an eighth change. */
-static hansa_status append_smaller(const delta_encoder *encoder, buffer *payload, uint8_t *codec) {
+static hansa_status append_smaller(delta_encoder *encoder, buffer *payload, uint8_t *codec) {
     size_t start = payload->size;
     size_t eighth = encoder->count / 8;
     *codec = encoder->count - encoder->changes > eighth ? CODEC_SPARSE : CODEC_DIFFERENCE;
@@ -116,9 +139,12 @@ hansa_status hansa_delta_encode(codec_workspace *space, delta_workspace *work, c
                                 const uint8_t *base, size_t size, unsigned width, buffer *payload,
                                 coded_chunk *chunk) {
     hansa_workspace_choose_kernels(space);
-    delta_encoder encoder = {space,        work, step_loops_for(hansa_isa_level()), data, base, width,
-                             size / width, 0};
+    delta_encoder encoder = {
+        space, work, step_loops_for(hansa_isa_level()), data, base, width, .count = size / width};
     TRY(hansa_buffer_reserve(&work->marks, divide_up(encoder.count, MARKS_PER_WORD) * sizeof(uint64_t)));
+    TRY(hansa_buffer_reserve(&work->gaps, encoder.count));
+    TRY(hansa_buffer_reserve(&work->picked, 2 * size));
+    encoder.picker = (change_picker){.gaps_end = work->gaps.data, .values_end = work->picked.data};
     uint64_t hash = mark_and_hash(&encoder);
     uint8_t codec = CODEC_UNCHANGED;
     if (encoder.changes)

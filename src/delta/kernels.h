@@ -24,8 +24,8 @@ typedef struct step_loops {
     void (*add)(uint8_t *data, const uint8_t *addends, size_t count, size_t width);
     /* memcpy, from memory that is being read in order. */
     void (*copy)(uint8_t *to, const uint8_t *from, size_t size);
-    /* Lists the set bits. Writes up to 4 places more. */
-    void (*list_marks)(const uint64_t *marks, size_t words, uint32_t *places);
+    /* Lists the set bits, and returns their number. Writes up to 4 places more. */
+    size_t (*list_marks)(const uint64_t *marks, size_t words, uint32_t *places);
 } step_loops;
 
 DECLARE_KERNELS(const step_loops, hansa_step_loops);

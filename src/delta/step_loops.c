@@ -57,17 +57,19 @@ static void copy(uint8_t *restrict to, const uint8_t *from, size_t size) {
 }
 
 /* Four at a time, wanted or not, so that sparse marks leave no branch to mispredict. */
-static void list_marks(const uint64_t *marks, size_t words, uint32_t *places) {
+static size_t list_marks(const uint64_t *marks, size_t words, uint32_t *places) {
+    size_t count = 0;
     for (size_t word = 0; word < words; word++) {
         uint64_t left = marks[word];
-        uint32_t *next = places;
-        places += __builtin_popcountll(left);
+        uint32_t *next = places + count;
+        count += (size_t)__builtin_popcountll(left);
         do {
             UNROLLED
             for (size_t i = 0; i < 4; i++, left &= left - 1)
                 *next++ = (uint32_t)word * MARKS_PER_WORD + (uint32_t)__builtin_ctzll(left | 1ULL << 63);
         } while (left);
     }
+    return count;
 }
 
 const step_loops ISA_NAME(hansa_step_loops) = {subtract, unfold, add, copy, list_marks};

@@ -87,6 +87,7 @@ def archives():
             weights((120, 70), np.float32) + np.linspace(-0.1, 0.1, 70, dtype=np.float32), best=True
         ),
         "modelled-duplicate": of_file(plain_file({"a": tied, "b": tied}), "--best"),
+        "modelled-twice": of_file(plain_file({"a": tied, "b": tied.T * 4, "c": tied}), "--best"),
         "modelled-long": of_tensor(past_the_first_model(), best=True),
         "delta-model": of_file(
             plain_file({name: stepped(BASE[name], share) for name, share in zip(BASE, shares, strict=True)}),
