@@ -24,7 +24,7 @@ static void restore_every_way(bytes archive) {
 
 static void each_opens(void **state) {
     (void)state;
-    assert_true(each_golden_file("archives/*", restore_every_way) >= 26);
+    assert_true(each_golden_file("archives/*", restore_every_way) >= 27);
 }
 
 /* A reader with the index does not look at every byte, so it may succeed. What a failed pass has given out is

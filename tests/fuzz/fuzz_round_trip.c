@@ -25,7 +25,7 @@ static size_t follow_recipe(cursor *from, size_t width, uint8_t *out) {
     uint64_t state = 0;
     size_t size = 0;
     while (from->left >= 5) {
-        size_t end = min_u64(size + cursor_number(from, 2) / width * width, MOST_BYTES / 8 * 8);
+        size_t end = min_u64(size + cursor_number(from, 2) / width * width, MOST_BYTES);
         uint64_t style = cursor_number(from, 1);
         uint64_t centre = cursor_number(from, 1);
         uint64_t zeros = cursor_number(from, 1) % (8 * width);

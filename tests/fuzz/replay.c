@@ -18,7 +18,7 @@ static void seeds_and_their_mutations_pass(void **state) {
     make_seeds();
     assert_true(seed_count > 0);
     for (size_t i = 0; i < seed_count + MUTATIONS; i++) {
-        bytes seed = seeds[i % seed_count];
+        bytes seed = seeds[i < seed_count ? i : random_below(seed_count)];
         bool mutates = i >= seed_count;
         bytes input =
             copy_of(seed.data, mutates && !random_below(16) ? 1 + random_below(seed.size) : seed.size);

@@ -52,9 +52,8 @@ def with_escapes(values):
 
 def past_the_first_model():
     """Its model starts inside a row, and serves a chunk that is not its first."""
-    values = np.zeros((7140, 333), ml_dtypes.bfloat16)
-    values[-54:] = uneven_weights((54, 333))
-    return values[: 17 * 2**17 // 333 + 419]
+    zeros = np.zeros((17 * 2**17 // 333 + 1, 333), ml_dtypes.bfloat16)
+    return np.concatenate([zeros, uneven_weights((60, 333))])
 
 
 def archives():
