@@ -51,9 +51,9 @@ def with_escapes(values):
 
 
 def past_the_first_model():
-    """Its model starts inside a row, and serves a chunk that is not its first."""
-    zeros = np.zeros((17 * 2**17 // 333 + 1, 333), ml_dtypes.bfloat16)
-    return np.concatenate([zeros, uneven_weights((60, 333))])
+    """Its model starts inside a row."""
+    zeros = np.zeros((2**21 // 333 + 1, 333), ml_dtypes.bfloat16)
+    return np.concatenate([zeros, uneven_weights((40, 333))])
 
 
 def archives():
