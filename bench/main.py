@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 import hansa
 from casts import casts_table, numpy_pairs_table, short_cast_table
 from chart import draw_chart
+from isas import isas_table
 from loading import loading_table
 from many_tensors import many_tensors_table
 from models import MODELS, Model
@@ -202,6 +203,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "quantize": quantize_table,
     "damage": damage_table,
     "short-cast": short_cast_table,
+    "isas": isas_table,
 }
 
 

@@ -1,7 +1,8 @@
 file(GLOB portable_sources CONFIGURE_DEPENDS */*.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS */*_simd.c)
 file(GLOB loop_sources CONFIGURE_DEPENDS */*_loops.c)
-list(REMOVE_ITEM portable_sources ${simd_sources})
+file(GLOB avx512_sources CONFIGURE_DEPENDS */*_avx512.c)
+list(REMOVE_ITEM portable_sources ${simd_sources} ${avx512_sources})
 
 # What any code that includes the private headers needs.
 add_library(hansa_private INTERFACE)
@@ -15,7 +16,7 @@ set(objects $<TARGET_OBJECTS:hansa_portable>)
 # A fuzzer learns nothing from the comparisons in a kernel, and tracing them would take most of its time.
 if(HANSA_SANITIZE MATCHES fuzzer)
   file(GLOB scalar_sources */*_scalar.c)
-  set_source_files_properties(${simd_sources} ${loop_sources} ${scalar_sources} PROPERTIES
+  set_source_files_properties(${simd_sources} ${avx512_sources} ${loop_sources} ${scalar_sources} PROPERTIES
     COMPILE_OPTIONS -fno-sanitize-coverage=trace-cmp)
 endif()
 
@@ -31,7 +32,13 @@ macro(hansa_add_isa isa)
 endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  hansa_add_isa(AVX2 -mavx2 -mbmi2 -mf16c -mpopcnt)
+  set(avx2_flags -mavx2 -mbmi2 -mf16c -mpopcnt)
+  hansa_add_isa(AVX2 ${avx2_flags})
+  # Each of these takes the place of the *_simd.c of the same name.
+  string(REPLACE _avx512.c _simd.c replaced_sources "${avx512_sources}")
+  list(REMOVE_ITEM simd_sources ${replaced_sources})
+  list(APPEND simd_sources ${avx512_sources})
+  hansa_add_isa(AVX512 ${avx2_flags} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2 -mgfni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   hansa_add_isa(NEON)
 endif()

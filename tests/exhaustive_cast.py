@@ -12,7 +12,7 @@ import numpy as np
 import hansa
 from cast_figures import ENCODINGS, codes_of, digest_of_runs, run_starts
 
-ISAS = ["scalar", hansa.isa()]
+ISAS = ["scalar", "neon", "avx2", "avx512"]
 OTHERS = ["float16", "bfloat16", "e4m3fnuz", "e5m2fnuz", "float8_e4m3b11fnuz", "float8_e4m3", "float8_e3m4"]
 PIECE = 1 << 22
 

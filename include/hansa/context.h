@@ -24,9 +24,8 @@ HANSA_API hansa_status hansa_set_num_threads(hansa_context *context, int threads
 
 HANSA_API int hansa_get_num_threads(hansa_context *context);
 
-/* The kernels in use: "scalar", "neon" or "avx2"; later versions may add more. The environment's HANSA_ISA
- * caps them, in the rising order scalar, neon, avx2, avx512. It is read once, and any other value is ignored.
- */
+/* The kernels in use: from the narrowest up, "scalar", "neon", "avx2" or "avx512"; later versions may add
+ * more. The environment's HANSA_ISA caps them. It is read once, and any other value is ignored. */
 HANSA_API const char *hansa_isa(void);
 
 HANSA_END_DECLS

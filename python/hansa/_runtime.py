@@ -15,5 +15,5 @@ def get_num_threads() -> int:
 
 
 def isa() -> str:
-    """Returns the kernels in use, "scalar", "neon" or "avx2". The environment's HANSA_ISA caps them."""
+    """Returns the kernels in use, "scalar", "neon", "avx2" or "avx512". The variable HANSA_ISA caps them."""
     return _native.isa()

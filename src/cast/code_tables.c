@@ -44,8 +44,11 @@ static void make_table(hansa_dtype source, hansa_dtype target, code_table *table
     hansa_number_format(hansa_dtype_info(target), &to);
     unsigned sign = 1U << (from.bits - 1);
     uint16_t values[MAGNITUDES] = {0};
-    for (unsigned code = 0; code < sign; code++)
+    for (unsigned code = 0; code < sign; code++) {
         values[code] = (uint16_t)hansa_cast_code(&from, &to, false, code);
+        table->planes[0][code] = (uint8_t)values[code];
+        table->planes[1][code] = (uint8_t)(values[code] >> 8);
+    }
     table->sign_alone = (uint16_t)(hansa_cast_code(&from, &to, false, sign) ^ SIGN);
     table->is_regular = from.bits == 8 && !table->sign_alone && fill_regular(table, values);
     for (unsigned code = 0; code < sign && !table->is_regular; code++)

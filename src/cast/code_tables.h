@@ -15,6 +15,8 @@ typedef struct code_table {
      * to its high byte. The first and last sections hold what to XOR into that, and the others are not used.
      */
     uint8_t regular_offsets[CODE_SECTION];
+    /* The low and the high bytes of each magnitude as they are, for shuffles that reach them all at once. */
+    uint8_t planes[2][CODE_SECTIONS * CODE_SECTION];
     bool is_regular;
     uint16_t sign_alone; /* where the code of -0 is NaN, what to XOR into -0 to get that; else 0 */
 } code_table;

@@ -12,6 +12,13 @@ ALWAYS_INLINE void look_up_every_section(vec codes, const code_table *table, uns
     vec index = vec_and(codes, vec_splat_u8((1U << (bits - 1)) - 1));
     planes[0] = vec_zero();
     planes[1] = vec_and(vec_shift_left_u16(codes, 8 - bits), vec_splat_u8(0x80));
+#ifdef VEC_HAS_LOOKUP_128
+    if (bits == 8) {
+        planes[0] = vec_lookup_128(table->planes[0], codes);
+        planes[1] = vec_xor(planes[1], vec_lookup_128(table->planes[1], codes));
+        return;
+    }
+#endif
     UNROLLED
     for (unsigned section = 0; section * CODE_SECTION < 1U << (bits - 1); section++) {
         xor_section(planes, table, section, index);

@@ -10,7 +10,7 @@ enum {
     GROUP_LANES = 32,
     GROUP_DIGITS = 8 * GROUP_LANES,
     /* A tier kernel may touch this many bytes past the ranks that it passes on or takes back. */
-    REST_SLACK = 32
+    REST_SLACK = 64
 };
 
 /* How elements turn into byte planes. */

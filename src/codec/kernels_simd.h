@@ -20,4 +20,29 @@ ALWAYS_INLINE void stream_lines(uint8_t *to, const uint8_t *from, size_t size) {
         vec_stream(to + i, vec_load(from + i));
 }
 
+/* Runs a statement with `bits`, which is 1 to 8, as the constant BITS. */
+#define CASE_BITS(value, statement)                                                                          \
+    case value: {                                                                                            \
+        enum { BITS = (value) };                                                                             \
+        statement;                                                                                           \
+        break;                                                                                               \
+    }
+#define WITH_CONSTANT_BITS(bits, statement)                                                                  \
+    switch (bits) {                                                                                          \
+        CASE_BITS(1, statement)                                                                              \
+        CASE_BITS(2, statement)                                                                              \
+        CASE_BITS(3, statement)                                                                              \
+        CASE_BITS(4, statement)                                                                              \
+        CASE_BITS(5, statement)                                                                              \
+        CASE_BITS(6, statement)                                                                              \
+        CASE_BITS(7, statement)                                                                              \
+    default:                                                                                                 \
+        CASE_BITS(8, statement)                                                                              \
+    }
+
+ALWAYS_INLINE tier with_bits(tier step, uint8_t bits) {
+    step.bits = bits;
+    return step;
+}
+
 #endif

@@ -26,31 +26,6 @@ ALWAYS_INLINE vec unpack_digit(const uint8_t *packed, unsigned bits, unsigned sl
     return vec_or(digit, vec_and(high, vec_splat_u8(mask & 0xFFU << (8 - shift))));
 }
 
-/* Runs a statement with `bits`, which is 1 to 8, as the constant BITS. */
-#define CASE_BITS(value, statement)                                                                          \
-    case value: {                                                                                            \
-        enum { BITS = (value) };                                                                             \
-        statement;                                                                                           \
-        break;                                                                                               \
-    }
-#define WITH_CONSTANT_BITS(bits, statement)                                                                  \
-    switch (bits) {                                                                                          \
-        CASE_BITS(1, statement)                                                                              \
-        CASE_BITS(2, statement)                                                                              \
-        CASE_BITS(3, statement)                                                                              \
-        CASE_BITS(4, statement)                                                                              \
-        CASE_BITS(5, statement)                                                                              \
-        CASE_BITS(6, statement)                                                                              \
-        CASE_BITS(7, statement)                                                                              \
-    default:                                                                                                 \
-        CASE_BITS(8, statement)                                                                              \
-    }
-
-ALWAYS_INLINE tier with_bits(tier step, uint8_t bits) {
-    step.bits = bits;
-    return step;
-}
-
 /* The tiers that nearly all exponents go through have no scale and carry no bits, and get loops without that.
  */
 static bool is_plain(tier step) {

@@ -30,6 +30,10 @@ static void detect(void) {
     __builtin_cpu_init();
     available[ISA_AVX2] = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
                           __builtin_cpu_supports("popcnt") && has_f16c();
+    available[ISA_AVX512] = available[ISA_AVX2] && __builtin_cpu_supports("avx512bw") &&
+                            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+                            __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+                            __builtin_cpu_supports("gfni");
 #endif
 #ifdef HANSA_HAVE_NEON
     available[ISA_NEON] = true;
@@ -56,7 +60,7 @@ bool hansa_isa_is_available(isa_level level) {
 
 const char *hansa_isa_name(isa_level level) {
     static const char *const names[ISA_COUNT] = {
-        [ISA_SCALAR] = "scalar", [ISA_NEON] = "neon", [ISA_AVX2] = "avx2"};
+        [ISA_SCALAR] = "scalar", [ISA_NEON] = "neon", [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512"};
     return names[level];
 }
 

@@ -7,7 +7,7 @@
 #ifndef HANSA_SIMD_VECTOR_H
 #define HANSA_SIMD_VECTOR_H
 
-#ifdef HANSA_TARGET_AVX2
+#if defined(HANSA_TARGET_AVX2) || defined(HANSA_TARGET_AVX512)
 #include "simd/avx2.h"
 #include "simd/avx2_float.h"
 #include "simd/avx2_words.h"

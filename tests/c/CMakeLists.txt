@@ -26,9 +26,16 @@ add_library(failing_malloc MODULE failing_malloc.c)
 # An ISA that this CPU lacks must show as skipped, not as passed.
 set_tests_properties(test_kernels PROPERTIES SKIP_RETURN_CODE 77)
 
+# These use the best kernels that they are allowed, so they run again under each lower cap.
+set(caps scalar)
+if(TARGET hansa_AVX512)
+  list(APPEND caps avx2)
+endif()
 foreach(name test_archive test_cast test_copy test_golden test_hans test_quantize test_references test_select)
-  add_test(NAME ${name}_scalar COMMAND ${name})
-  set_tests_properties(${name}_scalar PROPERTIES ENVIRONMENT HANSA_ISA=scalar)
+  foreach(cap ${caps})
+    add_test(NAME ${name}_${cap} COMMAND ${name})
+    set_tests_properties(${name}_${cap} PROPERTIES ENVIRONMENT HANSA_ISA=${cap})
+  endforeach()
 endforeach()
 
 # Each public header must compile on its own.
