@@ -79,6 +79,8 @@ typedef struct codec_kernels {
     decode_tier_kernel *decode_tier;
     /* memcpy, for output that will not be read soon. stream_fence() must follow. */
     copy_kernel *copy_past_cache;
+    /* Bytes that are best split and hashed together, in the first-level cache. It changes no result. */
+    size_t encoding_block_size;
 } codec_kernels;
 
 DECLARE_KERNELS(const codec_kernels, hansa_codec_kernels);

@@ -101,5 +101,12 @@ static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t size) {
     memcpy(to, from, size);
 }
 
-const codec_kernels hansa_codec_kernels_scalar = {split,       join,        hansa_translate_scalar,
-                                                  encode_tier, decode_tier, copy_past_cache};
+const codec_kernels hansa_codec_kernels_scalar = {
+    split,
+    join,
+    hansa_translate_scalar,
+    encode_tier,
+    decode_tier,
+    copy_past_cache,
+    .encoding_block_size = 8192,
+};

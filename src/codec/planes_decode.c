@@ -3,8 +3,9 @@
 #include "core/error.h"
 #include "simd/fence.h"
 
-/* Bytes of output that are decoded, joined and hashed together while they are in the first-level cache. */
-enum { BLOCK_SIZE = 8192 };
+/* Bytes of output that are decoded, joined and hashed together while they are in the first-level cache. Twice
+ * as many bunch the stores past the cache, which costs Zen 4 a tenth. */
+enum { BLOCK_SIZE = 4096 };
 
 /* The stages lie half a page out of step, because a load waits for a recent store that shares its page
  * offset. */

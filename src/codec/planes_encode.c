@@ -3,9 +3,6 @@
 #include "codec/sample.h"
 #include "core/error.h"
 
-/* Split and hashed together while it is in the first-level cache. */
-enum { BLOCK_SIZE = 8192 };
-
 typedef struct plane_job {
     bool is_raw;
     bool repeats;
@@ -121,7 +118,7 @@ static uint64_t split_and_hash(const planes_encoder *encoder, const uint8_t *dat
     size_t width = encoder->layout.width;
     size_t top = width - 1;
     const cascade_plan *plan = &encoder->jobs[top].plan;
-    size_t block_count = (size_t)BLOCK_SIZE >> __builtin_ctz(encoder->layout.width);
+    size_t block_count = kernels->encoding_block_size >> __builtin_ctz(encoder->layout.width);
     hash_state state;
     hash->start(&state);
     for (size_t first = 0; first < encoder->count; first += block_count) {

@@ -51,22 +51,6 @@ ALWAYS_INLINE vec look_up(const section_map *map, vec bytes, vec context, vec *s
                                  vec_lookup(map->tables[1], probe));
 }
 
-static void split_plainly(const uint8_t *elements, size_t first, size_t count, plane_layout layout,
-                          const byte_map *map, uint8_t *const *planes) {
-    uint8_t *from_first[MAX_PLANES];
-    for (size_t plane = 0; plane < layout.width; plane++)
-        from_first[plane] = planes[plane] + first;
-    hansa_codec_kernels_scalar.split(elements + first * layout.width, count, layout, map, from_first);
-}
-
-static void join_plainly(const uint8_t *const *planes, size_t first, size_t count, plane_layout layout,
-                         const byte_map *map, uint8_t *elements) {
-    const uint8_t *from_first[MAX_PLANES];
-    for (size_t plane = 0; plane < layout.width; plane++)
-        from_first[plane] = planes[plane] + first;
-    hansa_codec_kernels_scalar.join(from_first, count, layout, map, elements + first * layout.width, NO_COPY);
-}
-
 /* The lanes of a vector that lie outside the map's section. */
 ALWAYS_INLINE uint32_t stray_lanes(const byte_map *map, vec bytes) {
     return vec_top_bits(
@@ -173,18 +157,6 @@ ALWAYS_INLINE void join_batches(const uint8_t *const *planes, size_t count, size
     }
 }
 
-#define WITH_WIDE_WIDTH(width, statement)                                                                    \
-    if ((width) == 2) {                                                                                      \
-        enum { WIDTH = 2 };                                                                                  \
-        statement;                                                                                           \
-    } else if ((width) == 4) {                                                                               \
-        enum { WIDTH = 4 };                                                                                  \
-        statement;                                                                                           \
-    } else {                                                                                                 \
-        enum { WIDTH = 8 };                                                                                  \
-        statement;                                                                                           \
-    }
-
 void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
                            uint8_t *const *planes) {
     size_t whole = count - count % BATCH;
@@ -200,8 +172,7 @@ void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout l
     } else {
         memcpy(planes[0], elements, whole);
     }
-    if (whole < count)
-        split_plainly(elements, whole, count - whole, layout, map, planes);
+    split_plainly(elements, whole, count - whole, layout, map, planes);
 }
 
 static void translate_then_join(const uint8_t *const *planes, size_t count, plane_layout layout,
@@ -241,6 +212,5 @@ void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layo
     } else {
         translate_then_join(planes, whole, layout, map, elements, copy);
     }
-    if (whole < count)
-        join_plainly(planes, whole, count - whole, layout, map, elements);
+    join_plainly(planes, whole, count - whole, layout, map, elements);
 }

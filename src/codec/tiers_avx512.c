@@ -2,9 +2,9 @@
  * group, one in each half. */
 #include "codec/kernels_simd.h"
 
-enum { PAIRS = 4, PAIR_BYTES = 2 * GROUP_LANES };
+enum { PAIRS = 4 };
 
-_Static_assert((int)REST_SLACK >= (int)PAIR_BYTES, "the rest is read and written a whole vector at a time");
+_Static_assert((int)REST_SLACK >= (int)WIDE_BYTES, "the rest is read and written a whole vector at a time");
 
 /* How far a slot's digit lies above bit 0 of a row. It has bits there if this is between -bits and 8. */
 ALWAYS_INLINE int offset_in_row(unsigned slot, unsigned bits, unsigned row) {
@@ -23,17 +23,17 @@ ALWAYS_INLINE long long shift_matrix(int left, unsigned kept) {
     return (long long)(matrix & UINT64_MAX << 8 * (8 - kept));
 }
 
-ALWAYS_INLINE __m512i shift_halves(__m512i bytes, int first_left, int second_left, unsigned kept) {
+ALWAYS_INLINE wide_vec shift_halves(wide_vec bytes, int first_left, int second_left, unsigned kept) {
     long long first = shift_matrix(first_left, kept);
     long long second = shift_matrix(second_left, kept);
     return _mm512_gf2p8affine_epi64_epi8(
         bytes, _mm512_setr_epi64(first, first, first, first, second, second, second, second), 0);
 }
 
-ALWAYS_INLINE void pack_group(const __m512i digits[PAIRS], unsigned bits, uint8_t *packed) {
+ALWAYS_INLINE void pack_group(const wide_vec digits[PAIRS], unsigned bits, uint8_t *packed) {
     UNROLLED
     for (unsigned row = 0; row < bits; row++, packed += GROUP_LANES) {
-        __m512i parts = _mm512_setzero_si512();
+        wide_vec parts = _mm512_setzero_si512();
         UNROLLED
         for (unsigned pair = 0; pair < PAIRS; pair++)
             if (pair_meets_row(pair, bits, row))
@@ -43,8 +43,8 @@ ALWAYS_INLINE void pack_group(const __m512i digits[PAIRS], unsigned bits, uint8_
     }
 }
 
-ALWAYS_INLINE __m512i unpack_pair(const uint8_t *packed, unsigned bits, unsigned pair) {
-    __m512i digits = _mm512_setzero_si512();
+ALWAYS_INLINE wide_vec unpack_pair(const uint8_t *packed, unsigned bits, unsigned pair) {
+    wide_vec digits = _mm512_setzero_si512();
     UNROLLED
     for (unsigned row = 0; row < bits; row++, packed += GROUP_LANES)
         if (pair_meets_row(pair, bits, row))
@@ -57,23 +57,23 @@ ALWAYS_INLINE __m512i unpack_pair(const uint8_t *packed, unsigned bits, unsigned
 ALWAYS_INLINE size_t encode_groups(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
                                    uint8_t *rest, side_fetch fetch) {
     uint8_t *rest_end = rest;
-    __m512i stop = _mm512_set1_epi8((char)(step.last ? 255 : tier_stop(step)));
-    __m512i carried = _mm512_set1_epi8((char)tier_carried_mask(step));
-    __m512i unscale = _mm512_set1_epi64(shift_matrix(-step.scale, 8));
+    wide_vec stop = _mm512_set1_epi8((char)(step.last ? 255 : tier_stop(step)));
+    wide_vec carried = _mm512_set1_epi8((char)tier_carried_mask(step));
+    wide_vec unscale = _mm512_set1_epi64(shift_matrix(-step.scale, 8));
     for (; groups; groups--, packed += (size_t)step.bits * GROUP_LANES) {
         for (size_t line = 0; line < fetch.lines_per_group; line++, fetch.from += CACHE_LINE)
             __builtin_prefetch(fetch.from, 0, 2);
-        __m512i digits[PAIRS];
+        wide_vec digits[PAIRS];
         UNROLLED
-        for (unsigned pair = 0; pair < PAIRS; pair++, ranks += PAIR_BYTES) {
-            __m512i rank = _mm512_loadu_si512(ranks);
-            __m512i digit = _mm512_min_epu8(rank, _mm512_or_si512(stop, _mm512_and_si512(rank, carried)));
+        for (unsigned pair = 0; pair < PAIRS; pair++, ranks += WIDE_BYTES) {
+            wide_vec rank = _mm512_loadu_si512(ranks);
+            wide_vec digit = _mm512_min_epu8(rank, _mm512_or_si512(stop, _mm512_and_si512(rank, carried)));
             digits[pair] = step.scale ? _mm512_gf2p8affine_epi64_epi8(digit, unscale, 0) : digit;
             if (step.last)
                 continue;
             /* Into a register, because Zen 4 compresses to memory in microcode. */
             __mmask64 escaping = _mm512_cmpge_epu8_mask(rank, stop);
-            __m512i remains = _mm512_sub_epi8(rank, digit);
+            wide_vec remains = _mm512_sub_epi8(rank, digit);
             _mm512_storeu_si512(rest_end, _mm512_mask_compress_epi8(remains, escaping, remains));
             rest_end += _mm_popcnt_u64(escaping);
         }
@@ -85,23 +85,22 @@ ALWAYS_INLINE size_t encode_groups(const uint8_t *ranks, size_t groups, tier ste
 size_t ISA_NAME(hansa_encode_tier)(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
                                    uint8_t *rest, side_fetch fetch) {
     size_t escapes = 0;
-    WITH_CONSTANT_BITS(step.bits,
-                       escapes = encode_groups(ranks, groups, with_bits(step, BITS), packed, rest, fetch))
+    WITH_CONSTANT_TIER(step, escapes = encode_groups(ranks, groups, CONSTANT_STEP, packed, rest, fetch))
     return escapes;
 }
 
 ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                                    uint8_t *ranks) {
     const uint8_t *rest_end = rest;
-    __m512i stop = _mm512_set1_epi8((char)(tier_stop(step) >> step.scale));
-    __m512i scale = _mm512_set1_epi64(shift_matrix(step.scale, 8));
+    wide_vec stop = _mm512_set1_epi8((char)(tier_stop(step) >> step.scale));
+    wide_vec scale = _mm512_set1_epi64(shift_matrix(step.scale, 8));
     for (; groups; groups--, packed += (size_t)step.bits * GROUP_LANES) {
         for (size_t at = 0; at < (size_t)step.bits * GROUP_LANES; at += CACHE_LINE)
             __builtin_prefetch(packed + at + FETCH_DISTANCE);
         UNROLLED
-        for (unsigned pair = 0; pair < PAIRS; pair++, ranks += PAIR_BYTES) {
-            __m512i digit = unpack_pair(packed, step.bits, pair);
-            __m512i rank = step.scale ? _mm512_gf2p8affine_epi64_epi8(digit, scale, 0) : digit;
+        for (unsigned pair = 0; pair < PAIRS; pair++, ranks += WIDE_BYTES) {
+            wide_vec digit = unpack_pair(packed, step.bits, pair);
+            wide_vec rank = step.scale ? _mm512_gf2p8affine_epi64_epi8(digit, scale, 0) : digit;
             if (!step.last) {
                 __mmask64 escaping = _mm512_cmpge_epu8_mask(digit, stop);
                 rank =
@@ -117,6 +116,6 @@ ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier st
 size_t ISA_NAME(hansa_decode_tier)(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                                    uint8_t *ranks) {
     size_t escapes = 0;
-    WITH_CONSTANT_BITS(step.bits, escapes = decode_groups(packed, groups, with_bits(step, BITS), rest, ranks))
+    WITH_CONSTANT_TIER(step, escapes = decode_groups(packed, groups, CONSTANT_STEP, rest, ranks))
     return escapes;
 }

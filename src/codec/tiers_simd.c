@@ -26,12 +26,6 @@ ALWAYS_INLINE vec unpack_digit(const uint8_t *packed, unsigned bits, unsigned sl
     return vec_or(digit, vec_and(high, vec_splat_u8(mask & 0xFFU << (8 - shift))));
 }
 
-/* The tiers that nearly all exponents go through have no scale and carry no bits, and get loops without that.
- */
-static bool is_plain(tier step) {
-    return !step.last && !step.scale && !step.escape_bits && step.bits <= 2;
-}
-
 /* Packs digits, and notes for each vector which ranks escape and what remains of them. */
 ALWAYS_INLINE void cut_digits(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
                               uint8_t *remains, uint32_t *escaping) {
@@ -61,13 +55,7 @@ size_t ISA_NAME(hansa_encode_tier)(const uint8_t *ranks, size_t groups, tier ste
     uint8_t *rest_end = rest;
     for (size_t batch = 0; groups; groups -= batch) {
         batch = min_u64(groups, BATCH_GROUPS);
-        if (is_plain(step) && step.bits == 1)
-            cut_digits(ranks, batch, (tier){.bits = 1}, packed, remains, escaping);
-        else if (is_plain(step))
-            cut_digits(ranks, batch, (tier){.bits = 2}, packed, remains, escaping);
-        else
-            WITH_CONSTANT_BITS(step.bits,
-                               cut_digits(ranks, batch, with_bits(step, BITS), packed, remains, escaping))
+        WITH_CONSTANT_TIER(step, cut_digits(ranks, batch, CONSTANT_STEP, packed, remains, escaping))
         ranks += batch * GROUP_DIGITS;
         packed += batch * step.bits * GROUP_LANES;
         for (size_t group = 0; group < batch && !step.last; group++) {
@@ -100,11 +88,7 @@ ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier st
 
 size_t ISA_NAME(hansa_decode_tier)(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                                    uint8_t *ranks) {
-    if (is_plain(step) && step.bits == 1)
-        return decode_groups(packed, groups, (tier){.bits = 1}, rest, ranks);
-    if (is_plain(step))
-        return decode_groups(packed, groups, (tier){.bits = 2}, rest, ranks);
     size_t escapes = 0;
-    WITH_CONSTANT_BITS(step.bits, escapes = decode_groups(packed, groups, with_bits(step, BITS), rest, ranks))
+    WITH_CONSTANT_TIER(step, escapes = decode_groups(packed, groups, CONSTANT_STEP, rest, ranks))
     return escapes;
 }

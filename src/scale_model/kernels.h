@@ -76,7 +76,7 @@ enum {
     RANS_TOTAL = 1 << RANS_BITS,
     RANS_LOWEST_STATE = 1 << 15,
     /* A kernel may touch this many bytes beyond the words that it puts or takes. */
-    RANS_SLACK = 16
+    RANS_SLACK = 32
 };
 
 /* For the encoder, by key. */

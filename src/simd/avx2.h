@@ -167,15 +167,10 @@ ALWAYS_INLINE vec vec_multiply_high_u16(vec a, vec b) {
     return _mm256_mulhi_epu16(a, b);
 }
 
-/* `bits` is 0 to 15. */
+/* Multiplies, because shifts would compete with shuffles for the same ports. `bits` is 0 to 15. */
 ALWAYS_INLINE vec vec_rotate_left_u16(vec value, unsigned bits) {
-#ifdef HANSA_TARGET_AVX512
-    return _mm256_shldv_epi16(value, value, vec_splat_u16(bits));
-#else
-    /* Multiplies, because shifts would compete with shuffles for the same ports. */
     vec factor = vec_splat_u16(1U << bits);
     return vec_or(vec_multiply_low_u16(value, factor), vec_multiply_high_u16(value, factor));
-#endif
 }
 
 ALWAYS_INLINE vec vec_splat_u32(uint32_t value) {
@@ -296,15 +291,6 @@ ALWAYS_INLINE vec vec_load_table(const uint8_t *table) {
 ALWAYS_INLINE vec vec_lookup(vec table, vec index) {
     return _mm256_shuffle_epi8(table, index);
 }
-
-#ifdef HANSA_TARGET_AVX512
-#define VEC_HAS_LOOKUP_128
-/* table[index & 127] */
-ALWAYS_INLINE vec vec_lookup_128(const uint8_t *table, vec index) {
-    return _mm512_castsi512_si256(_mm512_permutex2var_epi8(
-        _mm512_loadu_si512(table), _mm512_zextsi256_si512(index), _mm512_loadu_si512(table + 64)));
-}
-#endif
 
 ALWAYS_INLINE vec vec_load_halves(const uint8_t *low, const uint8_t *high) {
     return _mm256_loadu2_m128i((const __m128i *)high, (const __m128i *)low);

@@ -19,6 +19,10 @@
 #error "this file is compiled once per ISA, with a HANSA_TARGET_* macro"
 #endif
 
+#ifdef HANSA_TARGET_AVX512
+#include "simd/avx512.h"
+#endif
+
 ALWAYS_INLINE void vec_put_all(uint8_t *to, const vec *values, size_t count, bool streams) {
     if (streams) {
         UNROLLED
@@ -29,6 +33,16 @@ ALWAYS_INLINE void vec_put_all(uint8_t *to, const vec *values, size_t count, boo
         for (size_t i = 0; i < count; i++)
             vec_store(to + i * VEC_BYTES, values[i]);
     }
+}
+
+/* Copies a line past the cache, to an address aligned to it. */
+ALWAYS_INLINE void vec_stream_line(uint8_t *to, const uint8_t *from) {
+#ifdef HANSA_TARGET_AVX512
+    _mm512_stream_si512((__m512i *)to, _mm512_loadu_si512(from));
+#else
+    vec_stream(to, vec_load(from));
+    vec_stream(to + VEC_BYTES, vec_load(from + VEC_BYTES));
+#endif
 }
 
 ALWAYS_INLINE void vec_put(uint8_t *to, vec value, bool streams) {

@@ -1,0 +1,42 @@
+/* Mapping 64 bytes at a time, with shuffles that reach 64 or 128 entries. */
+#ifndef HANSA_LOOKUP_TRANSLATE_AVX512_H
+#define HANSA_LOOKUP_TRANSLATE_AVX512_H
+
+#include "lookup/translate_simd.h"
+
+ALWAYS_INLINE wide_vec look_up_any(const uint8_t table[256], wide_vec bytes) {
+    wide_vec halves[2];
+    UNROLLED
+    for (size_t i = 0; i < 2; i++, table += 128)
+        halves[i] = _mm512_permutex2var_epi8(_mm512_loadu_si512(table), bytes,
+                                             _mm512_loadu_si512(table + WIDE_BYTES));
+    return _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), halves[0], halves[1]);
+}
+
+ALWAYS_INLINE wide_vec map_any(const byte_map *map, wide_vec bytes, wide_vec context) {
+    return _mm512_mask_blend_epi8(_mm512_movepi8_mask(context), look_up_any(map->table[0], bytes),
+                                  look_up_any(map->table[1], bytes));
+}
+
+/* The entries for the 64 bytes from the map's first, which hold nearly all exponents. */
+typedef struct map_window {
+    wide_vec first;
+    wide_vec tables[2];
+} map_window;
+
+ALWAYS_INLINE map_window window_of(const byte_map *map) {
+    wide_vec first = _mm512_set1_epi8((char)map->first);
+    wide_vec bytes = _mm512_add_epi8(first, byte_places());
+    return (map_window){first, {look_up_any(map->table[0], bytes), look_up_any(map->table[1], bytes)}};
+}
+
+ALWAYS_INLINE wide_vec map_bytes(const byte_map *map, const map_window *window, wide_vec bytes,
+                                 wide_vec context) {
+    wide_vec places = _mm512_sub_epi8(bytes, window->first);
+    if (__builtin_expect(_mm512_cmpge_epu8_mask(places, _mm512_set1_epi8(WIDE_BYTES)) != 0, 0))
+        return map_any(map, bytes, context);
+    return _mm512_mask_permutexvar_epi8(_mm512_permutexvar_epi8(places, window->tables[0]),
+                                        _mm512_movepi8_mask(context), places, window->tables[1]);
+}
+
+#endif
