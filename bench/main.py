@@ -1,6 +1,7 @@
 """Prints the benchmark's tables as Markdown. bench/run sets everything up and calls this."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -176,7 +177,9 @@ def command_table(build: Path) -> Table:
 
 
 def coders_table(build: Path) -> Table:
-    output = subprocess.check_output([build / "bench/entropy_coders", MODELS[0].path], text=True)
+    """The other candidates are written for AVX2, so the cascade gets no more."""
+    command = [build / "bench/entropy_coders", MODELS[0].path]
+    output = subprocess.check_output(command, text=True, env={**os.environ, "HANSA_ISA": "avx2"})
     yield from (line.split("\t") for line in output.splitlines())
 
 

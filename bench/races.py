@@ -29,7 +29,7 @@ def hansa_command(build: Path, *arguments: object) -> tuple[float, float]:
     """Returns the seconds taken and the peak resident memory in MiB."""
     # GNU time starts the command, because a child of this process would inherit its peak.
     command = ["time", "-f", "%e %M", build / "hansa", "-q", "-f", *arguments]
-    seconds, kibibytes = subprocess.run(
+    *_warnings, seconds, kibibytes = subprocess.run(
         list(map(str, command)), check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ).stderr.split()
     return float(seconds), int(kibibytes) / 1024

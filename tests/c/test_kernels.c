@@ -204,7 +204,8 @@ AT_EVERY_LENGTH(split_and_join, check_every_width)
 AT_EVERY_LENGTH(copy_past_cache, check_copy)
 AT_EVERY_LENGTH(hash, check_hash)
 
-int main(void) {
+/* The argument names the ISA. */
+int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(translate), SEEDED_TEST(split_and_join),
                                        SEEDED_TEST(copy_past_cache), SEEDED_TEST(hash),
                                        SEEDED_TEST(tiers_of_every_shape)};
@@ -212,14 +213,14 @@ int main(void) {
         inputs[i] = guarded_create(ROOM);
         outputs[i] = guarded_create(ROOM);
     }
-    int failures = 0;
-    for (level = ISA_SCALAR + 1; level < ISA_COUNT; level++) {
-        if (!hansa_isa_is_available(level)) {
-            print_message("%s was skipped: this machine cannot run it\n", hansa_isa_name(level));
-            continue;
-        }
-        simd = codec_kernels_for(level);
-        failures += cmocka_run_group_tests_name(hansa_isa_name(level), tests, NULL, NULL);
+    while (argc == 2 && level < ISA_COUNT && strcmp(hansa_isa_name(level), argv[1]) != 0)
+        level++;
+    if (level == ISA_SCALAR || level == ISA_COUNT) {
+        print_error("usage: test_kernels neon|avx2|avx512\n");
+        return EXIT_FAILURE;
     }
-    return simd ? failures != 0 : EXIT_SKIPPED;
+    if (!hansa_isa_is_available(level))
+        return EXIT_SKIPPED;
+    simd = codec_kernels_for(level);
+    return cmocka_run_group_tests_name(argv[1], tests, NULL, NULL) != 0;
 }

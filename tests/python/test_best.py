@@ -76,7 +76,7 @@ def test_every_isa_and_thread_count_gives_the_same_bytes(here):
             assert np.array_equal(hansa.decompress(archive, base=base), values)
             sys.stdout.buffer.write(archive)
     """
-    settings = {"HANSA_THREADS": "1"}, {"HANSA_THREADS": "3", "HANSA_ISA": "scalar"}
+    settings = {"HANSA_THREADS": "1"}, {"HANSA_ISA": "avx2"}, {"HANSA_THREADS": "3", "HANSA_ISA": "scalar"}
     assert (
         len(
             {

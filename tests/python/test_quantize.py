@@ -145,7 +145,7 @@ def test_the_scalar_twins_agree():
         len(
             {
                 subprocess.check_output([sys.executable, "-c", program], env=env | isa)
-                for isa in ({}, {"HANSA_ISA": "scalar"})
+                for isa in ({}, {"HANSA_ISA": "avx2"}, {"HANSA_ISA": "scalar"})
             }
         )
         == 1
