@@ -169,7 +169,9 @@ def command_table(build: Path) -> Table:
             write_repeated_model(original, size)
             _, costs = round_trip_by_command(build, original, Path(folder))
             costs.insert(0, hansa_command(build, "compress", original, "-o", "/dev/null"))
-            costs.insert(1, hansa_command(build, "verify", Path(folder, "archive.hansa")))
+            # The first may have to read the disk.
+            verifying = [hansa_command(build, "verify", Path(folder, "archive.hansa")) for _ in range(2)]
+            costs.insert(1, verifying[-1])
             copy = partial(subprocess.run, ["cp", "--reflink=never", original, f"{folder}/copy"], check=True)
             times = [*(seconds for seconds, _ in costs), timeit.timeit(copy, number=1)]
         peak = max(peak for _, peak in costs)

@@ -20,7 +20,7 @@ ALWAYS_INLINE void run_groups(uint8_t *out, const uint8_t *in, size_t count, con
     _Alignas(CACHE_LINE) uint8_t results[STEP_MULTIPLE * 16];
     for (; count; count -= STEP_MULTIPLE, in += in_size, out += out_size) {
         for (size_t at = 0; at < in_size && settings.fetches; at += CACHE_LINE)
-            fetch_later_pages(in + at);
+            fetch_only_input(in + at);
         body(streams ? results : out, in, &settings);
         for (size_t at = 0; at < out_size && streams; at += VEC_BYTES)
             vec_stream(out + at, vec_load(results + at));

@@ -18,9 +18,9 @@ ALWAYS_INLINE step_mode mode_of(const step_settings *settings) {
 
 ALWAYS_INLINE void fetch_for_batch(const uint8_t *in, size_t width, step_mode mode) {
     if (mode.fetches)
-        fetch_later_pages(in);
+        fetch_only_input(in);
     if (mode.fetches && width == 4)
-        fetch_later_pages(in + CACHE_LINE);
+        fetch_only_input(in + CACHE_LINE);
 }
 
 ALWAYS_INLINE void load_singles(const uint8_t *in, wide_float type, vec singles[4]) {
