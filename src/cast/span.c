@@ -6,7 +6,7 @@
 enum { BLOCK_SIZE = 4096 };
 
 /* Memory is read only during the first step, so a shorter block keeps it busier. */
-enum { FETCHED_SIZE = 2048 };
+enum { FETCHED_SIZE = 1024 };
 typedef struct blocks {
     _Alignas(CACHE_LINE) uint8_t buffers[2][BLOCK_SIZE];
     step_settings settings;
