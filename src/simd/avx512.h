@@ -9,7 +9,7 @@ enum { WIDE_BYTES = sizeof(wide_vec) };
 
 /* 0, 1, 2 and so on. */
 ALWAYS_INLINE wide_vec byte_places(void) {
-    const uint64_t first = 0x0706050403020100;
+    const long long first = 0x0706050403020100;
     wide_vec words = _mm512_setr_epi64(0, 1, 2, 3, 4, 5, 6, 7);
     return _mm512_add_epi8(_mm512_set1_epi64(first), _mm512_mullo_epi64(words, _mm512_set1_epi8(8)));
 }
