@@ -106,13 +106,6 @@ static void reverse(uint8_t *to, const uint8_t *from, const copy_plane *given) {
     }
 }
 
-ALWAYS_INLINE void stream_line(uint8_t *to, const uint8_t *from) {
-    vec first = vec_load(from);
-    vec second = vec_load(from + VEC_BYTES);
-    vec_stream(to, first);
-    vec_stream(to + VEC_BYTES, second);
-}
-
 /* Under a line's worth, without the cost of a call. */
 ALWAYS_INLINE void move_few(uint8_t *to, const uint8_t *from, size_t size) {
     if (size >= 16) {
@@ -145,12 +138,12 @@ static void stream(uint8_t *to, const uint8_t *from, const copy_plane *given) {
         move_few(to, from, at);
         for (; at + PAGE_GROUP <= size; at += CACHE_LINE) {
             fetch_later_pages(from + at);
-            stream_line(to + at, from + at);
+            vec_stream_line(to + at, from + at);
         }
         for (; at + CACHE_LINE <= size; at += CACHE_LINE) {
             if (plane.ahead)
                 fetch_ahead(from + at, plane.ahead);
-            stream_line(to + at, from + at);
+            vec_stream_line(to + at, from + at);
         }
         move_few(to + at, from + at, size - at);
     }

@@ -5,12 +5,8 @@
 #include "lookup/translate_simd.h"
 
 ALWAYS_INLINE wide_vec look_up_any(const uint8_t table[256], wide_vec bytes) {
-    wide_vec halves[2];
-    UNROLLED
-    for (size_t i = 0; i < 2; i++, table += 128)
-        halves[i] = _mm512_permutex2var_epi8(_mm512_loadu_si512(table), bytes,
-                                             _mm512_loadu_si512(table + WIDE_BYTES));
-    return _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), halves[0], halves[1]);
+    return _mm512_mask_blend_epi8(_mm512_movepi8_mask(bytes), wide_lookup_128(table, bytes),
+                                  wide_lookup_128(table + 128, bytes));
 }
 
 ALWAYS_INLINE wide_vec map_any(const byte_map *map, wide_vec bytes, wide_vec context) {

@@ -14,11 +14,14 @@ ALWAYS_INLINE wide_vec byte_places(void) {
     return _mm512_add_epi8(_mm512_set1_epi64(first), _mm512_mullo_epi64(words, _mm512_set1_epi8(8)));
 }
 
-#define VEC_HAS_LOOKUP_128
 /* table[index & 127] */
+ALWAYS_INLINE wide_vec wide_lookup_128(const uint8_t *table, wide_vec index) {
+    return _mm512_permutex2var_epi8(_mm512_loadu_si512(table), index, _mm512_loadu_si512(table + WIDE_BYTES));
+}
+
+#define VEC_HAS_LOOKUP_128
 ALWAYS_INLINE vec vec_lookup_128(const uint8_t *table, vec index) {
-    return _mm512_castsi512_si256(_mm512_permutex2var_epi8(
-        _mm512_loadu_si512(table), _mm512_zextsi256_si512(index), _mm512_loadu_si512(table + 64)));
+    return _mm512_castsi512_si256(wide_lookup_128(table, _mm512_zextsi256_si512(index)));
 }
 
 #endif

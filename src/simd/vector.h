@@ -37,12 +37,10 @@ ALWAYS_INLINE void vec_put_all(uint8_t *to, const vec *values, size_t count, boo
 
 /* Copies a line past the cache, to an address aligned to it. */
 ALWAYS_INLINE void vec_stream_line(uint8_t *to, const uint8_t *from) {
-#ifdef HANSA_TARGET_AVX512
-    _mm512_stream_si512((__m512i *)to, _mm512_loadu_si512(from));
-#else
-    vec_stream(to, vec_load(from));
-    vec_stream(to + VEC_BYTES, vec_load(from + VEC_BYTES));
-#endif
+    vec first = vec_load(from);
+    vec second = vec_load(from + VEC_BYTES);
+    vec_stream(to, first);
+    vec_stream(to + VEC_BYTES, second);
 }
 
 /* For a loop that reads one long input, and calls this for each line. The ISA stands for the CPU's age here:
