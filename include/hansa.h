@@ -21,6 +21,7 @@
 #include <hansa/context.h>
 #include <hansa/convert.h>
 #include <hansa/copy.h>
+#include <hansa/cuda.h>
 #include <hansa/delta.h>
 #include <hansa/dtype.h>
 #include <hansa/dtype_set.h>

@@ -22,10 +22,11 @@ typedef struct hansa_hans_options {
     bool statistic;      /* count the top bytes into `pdf`, rather than read it */
     bool reshuff;        /* the cores' streams follow each other, rather than lie in equal slots */
     uint8_t reserved[2]; /* zero */
+    size_t sample_rows;  /* if not 0, `statistic` counts only so many rows of 64 values, spread evenly */
 } hansa_hans_options;
 
 /* clang-format off */
-#define HANSA_HANS_OPTIONS_INIT {sizeof(hansa_hans_options), 0, false, false, {0, 0}}
+#define HANSA_HANS_OPTIONS_INIT {sizeof(hansa_hans_options), 0, false, false, {0, 0}, 0}
 /* clang-format on */
 
 /* Encoding needs the sizes of `fixed` and `var` to add up to this; with reshuff, `fixed` alone must reach it.

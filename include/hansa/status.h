@@ -21,7 +21,8 @@ typedef enum hansa_status {
     HANSA_ERROR_LIMIT = 10,
     HANSA_ERROR_CANCELLED = 11,
     HANSA_ERROR_WRONG_BASE = 12, /* or none, for a delta */
-    HANSA_ERROR_NOT_FINITE = 13  /* a value is infinity or NaN where none may be */
+    HANSA_ERROR_NOT_FINITE = 13, /* a value is infinity or NaN where none may be */
+    HANSA_ERROR_DEVICE = 14      /* a GPU or its driver failed */
 } hansa_status;
 
 /* A few fixed words for a status. Never NULL. */

@@ -13,7 +13,8 @@ HANSA_BEGIN_DECLS
  * packed, lowest bits first. It has no effect on wider types. */
 #define HANSA_TENSOR_UNPACKED 1U
 
-typedef enum hansa_device { HANSA_DEVICE_CPU = 0 } hansa_device;
+/* Only the calls of cuda.h take tensors on a GPU. */
+typedef enum hansa_device { HANSA_DEVICE_CPU = 0, HANSA_DEVICE_CUDA = 1 } hansa_device;
 
 /* Element (i, j, ...) is element number offset + i * strides[0] + j * strides[1] + ... of the buffer.
  * Every call checks that all elements lie inside the buffer. */

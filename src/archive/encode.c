@@ -138,7 +138,7 @@ static hansa_status try_scale_model(record_encoder *encoder, span_job *job, run 
     TRY(append_model(encoder, job->range, whole));
     const uint8_t *present = job->out + start;
     for (size_t done = 0; done < whole.size;) {
-        record header = hansa_read_record_fields(present);
+        record header = read_record_fields(present);
         payload->size = 0;
         if (header.payload_size > header.content_size / GOOD_ENOUGH)
             TRY(hansa_modelled_encode(&encoder->space, &encoder->model, whole.data + done,

@@ -51,7 +51,7 @@ static uint32_t record_check(const uint8_t *bytes, const record *header, const u
                              uint64_t content_offset) {
     uint8_t copy[RECORD_HEADER_SIZE];
     memcpy(copy, bytes, sizeof copy);
-    store_le(copy + 8, 0, 4);
+    store_le(copy + RECORD_CHECK_OFFSET, 0, 4);
     uint64_t fields = hash_bytes(copy, sizeof copy, content_offset);
     return (uint32_t)hash_bytes(payload + header->payload_size - header->tail_size, header->tail_size,
                                 fields);
@@ -65,21 +65,7 @@ void hansa_write_record_header(const record *header, const uint8_t *payload, uin
     store_le(out + 5, header->payload_size, 3);
     store_le(out + 12, header->tail_size, 4);
     store_le(out + 16, header->hash, 8);
-    store_le(out + 8, record_check(out, header, payload, content_offset), 4);
-}
-
-record hansa_read_index_entry(const uint8_t entry[INDEX_ENTRY_SIZE]) {
-    return (record){.kind = entry[0],
-                    .content_size = (uint32_t)load_le(entry + 1, 3),
-                    .flags = entry[4],
-                    .payload_size = (uint32_t)load_le(entry + 5, 3)};
-}
-
-record hansa_read_record_fields(const uint8_t bytes[RECORD_HEADER_SIZE]) {
-    record header = hansa_read_index_entry(bytes);
-    header.tail_size = (uint32_t)load_le(bytes + 12, 4);
-    header.hash = load_le(bytes + 16, 8);
-    return header;
+    store_le(out + RECORD_CHECK_OFFSET, record_check(out, header, payload, content_offset), 4);
 }
 
 hansa_status hansa_check_record_sizes(const record *header, size_t chunk_size) {
@@ -102,9 +88,9 @@ hansa_status hansa_check_record_kind(const record *header) {
 
 hansa_status hansa_read_record(const uint8_t bytes[RECORD_HEADER_SIZE], const uint8_t *payload,
                                uint64_t content_offset, record *header) {
-    *header = hansa_read_record_fields(bytes);
+    *header = read_record_fields(bytes);
     if (header->tail_size > header->payload_size ||
-        load_le(bytes + 8, 4) != record_check(bytes, header, payload, content_offset))
+        load_le(bytes + RECORD_CHECK_OFFSET, 4) != record_check(bytes, header, payload, content_offset))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its header or tables do not match their checksum");
     TRY(hansa_check_record_kind(header));
     if ((header->kind > CODEC_PLANES && header->tail_size != header->payload_size) ||
@@ -122,7 +108,7 @@ hansa_status hansa_blame_record(hansa_status status, uint64_t stored_offset) {
 
 void hansa_tally_entry(record_tally *tally, const uint8_t entry[INDEX_ENTRY_SIZE]) {
     tally->count++;
-    tally->content_size += hansa_read_index_entry(entry).content_size;
+    tally->content_size += read_index_entry(entry).content_size;
     tally->index_hash = hash_bytes(entry, INDEX_ENTRY_SIZE, tally->index_hash);
 }
 

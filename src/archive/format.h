@@ -2,6 +2,7 @@
 #ifndef HANSA_ARCHIVE_FORMAT_H
 #define HANSA_ARCHIVE_FORMAT_H
 
+#include "archive/record.h"
 #include "codec/chunk.h"
 #include "core/view.h"
 
@@ -10,13 +11,7 @@
 enum {
     MAGIC_SIZE = 8,
     ARCHIVE_HEADER_SIZE = 16,
-    RECORD_HEADER_SIZE = 24,
-    /* An index entry is the start of a record's header, up to and with its check. */
-    INDEX_ENTRY_SIZE = 12,
     FOOTER_SIZE = 24,
-    /* A chunk and its coded form fit in a core's second-level cache, and its overhead is under 0.05%. */
-    CHUNK_SIZE_LOG = 18,
-    CHUNK_SIZE = 1 << CHUNK_SIZE_LOG,
     MAX_TENSOR_RECORD_PAYLOAD = 4 + 8 * HANSA_MAX_RANK,
     LONGEST_BASE_NAME = 255,
     MAX_BASE_NOTE_PAYLOAD = 24 + LONGEST_BASE_NAME
@@ -40,15 +35,6 @@ typedef struct record_place {
     uint64_t content_offset;
 } record_place;
 
-typedef struct record {
-    uint8_t kind;
-    uint8_t flags;
-    uint32_t content_size;
-    uint32_t payload_size;
-    uint32_t tail_size;
-    uint64_t hash;
-} record;
-
 static inline bool record_is_chunk(const record *header) {
     return header->kind < RECORD_TENSOR;
 }
@@ -63,12 +49,6 @@ hansa_status hansa_read_archive_header(const uint8_t *bytes, size_t size, size_t
 /* `content_offset` is the number of original bytes in all earlier records. */
 void hansa_write_record_header(const record *header, const uint8_t *payload, uint64_t content_offset,
                                uint8_t out[RECORD_HEADER_SIZE]);
-
-/* Reads the fields that an index entry has. */
-record hansa_read_index_entry(const uint8_t entry[INDEX_ENTRY_SIZE]);
-
-/* Reads them all, and checks none. */
-record hansa_read_record_fields(const uint8_t bytes[RECORD_HEADER_SIZE]);
 
 /* The errors of the next three go on from a subject, such as "the record at byte 40 ". */
 

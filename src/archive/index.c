@@ -44,17 +44,17 @@ static hansa_status read_index(hansa_archive *archive, buffer *room) {
     for (size_t i = 0; i < archive->record_count; i++) {
         archive->places[i] = (record_place){stored_offset, tally.content_size};
         hansa_tally_entry(&tally, index + i * INDEX_ENTRY_SIZE);
-        stored_offset +=
-            RECORD_HEADER_SIZE + hansa_read_index_entry(index + i * INDEX_ENTRY_SIZE).payload_size;
+        stored_offset += RECORD_HEADER_SIZE + read_index_entry(index + i * INDEX_ENTRY_SIZE).payload_size;
     }
     archive->places[archive->record_count] = (record_place){stored_offset, tally.content_size};
+    archive->index_hash = tally.index_hash;
     uint8_t expected[FOOTER_SIZE];
     hansa_write_footer(&tally, expected);
     if (memcmp(expected, footer, FOOTER_SIZE) != 0 || stored_offset + RECORD_HEADER_SIZE != index_offset)
         return damaged_index();
 
     for (size_t i = 0; i < archive->record_count; i++) {
-        record entry = hansa_read_index_entry(index + i * INDEX_ENTRY_SIZE);
+        record entry = read_index_entry(index + i * INDEX_ENTRY_SIZE);
         TRY(hansa_blame_record(hansa_check_record_sizes(&entry, archive->chunk_size),
                                archive->places[i].stored_offset));
         TRY(hansa_blame_record(hansa_check_record_kind(&entry), archive->places[i].stored_offset));
@@ -89,6 +89,26 @@ hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t inde
         as_indexed ? hansa_read_record(bytes, loaded->payload, start.content_offset, &loaded->header)
                    : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
         start.stored_offset);
+}
+
+hansa_status hansa_archive_check_other_records(const hansa_archive *archive) {
+    record_place end = archive->places[archive->record_count];
+    uint8_t stored[RECORD_HEADER_SIZE];
+    uint8_t expected[RECORD_HEADER_SIZE];
+    TRY(hansa_source_read(archive->source, end.stored_offset, stored, sizeof stored));
+    hansa_write_end_record(&(record_tally){archive->record_count, end.content_offset, archive->index_hash},
+                           expected);
+    if (memcmp(stored, expected, sizeof stored) != 0)
+        return hansa_blame_record(FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
+                                  end.stored_offset);
+    buffer room = {0};
+    checked_record other;
+    hansa_status status = HANSA_OK;
+    for (size_t i = 0; i < archive->record_count && status == HANSA_OK; i++)
+        if (archive->index[i * INDEX_ENTRY_SIZE] >= RECORD_TENSOR)
+            status = hansa_archive_load_record(archive, i, &room, &other);
+    hansa_buffer_free(&room);
+    return status;
 }
 
 static hansa_status read_description(hansa_archive *archive, buffer *room) {

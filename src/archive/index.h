@@ -15,6 +15,7 @@ struct hansa_archive {
     record_place *places; /* one more than the records, for the end record */
     size_t *models;       /* the numbers of the scale models */
     size_t model_count;
+    uint64_t index_hash;
     tensor_description description;
     bool is_delta;
     base_note note;
@@ -29,5 +30,9 @@ hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t of
 /* Fetches a record and checks all but its body. */
 hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t index, buffer *room,
                                        checked_record *loaded);
+
+/* Checks the records that are not chunks, the end record too. Reading all the chunks then checks every
+ * byte. */
+hansa_status hansa_archive_check_other_records(const hansa_archive *archive);
 
 #endif

@@ -55,8 +55,8 @@ static hansa_status spool_record(kept_records *kept, const uint8_t *header, cons
 
 hansa_status hansa_keep_record(kept_records *kept, const uint8_t header[RECORD_HEADER_SIZE],
                                const uint8_t *payload, record_place place, const held_record *model) {
-    kept_chunk entry = {.chunk = {place, place.stored_offset,
-                                  RECORD_HEADER_SIZE + hansa_read_index_entry(header).payload_size}};
+    kept_chunk entry = {
+        .chunk = {place, place.stored_offset, RECORD_HEADER_SIZE + read_index_entry(header).payload_size}};
     if (model)
         entry.model = (kept_record){model->place, model->place.stored_offset, model->bytes.size};
     if (!source_can_seek(kept->source)) {
@@ -81,7 +81,7 @@ static hansa_status read_back(const kept_records *kept, const kept_record *entry
     TRY(hansa_buffer_reserve(&held->bytes, entry->size));
     TRY(hansa_source_read(kept->spool ? kept->spool : kept->source, entry->spot, held->bytes.data,
                           entry->size));
-    if (RECORD_HEADER_SIZE + hansa_read_index_entry(held->bytes.data).payload_size != entry->size)
+    if (RECORD_HEADER_SIZE + read_index_entry(held->bytes.data).payload_size != entry->size)
         return FAIL_CHANGED_INPUT("the archive changed while it was being read");
     held->bytes.size = entry->size;
     held->place = entry->place;

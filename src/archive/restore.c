@@ -63,7 +63,7 @@ static hansa_status hold(held_record *held, const uint8_t *header, const uint8_t
                          record_place place) {
     held->bytes.size = held->place.stored_offset = 0;
     TRY(hansa_buffer_append(&held->bytes, header, RECORD_HEADER_SIZE));
-    TRY(hansa_buffer_append(&held->bytes, payload, hansa_read_index_entry(header).payload_size));
+    TRY(hansa_buffer_append(&held->bytes, payload, read_index_entry(header).payload_size));
     held->place = place;
     return HANSA_OK;
 }
@@ -110,7 +110,7 @@ static hansa_status claim_record(void *shared, void *own, bool *finished) {
     TRY(hansa_reader_read(job->reader, RECORD_HEADER_SIZE, &worker->input, &span));
     if (span.size < RECORD_HEADER_SIZE)
         return cut_short(job, "before its last record");
-    record header = hansa_read_index_entry(span.data);
+    record header = read_index_entry(span.data);
     TRY(hansa_blame_record(hansa_check_record_sizes(&header, job->chunk_size), span.offset));
     if (header.kind == RECORD_END) {
         memcpy(job->end_record, span.data, RECORD_HEADER_SIZE);

@@ -1,11 +1,14 @@
 /* Archives of one tensor. */
 #include "archive/stream.h"
 
+#include "archive/index.h"
 #include "copy/strided.h"
 #include "copy/views.h"
 #include "core/error.h"
+#include "gpu/operand.h"
+#include "io/gpu_source.h"
 
-#include <hansa/archive.h>
+#include <hansa/cuda.h>
 
 #include <errno.h>
 #include <string.h>
@@ -85,13 +88,17 @@ static hansa_status check_writable(const tensor_view *view, const void *archive,
     return HANSA_OK;
 }
 
+static hansa_status check_fit(const hansa_archive *archive, const hansa_base *base, const tensor_view *out) {
+    const hansa_base_info *needed = hansa_archive_needed_base(archive);
+    TRY(check_same_kind(hansa_archive_tensor(archive), out));
+    return needed && !match_in(base, out).count ? hansa_refuse_base(needed, base, "has another type or shape")
+                                                : HANSA_OK;
+}
+
 static hansa_status check_archive(hansa_source *source, const hansa_base *base, const tensor_view *out) {
     hansa_archive *opened = NULL;
     TRY(hansa_archive_open(source, &opened));
-    const hansa_base_info *needed = hansa_archive_needed_base(opened);
-    hansa_status status = check_same_kind(hansa_archive_tensor(opened), out);
-    if (status == HANSA_OK && needed && !match_in(base, out).count)
-        status = hansa_refuse_base(needed, base, "has another type or shape");
+    hansa_status status = check_fit(opened, base, out);
     hansa_archive_close(opened);
     return status;
 }
@@ -131,4 +138,26 @@ hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive
                                           : (hansa_sink){.write = scatter_next, .user = &target};
     return hansa_archive_restore(context, &(source_reader){.source = &source}, &sink, &settings, NULL,
                                  in_place ? UPDATE_APPLY : UPDATE_NONE);
+}
+
+static hansa_status restore_on_gpu(hansa_context *context, hansa_archive *archive, const hansa_base *base,
+                                   const tensor_view *out, gpu_queue queue) {
+    const uint8_t *stored = hansa_source_on_gpu(archive->source, queue.device);
+    TRY(check_writable(out, stored, stored ? archive->source->size : 0));
+    TRY(check_fit(archive, base, out));
+    TRY(hansa_archive_set_base(archive, base));
+    TRY(hansa_archive_check_other_records(archive));
+    return hansa_cuda_archive_read(context, archive, 0, view_first_byte(out), out->nbytes, queue.stream);
+}
+
+hansa_status hansa_cuda_decompress_tensor(hansa_context *context, hansa_source *source,
+                                          const hansa_base *base, const hansa_tensor *out, void *stream) {
+    gpu_queue queue = queue_of(stream);
+    tensor_view view;
+    hansa_archive *archive = NULL;
+    TRY(hansa_gpu_import(&queue, out, "out", &view));
+    TRY(hansa_archive_open(source, &archive));
+    hansa_status status = restore_on_gpu(context, archive, base, &view, queue);
+    hansa_archive_close(archive);
+    return status;
 }

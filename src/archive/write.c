@@ -79,8 +79,7 @@ static hansa_status encode_span(void *shared, void *own) {
 }
 
 static hansa_status index_records(write_job *job, const uint8_t *records, size_t size) {
-    for (size_t at = 0; at < size;
-         at += RECORD_HEADER_SIZE + hansa_read_index_entry(records + at).payload_size) {
+    for (size_t at = 0; at < size; at += RECORD_HEADER_SIZE + read_index_entry(records + at).payload_size) {
         hansa_tally_entry(&job->tally, records + at);
         TRY(hansa_buffer_append(&job->index, records + at, INDEX_ENTRY_SIZE));
     }

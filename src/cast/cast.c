@@ -26,21 +26,28 @@ static hansa_status run(hansa_context *context, const cast_pair *pair, const ten
     return HANSA_OK;
 }
 
-hansa_status hansa_cast_views(hansa_context *context, tensor_view *to, tensor_view *from,
-                              const hansa_cast_options *options) {
+hansa_status hansa_cast_pair_of(const tensor_view *to, const tensor_view *from,
+                                const hansa_cast_options *options, cast_pair *pair) {
     hansa_cast_options settings;
     TRY(hansa_import_struct(&settings, sizeof settings, options, SIZE_THROUGH(hansa_cast_options, rounding),
                             "the options"));
     if (settings.rounding != HANSA_ROUNDING_DEFAULT)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "no rounding has the number %d", (int)settings.rounding);
-    cast_pair pair = {
+    *pair = (cast_pair){
         .from_bits = from->element_bits, .to_bits = to->element_bits, .saturates = settings.saturate};
-    TRY(find_format(from->type, &pair.from));
-    TRY(find_format(to->type, &pair.to));
+    TRY(find_format(from->type, &pair->from));
+    TRY(find_format(to->type, &pair->to));
     if (to->count != from->count)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
                     "the input is %s and the output is %s, but a cast needs equal counts",
                     hansa_view_text(from).text, hansa_view_text(to).text);
+    return HANSA_OK;
+}
+
+hansa_status hansa_cast_views(hansa_context *context, tensor_view *to, tensor_view *from,
+                              const hansa_cast_options *options) {
+    cast_pair pair;
+    TRY(hansa_cast_pair_of(to, from, options, &pair));
     if (!to->count)
         return HANSA_OK;
     void *copy = NULL;

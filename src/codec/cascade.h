@@ -13,26 +13,9 @@
 #include "core/cursor.h"
 
 enum {
-    MAX_TIERS = 32,
-    /* Two tables with their lengths, the tier count, and the tiers. */
-    MAX_CASCADE_DESCRIPTION = 2 * 257 + 1 + 4 * MAX_TIERS,
     /* A buffer of ranks needs this much after them. */
     RANKS_SLACK = GROUP_DIGITS + REST_SLACK
 };
-
-typedef struct cascade {
-    unsigned contexts;       /* 1, or 2 to rank by the top bit of the plane below */
-    uint8_t symbols[2][256]; /* by context and rank */
-    unsigned tier_count;     /* with none, every rank is 0 */
-    tier tiers[MAX_TIERS];
-    uint32_t counts[MAX_TIERS]; /* digits in each tier */
-} cascade;
-
-static inline size_t tier_size(size_t count, unsigned bits) {
-    return divide_up(count, 8) * bits;
-}
-
-size_t hansa_cascade_size(const cascade *code);
 
 /* ---- The stored description: cascade_description.c ---- */
 

@@ -68,7 +68,7 @@ bool hansa_cascade_open(const codec_kernels *kernels, const cascade *code, const
     /* The deeper tiers are read last to first, which the hardware would not foresee. */
     const uint8_t *deeper_tiers =
         packed + (code->tier_count ? tier_size(code->counts[0], code->tiers[0].bits) : 0);
-    packed += hansa_cascade_size(code);
+    packed += cascade_size(code);
     for (size_t back = 1; back <= (size_t)(packed - deeper_tiers); back += CACHE_LINE)
         __builtin_prefetch(packed - back, 0, 2);
     size_t available = 0;

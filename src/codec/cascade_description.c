@@ -1,14 +1,5 @@
 #include "codec/cascade.h"
 
-enum { TIER_COUNT_BYTES = 3 };
-
-size_t hansa_cascade_size(const cascade *code) {
-    size_t size = 0;
-    for (unsigned i = 0; i < code->tier_count; i++)
-        size += tier_size(code->counts[i], code->tiers[i].bits);
-    return size;
-}
-
 /* Unlisted symbols follow in falling order, because that is how the tail of exponents thins out. */
 bool hansa_cascade_complete_ranking(uint8_t symbols[256], unsigned listed) {
     bool used[256] = {false};
@@ -49,29 +40,6 @@ uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out) {
             out = store_le(out, code->counts[i + 1], TIER_COUNT_BYTES);
     }
     return out;
-}
-
-static bool read_tiers(cursor *from, size_t count, cascade *code) {
-    code->tier_count = (unsigned)cursor_number(from, 1);
-    if (code->tier_count > MAX_TIERS)
-        return false;
-    uint8_t scale = 0;
-    for (unsigned i = 0; i < code->tier_count; i++) {
-        uint8_t shape = (uint8_t)cursor_number(from, 1);
-        tier step = {shape & 15, scale, shape >> 4, i + 1 == code->tier_count};
-        if (step.escape_bits >= step.bits || step.bits + scale > 8 ||
-            (step.last ? step.escape_bits : step.bits == 8))
-            return false;
-        code->tiers[i] = step;
-        code->counts[i] = (uint32_t)count;
-        scale += step.escape_bits;
-        if (!step.last) {
-            count = cursor_number(from, TIER_COUNT_BYTES);
-            if (!count || count > code->counts[i])
-                return false;
-        }
-    }
-    return !from->overrun;
 }
 
 bool hansa_cascade_read_description(cursor *from, unsigned contexts, size_t count, cascade *code) {

@@ -2,24 +2,10 @@
 #ifndef HANSA_CODEC_CHUNK_H
 #define HANSA_CODEC_CHUNK_H
 
+#include "codec/format.h"
 #include "codec/workspace.h"
 
 #include <hansa/dtype.h>
-
-/* These numbers are stored. */
-typedef enum chunk_codec {
-    CODEC_STORED,
-    CODEC_CONSTANT,
-    CODEC_ZSTD,
-    CODEC_PLANES,
-    /* The rest need more than their own payload, and are all tail. The archive layer finds what they need. */
-    CODEC_MODELLED,
-    CODEC_DUPLICATE,
-    CODEC_UNCHANGED,
-    CODEC_SPARSE,
-    CODEC_DIFFERENCE,
-    CODEC_COUNT
-} chunk_codec;
 
 static inline bool codec_needs_base(unsigned codec) {
     return codec >= CODEC_UNCHANGED && codec <= CODEC_DIFFERENCE;

@@ -2,13 +2,12 @@
 #ifndef HANSA_CODEC_KERNELS_H
 #define HANSA_CODEC_KERNELS_H
 
+#include "codec/format.h"
 #include "lookup/byte_map.h"
 #include "runtime/isa.h"
 
 enum {
     MAX_PLANES = 8,
-    GROUP_LANES = 32,
-    GROUP_DIGITS = 8 * GROUP_LANES,
     /* A tier kernel may touch this many bytes past the ranks that it passes on or takes back. */
     REST_SLACK = 64
 };
@@ -18,25 +17,6 @@ typedef struct plane_layout {
     unsigned width;    /* bytes per element: 1, 2, 4 or 8 */
     unsigned rotation; /* the top two bytes are first rotated left by this many bits, 0 to 7 */
 } plane_layout;
-
-/* One step of a cascade. The kernels keep digits in place, shifted left by `scale`, so that a rank is simply
- * the sum of its digits over all tiers. */
-typedef struct tier {
-    uint8_t bits;        /* per digit; bits + scale <= 8, and bits <= 7 unless it is last */
-    uint8_t scale;       /* the escape bits of all earlier tiers */
-    uint8_t escape_bits; /* the top 2^escape_bits digits escape; less than `bits` */
-    bool last;           /* nothing escapes */
-} tier;
-
-/* The lowest scaled digit that escapes. */
-static inline unsigned tier_stop(tier step) {
-    return ((1U << step.bits) - (1U << step.escape_bits)) << step.scale;
-}
-
-/* The bits of a rank that an escaping digit holds. */
-static inline unsigned tier_carried_mask(tier step) {
-    return ((1U << step.escape_bits) - 1) << step.scale;
-}
 
 /* Memory that a busy kernel fetches on the side, so many lines for each group that it codes. */
 typedef struct side_fetch {

@@ -5,15 +5,6 @@
 #include "codec/cascade.h"
 #include "codec/chunk.h"
 
-/* These numbers are stored. */
-typedef enum plane_mode {
-    PLANE_RAW,
-    PLANE_CONSTANT,
-    PLANE_CASCADE,
-    PLANE_CASCADE_WITH_CONTEXT,
-    PLANE_ZSTD
-} plane_mode;
-
 enum { ZSTD_PLANE_SIZE_BYTES = 3 };
 
 /* Hashes the data on the way. The payload goes to `room`, and may use its slack. `counting` is for integers,

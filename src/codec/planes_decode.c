@@ -68,7 +68,7 @@ static hansa_status open_cascade(planes_decoder *decoder, plane_source *plane, u
     cascade code;
     if (!hansa_cascade_read_description(&decoder->tail, contexts, decoder->count, &code))
         return DAMAGED("a plane's tables are invalid");
-    const uint8_t *packed = cursor_take(&decoder->body, hansa_cascade_size(&code));
+    const uint8_t *packed = cursor_take(&decoder->body, cascade_size(&code));
     if (!packed || !hansa_cascade_open(decoder->space->kernels, &code, packed, plane->room, decoder->scratch,
                                        &plane->reader))
         return DAMAGED("a plane's tiers do not fit together");

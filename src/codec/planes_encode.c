@@ -167,7 +167,7 @@ static bool add_cascade(planes_encoder *encoder, size_t plane, unsigned first, s
     if (!hansa_cascade_encode(encoder->space->kernels, &plan->code, first, count, encoder->ranks,
                               encoder->body_end + done, encoder->count - done))
         return false;
-    size_t size = hansa_cascade_size(&plan->code);
+    size_t size = cascade_size(&plan->code);
     uint8_t *description = encoder->tail_end + 1;
     uint8_t *end = hansa_cascade_write_description(&plan->code, description);
     if (size + (size_t)(end - description) >= encoder->count)

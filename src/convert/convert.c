@@ -24,20 +24,20 @@ typedef struct conversion {
 static hansa_status make_more(conversion *job) {
     const conversion_plan *plan = &job->plan;
     const hansa_convert_options *options = plan->options;
-    slab_cursor *cursor = &job->cursor;
+    slab_cursor *slabs = &job->cursor;
     for (;;) {
-        if (cursor->weight) {
-            TRY(hansa_slabs_next(cursor, &job->room, &job->unread, &job->unread_size));
+        if (slabs->weight) {
+            TRY(hansa_slabs_next(slabs, &job->room, &job->unread, &job->unread_size));
             if (job->unread_size)
                 return HANSA_OK;
-            if (cursor->role == ROLE_ELEMENTS && options->report)
-                options->report(options->user, &cursor->result);
-            cursor->weight = NULL;
+            if (slabs->role == ROLE_ELEMENTS && options->report)
+                options->report(options->user, &slabs->result);
+            slabs->weight = NULL;
         }
         if (job->begun == plan->output_count)
             return HANSA_OK;
         const output_tensor *output = &plan->outputs[plan->file.tensors[job->begun++].name - plan->names];
-        TRY(hansa_slabs_begin(job->context, plan, output, &job->room, cursor));
+        TRY(hansa_slabs_begin(job->context, plan, output, &job->room, slabs));
     }
 }
 

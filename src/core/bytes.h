@@ -14,8 +14,17 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/* For a function that GPU kernels call too. */
+#ifdef __CUDACC__
+#define EVERYWHERE static inline __device__
+#else
+#define EVERYWHERE static inline
+#endif
+
 /* For a short loop whose count is a constant once inlined, so that its arrays can live in registers. */
-#ifdef __clang__
+#ifdef __CUDACC__
+#define UNROLLED _Pragma("unroll")
+#elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
@@ -49,14 +58,14 @@ ALWAYS_INLINE void fetch_later_pages(const uint8_t *from) {
                                       place / CACHE_LINE % PAGES * PAGE + place / PAGES));
 }
 
-static inline uint64_t load_le(const void *from, size_t size) {
+EVERYWHERE uint64_t load_le(const void *from, size_t size) {
     uint64_t value = 0;
     memcpy(&value, from, size);
     return value;
 }
 
 /* Returns the byte after the field. */
-static inline uint8_t *store_le(uint8_t *to, uint64_t value, size_t size) {
+EVERYWHERE uint8_t *store_le(uint8_t *to, uint64_t value, size_t size) {
     memcpy(to, &value, size);
     return to + size;
 }
@@ -66,11 +75,11 @@ static inline bool outgrows_cache(uint64_t size) {
     return size >= (8 << 20);
 }
 
-static inline uint64_t min_u64(uint64_t a, uint64_t b) {
+EVERYWHERE uint64_t min_u64(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
-static inline uint64_t max_u64(uint64_t a, uint64_t b) {
+EVERYWHERE uint64_t max_u64(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
@@ -84,11 +93,11 @@ static inline unsigned bit_length(uint32_t value) {
     return value ? 32 - (unsigned)__builtin_clz(value) : 0;
 }
 
-static inline uint64_t divide_up(uint64_t value, uint64_t divisor) {
+EVERYWHERE uint64_t divide_up(uint64_t value, uint64_t divisor) {
     return value / divisor + (value % divisor != 0);
 }
 
-static inline uint64_t round_up(uint64_t value, uint64_t multiple) {
+EVERYWHERE uint64_t round_up(uint64_t value, uint64_t multiple) {
     return divide_up(value, multiple) * multiple;
 }
 

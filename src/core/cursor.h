@@ -12,7 +12,7 @@ typedef struct cursor {
     bool overrun;
 } cursor;
 
-static inline const uint8_t *cursor_take(cursor *from, size_t size) {
+EVERYWHERE const uint8_t *cursor_take(cursor *from, size_t size) {
     if (size > from->left) {
         from->overrun = true;
         return NULL;
@@ -23,12 +23,12 @@ static inline const uint8_t *cursor_take(cursor *from, size_t size) {
     return field;
 }
 
-static inline uint64_t cursor_number(cursor *from, size_t size) {
+EVERYWHERE uint64_t cursor_number(cursor *from, size_t size) {
     const uint8_t *field = cursor_take(from, size);
     return field ? load_le(field, size) : 0;
 }
 
-static inline bool cursor_is_spent(const cursor *from) {
+EVERYWHERE bool cursor_is_spent(const cursor *from) {
     return !from->overrun && !from->left;
 }
 

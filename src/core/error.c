@@ -28,6 +28,7 @@ const char *hansa_status_string(hansa_status status) {
         [HANSA_ERROR_CANCELLED] = "cancelled",
         [HANSA_ERROR_WRONG_BASE] = "wrong or missing base",
         [HANSA_ERROR_NOT_FINITE] = "value not finite",
+        [HANSA_ERROR_DEVICE] = "device failed",
     };
     return (size_t)status < COUNT_OF(strings) ? strings[status] : "unknown status";
 }
@@ -80,6 +81,12 @@ printable hansa_printable_text(const char *text, size_t size) {
     if (hansa_escape_text(text, size, result.text, room) >= room)
         memcpy(result.text + strlen(result.text), ellipsis, sizeof ellipsis);
     return result;
+}
+
+hansa_status hansa_blame_tensor(hansa_status status, const char *name) {
+    if (status == HANSA_OK || !*name)
+        return status;
+    return FAIL(status, "tensor '%s': %s", hansa_printable(name).text, hansa_last_error());
 }
 
 hansa_status hansa_import_struct(void *ours, size_t our_size, const void *theirs, size_t first_size,

@@ -49,6 +49,9 @@ typedef struct printable {
 printable hansa_printable(const char *text);
 printable hansa_printable_text(const char *text, size_t size);
 
+/* Puts a tensor's name, unless it is empty, before the message of a failure. Returns `status`. */
+hansa_status hansa_blame_tensor(hansa_status status, const char *name);
+
 /* Copies a caller's struct, which starts with its size, into this version's. NULL gives all zeros.
  * `first_size` is the struct's size when it was introduced. A larger struct is fine while its extra fields
  * are zero. */

@@ -116,12 +116,19 @@ hansa_status hansa_view_import_shape(const hansa_tensor *tensor, tensor_view *vi
     return read_shape(&ours, view);
 }
 
-hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view) {
+static const char *device_name(hansa_device device) {
+    return device == HANSA_DEVICE_CPU    ? "the CPU"
+           : device == HANSA_DEVICE_CUDA ? "a GPU"
+                                         : "an unknown device";
+}
+
+static hansa_status import_view(hansa_device device, const hansa_tensor *tensor, tensor_view *view) {
     hansa_tensor ours;
     TRY(import_tensor(tensor, &ours));
     TRY(read_shape(&ours, view));
-    if (ours.device != HANSA_DEVICE_CPU)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "the tensor is on device %d, not on the CPU", (int)ours.device);
+    if (ours.device != device)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "the tensor is on %s, not on %s", device_name(ours.device),
+                    device_name(device));
     if (!view->count)
         return HANSA_OK;
     if (!ours.data)
@@ -135,9 +142,18 @@ hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view) {
     return hansa_view_check_reach(view, min_u64(view->size, INT64_MAX / 8) * 8 / view->element_bits);
 }
 
-hansa_status hansa_view_import_named(const hansa_tensor *tensor, const char *name, tensor_view *view) {
-    hansa_status status = hansa_view_import(tensor, view);
+hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view) {
+    return import_view(HANSA_DEVICE_CPU, tensor, view);
+}
+
+hansa_status hansa_view_import_on(hansa_device device, const hansa_tensor *tensor, const char *name,
+                                  tensor_view *view) {
+    hansa_status status = import_view(device, tensor, view);
     return status == HANSA_OK ? status : FAIL(status, "%s: %s", name, hansa_last_error());
+}
+
+hansa_status hansa_view_import_named(const hansa_tensor *tensor, const char *name, tensor_view *view) {
+    return hansa_view_import_on(HANSA_DEVICE_CPU, tensor, name, view);
 }
 
 tensor_view hansa_view_dense_like(const tensor_view *view, void *data) {
@@ -252,8 +268,10 @@ view_text hansa_view_text(const tensor_view *view) {
 }
 
 hansa_status hansa_tensor_check(const hansa_tensor *tensor) {
+    hansa_tensor ours;
     tensor_view view;
-    return hansa_view_import(tensor, &view);
+    TRY(import_tensor(tensor, &ours));
+    return import_view(ours.device == HANSA_DEVICE_CUDA ? HANSA_DEVICE_CUDA : HANSA_DEVICE_CPU, &ours, &view);
 }
 
 hansa_status hansa_tensor_nbytes(const hansa_tensor *tensor, size_t *nbytes) {

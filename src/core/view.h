@@ -26,6 +26,10 @@ hansa_status hansa_view_import(const hansa_tensor *tensor, tensor_view *view);
 /* The same, with the operand's name in any error. */
 hansa_status hansa_view_import_named(const hansa_tensor *tensor, const char *name, tensor_view *view);
 
+/* The two above refuse a tensor that is not on the CPU. This refuses one that is not on `device`. */
+hansa_status hansa_view_import_on(hansa_device device, const hansa_tensor *tensor, const char *name,
+                                  tensor_view *view);
+
 /* Checks and fills in only what follows from type, shape and flags. */
 hansa_status hansa_view_import_shape(const hansa_tensor *tensor, tensor_view *view);
 

@@ -29,7 +29,7 @@ typedef struct decode_job {
     FAIL(HANSA_ERROR_CORRUPT, "the header in fixed is damaged or does not suit the operands: " __VA_ARGS__)
 
 static hansa_status check_totals(const hans_job *job, const hans_header *header) {
-    size_t most_cores = min_u64(job->rows * ROW_VALUES / LEAST_CORE_VALUES, HANSA_HANS_MAX_CORES);
+    size_t most_cores = hans_most_cores(job);
     if (!header->magic || header->magic != (uint64_t)HANS_MAGIC * header->cores)
         return FAIL(HANSA_ERROR_WRONG_FORMAT,
                     "fixed does not start with a HANS header: its magic number is %u for %u cores",
@@ -69,7 +69,7 @@ static hansa_status read_header(decode_job *job) {
     size_t streams_end = HANS_HEADER_SIZE;
     size_t spilled = 0;
     for (size_t core = 0; core < header.cores; core++) {
-        core_share share = hansa_hans_core_share(&job->base, core);
+        core_share share = share_of(hans_division(&job->base), core);
         size_t size = header.stream_sizes[core];
         size_t offset = job->base.options.reshuff ? streams_end : share.slot_offset;
         size_t spilled_rows = header.spilled_values[core] / ROW_VALUES;
@@ -85,6 +85,10 @@ static hansa_status read_header(decode_job *job) {
         spilled += spilled_rows;
     }
     return spilled == header.spilled_rows ? HANSA_OK : BAD_HEADER("its cores' spills do not add up");
+}
+
+hansa_status hansa_hans_check_header(const hans_job *job) {
+    return read_header(&(decode_job){.base = *job});
 }
 
 static void join_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops,
@@ -172,11 +176,7 @@ static hansa_status decode_core(void *shared, void *own) {
                   job->base.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES,
                   min_u64(work->share.first_row + row + TILE_ROWS, job->base.rows));
     stream_fence();
-    return sound ? HANSA_OK
-                 : FAIL(HANSA_ERROR_CORRUPT,
-                        "the stream of core %zu is damaged, or reshuff or the size of fixed is not as it was "
-                        "for encoding",
-                        work->core);
+    return sound ? HANSA_OK : hansa_hans_refuse_stream(work->core);
 }
 
 hansa_status hansa_hans_decode(hansa_context *context, const hansa_tensor *mantissa,
@@ -184,7 +184,7 @@ hansa_status hansa_hans_decode(hansa_context *context, const hansa_tensor *manti
                                const hansa_tensor *out, const hansa_hans_options *options) {
     static const pipeline_stages stages = {sizeof(core_work), claim_core, decode_core, NULL, NULL, NULL};
     decode_job job = {0};
-    TRY(hansa_hans_prepare(out, "out", pdf, mantissa, fixed, var, options, &job.base));
+    TRY(hansa_hans_prepare(HANSA_DEVICE_CPU, out, "out", pdf, mantissa, fixed, var, options, &job.base));
     TRY(hansa_view_check_writable(&job.base.tensor));
     uint8_t top_bytes[256];
     TRY(hansa_hans_rank_bytes(&job.base, top_bytes));

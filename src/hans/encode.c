@@ -45,14 +45,12 @@ static row_fetch split_rows(const hans_job *job, size_t first_row, size_t rows, 
     return (row_fetch){own.from + rows * own.lines_per_row * CACHE_LINE, lines - own.lines_per_row};
 }
 
-/* The pdf may be stale or absent, so the data itself says which keys must be quick. */
-static void find_common_keys(const hans_job *job, uint32_t counts[256]) {
-    enum { SAMPLED_ROWS = 64 };
-    for (size_t i = 0; i < SAMPLED_ROWS; i++) {
+static void count_sample(const hans_job *job, size_t rows, uint32_t key_counts[256]) {
+    for (size_t i = 0; i < rows; i++) {
         uint8_t keys[ROW_VALUES];
-        split_rows(job, i * (job->rows / SAMPLED_ROWS) + i % 8, 1, false, true, keys);
+        split_rows(job, sampled_row(i, rows, job->rows), 1, false, true, keys);
         for (size_t at = 0; at < ROW_VALUES; at++)
-            counts[keys[at]]++;
+            key_counts[keys[at]]++;
     }
 }
 
@@ -61,7 +59,7 @@ static hansa_status claim_core(void *shared, void *own, bool *finished) {
     encode_worker *worker = own;
     *finished = job->next_core == job->base.cores;
     worker->core = job->next_core++;
-    worker->share = hansa_hans_core_share(&job->base, worker->core);
+    worker->share = share_of(hans_division(&job->base), worker->core);
     return HANSA_OK;
 }
 
@@ -93,7 +91,10 @@ static hansa_status add_counts(void *shared, void *own) {
 static hansa_status count_top_bytes(hansa_context *context, encode_job *job) {
     static const pipeline_stages stages = {sizeof(encode_worker), claim_core, count_core, add_counts, NULL,
                                            release_worker};
-    TRY(hansa_pipeline_run(context, job->threads, &stages, job));
+    if (hans_counted_rows(&job->base) < job->base.rows)
+        count_sample(&job->base, hans_counted_rows(&job->base), job->key_counts);
+    else
+        TRY(hansa_pipeline_run(context, job->threads, &stages, job));
     job->next_core = 0;
     for (unsigned byte = 0; byte < 256; byte++)
         store_le(job->base.pdf.data + 4 * (size_t)byte, job->key_counts[key_of(byte)], 4);
@@ -194,19 +195,6 @@ static void finish_core(void *shared, void *own) {
     stream_fence();
 }
 
-static hansa_status check_room(const hans_job *job) {
-    size_t bound = hansa_hans_bound_for(job->rows * ROW_VALUES, job->cores);
-    if (job->options.reshuff && job->fixed.size < bound)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "with reshuff, fixed must reach the bound of %zu bytes, and has %zu", bound,
-                    job->fixed.size);
-    if (job->fixed.size + job->var.size < bound)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "fixed and var together must reach the bound of %zu bytes, and have %zu and %zu", bound,
-                    job->fixed.size, job->var.size);
-    return HANSA_OK;
-}
-
 static hansa_status write_header(encode_job *job) {
     hans_header *header = &job->header;
     size_t spilled = (size_t)header->spilled_rows * ROW_VALUES;
@@ -217,10 +205,7 @@ static hansa_status write_header(encode_job *job) {
     header->spill_was_written = job->base.options.reshuff && spilled;
     /* After a failure, not even the header of an earlier call may be left to vouch for the streams. */
     memcpy(job->base.fixed.data, fits ? header : &(hans_header){0}, sizeof *header);
-    return fits ? HANSA_OK
-                : FAIL(HANSA_ERROR_BUFFER_TOO_SMALL,
-                       "var is too small: it has %zu bytes, and %zu spill from fixed", job->base.var.size,
-                       spilled);
+    return fits ? HANSA_OK : hansa_hans_refuse_spill(&job->base, header->spilled_rows);
 }
 
 hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input, const hansa_tensor *pdf,
@@ -229,12 +214,15 @@ hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input
     static const pipeline_stages stages = {sizeof(encode_worker), claim_core,    encode_core, place_core,
                                            finish_core,           release_worker};
     encode_job job = {0};
-    TRY(hansa_hans_prepare(input, "the input", pdf, mantissa, fixed, var, options, &job.base));
-    TRY(check_room(&job.base));
+    TRY(hansa_hans_prepare(HANSA_DEVICE_CPU, input, "the input", pdf, mantissa, fixed, var, options,
+                           &job.base));
+    TRY(hansa_hans_check_room(&job.base));
     job.threads = min_u64(hans_threads(&job.base), (uint64_t)hansa_get_num_threads(context));
 
+    /* The pdf may be stale or absent, so the data itself says which keys must be quick. */
+    enum { SAMPLED_ROWS = 64 };
     uint32_t sample[256] = {0};
-    find_common_keys(&job.base, sample);
+    count_sample(&job.base, SAMPLED_ROWS, sample);
     hansa_byte_map_focus_on(&job.ranks, sample);
     hansa_fullest_window(sample, SECTION_SIZE, &job.common_keys);
     if (job.base.options.statistic)

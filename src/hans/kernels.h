@@ -3,10 +3,9 @@
 #ifndef HANSA_HANS_KERNELS_H
 #define HANSA_HANS_KERNELS_H
 
+#include "hans/format.h"
 #include "lookup/byte_map.h"
 #include "runtime/isa.h"
-
-enum { ROW_VALUES = 64, TILE_ROWS = 64, TILE_VALUES = TILE_ROWS * ROW_VALUES, LINE_SIZE = 2 * ROW_VALUES };
 
 /* A top byte with its sign moved to the bottom, so that the common ones are neighbours. */
 static inline uint8_t key_of(unsigned top_byte) {

@@ -32,17 +32,13 @@ static hansa_status count_cores(int64_t count, const hansa_hans_options *options
     return HANSA_OK;
 }
 
-size_t hansa_hans_bound_for(size_t count, size_t cores) {
-    return count + count / ROW_VALUES + TAIL_SIZE * cores + HANS_HEADER_SIZE;
-}
-
 hansa_status hansa_hans_bound(int64_t count, const hansa_hans_options *options, size_t *bound) {
     REQUIRE_POINTER(bound);
     hansa_hans_options settings;
     size_t cores = 0;
     TRY(import_options(options, &settings));
     TRY(count_cores(count, &settings, &cores));
-    *bound = hansa_hans_bound_for((size_t)count, cores);
+    *bound = hans_bound((size_t)count, cores);
     return HANSA_OK;
 }
 
@@ -58,7 +54,7 @@ hansa_status hansa_hans_sizes(int64_t count, hansa_dtype dtype, size_t budget,
     TRY(import_options(options, &settings));
     TRY(count_cores(count, &settings, &cores));
     size_t width = (size_t)hansa_dtype_bits(dtype) / 8;
-    size_t bound = hansa_hans_bound_for((size_t)count, cores);
+    size_t bound = hans_bound((size_t)count, cores);
     size_t least =
         !budget || settings.reshuff ? bound : HANS_HEADER_SIZE + cores * (TAIL_SIZE + TILE_RESERVE);
     *mantissa_size = (size_t)count * (width - 1);
@@ -67,14 +63,14 @@ hansa_status hansa_hans_sizes(int64_t count, hansa_dtype dtype, size_t budget,
     return HANSA_OK;
 }
 
-static hansa_status import_view(const hansa_tensor *tensor, const char *name, hansa_dtype_set types,
-                                tensor_view *view) {
-    TRY(hansa_view_import_named(tensor, name, view));
+static hansa_status import_view(hansa_device device, const hansa_tensor *tensor, const char *name,
+                                hansa_dtype_set types, tensor_view *view) {
+    TRY(hansa_view_import_on(device, tensor, name, view));
     return hansa_dtype_set_check(types, view->type->code, name);
 }
 
-static hansa_status import_buffers(const hansa_tensor *const tensors[4], const char *tensor_name,
-                                   hans_job *job) {
+static hansa_status import_buffers(hansa_device device, const hansa_tensor *const tensors[4],
+                                   const char *tensor_name, hans_job *job) {
     static const char *const names[] = {"pdf", "mantissa", "fixed", "var"};
     hans_buffer *buffers[] = {&job->pdf, &job->mantissa, &job->fixed, &job->var};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -82,7 +78,7 @@ static hansa_status import_buffers(const hansa_tensor *const tensors[4], const c
         hansa_dtype_set types;
         tensor_view view;
         TRY(hansa_dtype_set_of(&dtype, 1, &types));
-        TRY(import_view(tensors[i], names[i], types, &view));
+        TRY(import_view(device, tensors[i], names[i], types, &view));
         if (!hansa_view_is_dense(&view))
             return INVALID("%s must be contiguous", names[i]);
         *buffers[i] = (hans_buffer){view_first_byte(&view), view.nbytes};
@@ -95,17 +91,18 @@ static hansa_status import_buffers(const hansa_tensor *const tensors[4], const c
     return HANSA_OK;
 }
 
-hansa_status hansa_hans_prepare(const hansa_tensor *tensor, const char *tensor_name, const hansa_tensor *pdf,
-                                const hansa_tensor *mantissa, const hansa_tensor *fixed,
-                                const hansa_tensor *var, const hansa_hans_options *options, hans_job *job) {
+hansa_status hansa_hans_prepare(hansa_device device, const hansa_tensor *tensor, const char *tensor_name,
+                                const hansa_tensor *pdf, const hansa_tensor *mantissa,
+                                const hansa_tensor *fixed, const hansa_tensor *var,
+                                const hansa_hans_options *options, hans_job *job) {
     *job = (hans_job){.kernels = hans_kernels_for(hansa_isa_level())};
     TRY(import_options(options, &job->options));
-    TRY(import_view(tensor, tensor_name, hansa_dtype_group_set(HANSA_GROUP_FLOAT), &job->tensor));
+    TRY(import_view(device, tensor, tensor_name, hansa_dtype_group_set(HANSA_GROUP_FLOAT), &job->tensor));
     TRY(count_cores(job->tensor.count, &job->options, &job->cores));
     job->values = hansa_view_is_dense(&job->tensor) ? view_first_byte(&job->tensor) : NULL;
     job->form = (value_form){job->tensor.element_bits / 8, outgrows_cache(job->tensor.nbytes)};
     job->rows = (size_t)job->tensor.count / ROW_VALUES;
-    TRY(import_buffers((const hansa_tensor *[]){pdf, mantissa, fixed, var}, tensor_name, job));
+    TRY(import_buffers(device, (const hansa_tensor *[]){pdf, mantissa, fixed, var}, tensor_name, job));
 
     size_t mantissa_size = job->tensor.nbytes - (size_t)job->tensor.count;
     if (job->pdf.size != 256 * sizeof(int32_t))
@@ -118,15 +115,29 @@ hansa_status hansa_hans_prepare(const hansa_tensor *tensor, const char *tensor_n
     return HANSA_OK;
 }
 
-core_share hansa_hans_core_share(const hans_job *job, size_t core) {
-    size_t whole =
-        job->options.reshuff ? hansa_hans_bound_for(job->rows * ROW_VALUES, job->cores) : job->fixed.size;
-    size_t room = whole - HANS_HEADER_SIZE;
-    bool last = core == job->cores - 1;
-    return (core_share){.first_row = core * (job->rows / job->cores),
-                        .rows = job->rows / job->cores + (last ? job->rows % job->cores : 0),
-                        .slot_offset = HANS_HEADER_SIZE + core * (room / job->cores),
-                        .slot_size = room / job->cores + (last ? room % job->cores : 0)};
+hansa_status hansa_hans_check_room(const hans_job *job) {
+    size_t bound = hans_bound(job->rows * ROW_VALUES, job->cores);
+    if (job->options.reshuff && job->fixed.size < bound)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "with reshuff, fixed must reach the bound of %zu bytes, and has %zu", bound,
+                    job->fixed.size);
+    if (job->fixed.size + job->var.size < bound)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "fixed and var together must reach the bound of %zu bytes, and have %zu and %zu", bound,
+                    job->fixed.size, job->var.size);
+    return HANSA_OK;
+}
+
+hansa_status hansa_hans_refuse_spill(const hans_job *job, size_t spilled_rows) {
+    return FAIL(HANSA_ERROR_BUFFER_TOO_SMALL, "var is too small: it has %zu bytes, and %zu spill from fixed",
+                job->var.size, spilled_rows * ROW_VALUES);
+}
+
+hansa_status hansa_hans_refuse_stream(size_t core) {
+    return FAIL(
+        HANSA_ERROR_CORRUPT,
+        "the stream of core %zu is damaged, or reshuff or the size of fixed is not as it was for encoding",
+        core);
 }
 
 static int compare_keys(const void *a, const void *b) {

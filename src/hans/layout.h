@@ -1,39 +1,10 @@
-/* What encoding and decoding share: the checked operands, each core's share, the header and the ranking. */
+/* What encoding and decoding share, on the CPU and on a GPU: the checked operands, the ranking and the
+ * errors. */
 #ifndef HANSA_HANS_LAYOUT_H
 #define HANSA_HANS_LAYOUT_H
 
 #include "core/view.h"
 #include "hans/kernels.h"
-
-#include <hansa/hans.h>
-
-enum {
-    HANS_HEADER_SIZE = 512,
-    HANS_MAGIC = 12138,
-    LEAST_CORE_VALUES = 32768,
-    WIDTHS_SIZE = 2 * TILE_ROWS,
-    /* The states, and each line's count of bits held. */
-    TAIL_SIZE = TILE_ROWS * LINE_SIZE + 4 * TILE_ROWS,
-    /* Ascend's encoder keeps this much free, beyond the tail and the full lines, before it starts a tile. */
-    TILE_RESERVE = 256,
-    STATE_BITS = 16
-};
-
-typedef struct hans_header {
-    uint32_t magic;
-    uint32_t cores;
-    uint32_t rows;
-    uint32_t coded_rows;
-    uint32_t spilled_rows;
-    uint32_t
-        spill_was_written; /* ours: 1 if rows were spilled under reshuff, where Ascend's encoder drops them */
-    uint32_t unused[2];
-    uint32_t stream_sizes[HANSA_HANS_MAX_CORES];
-    uint32_t spilled_values[HANSA_HANS_MAX_CORES];
-    uint32_t unused_end[8];
-} hans_header;
-
-_Static_assert(sizeof(hans_header) == HANS_HEADER_SIZE, "the header is copied as it is");
 
 typedef struct hans_buffer {
     uint8_t *data;
@@ -55,20 +26,34 @@ typedef struct hans_job {
 } hans_job;
 
 /* Checks every rule that holds both ways. `tensor_name` is for messages. */
-hansa_status hansa_hans_prepare(const hansa_tensor *tensor, const char *tensor_name, const hansa_tensor *pdf,
-                                const hansa_tensor *mantissa, const hansa_tensor *fixed,
-                                const hansa_tensor *var, const hansa_hans_options *options, hans_job *job);
+hansa_status hansa_hans_prepare(hansa_device device, const hansa_tensor *tensor, const char *tensor_name,
+                                const hansa_tensor *pdf, const hansa_tensor *mantissa,
+                                const hansa_tensor *fixed, const hansa_tensor *var,
+                                const hansa_hans_options *options, hans_job *job);
 
-size_t hansa_hans_bound_for(size_t count, size_t cores);
+/* The one more rule for encoding. */
+hansa_status hansa_hans_check_room(const hans_job *job);
 
-typedef struct core_share {
-    size_t first_row;
-    size_t rows;
-    size_t slot_offset; /* in `fixed`, without reshuff */
-    size_t slot_size;
-} core_share;
+/* For decoding. Of `fixed` it reads only the header. */
+hansa_status hansa_hans_check_header(const hans_job *job);
 
-core_share hansa_hans_core_share(const hans_job *job, size_t core);
+/* Both fail. */
+hansa_status hansa_hans_refuse_spill(const hans_job *job, size_t spilled_rows);
+hansa_status hansa_hans_refuse_stream(size_t core);
+
+static inline core_division hans_division(const hans_job *job) {
+    return divide_among(job->cores, job->rows, job->fixed.size, job->options.reshuff);
+}
+
+static inline size_t hans_most_cores(const hans_job *job) {
+    return min_u64(job->rows * ROW_VALUES / LEAST_CORE_VALUES, HANSA_HANS_MAX_CORES);
+}
+
+/* The rows that go into the pdf; 0 if that is only read. */
+static inline size_t hans_counted_rows(const hans_job *job) {
+    size_t wanted = job->options.sample_rows ? job->options.sample_rows : job->rows;
+    return job->options.statistic ? min_u64(wanted, job->rows) : 0;
+}
 
 /* The top byte of each rank, from the job's pdf. */
 hansa_status hansa_hans_rank_bytes(const hans_job *job, uint8_t top_bytes[256]);

@@ -31,18 +31,12 @@ typedef struct read_worker {
     int64_t first, end;
 } read_worker;
 
-static hansa_status name_tensor(hansa_status status, const hansa_model_entry *entry) {
-    if (status == HANSA_OK || !entry->name_size)
-        return status;
-    return FAIL(status, "tensor '%s': %s", hansa_printable(entry->name).text, hansa_last_error());
-}
-
 static hansa_status plan_entry(const read_job *job, size_t number, slice_plan *plan) {
     const hansa_model_entry *entry = job->entries[number];
     REQUIRE_POINTER(entry);
-    return name_tensor(hansa_slice_plan(job->model, entry, job->ranges, job->range_count, job->outs[number],
-                                        job->options, plan),
-                       entry);
+    return hansa_blame_tensor(hansa_slice_plan(job->model, entry, job->ranges, job->range_count,
+                                               job->outs[number], job->options, plan),
+                              entry->name);
 }
 
 static hansa_status claim_elements(void *shared, void *own, bool *finished) {
@@ -92,7 +86,7 @@ static hansa_status process_elements(void *shared, void *own) {
     const read_job *job = shared;
     read_worker *worker = own;
     const hansa_model_entry *entry = job->entries[worker->planned - 1];
-    return name_tensor(read_elements(job, worker, entry), entry);
+    return hansa_blame_tensor(read_elements(job, worker, entry), entry->name);
 }
 
 static void release_worker(void *own) {

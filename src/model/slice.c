@@ -7,8 +7,7 @@
 
 #include <inttypes.h>
 
-/* A view with no memory. */
-static hansa_status view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view) {
+hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view) {
     if (entry->dtype == HANSA_UNDEFINED)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "its type '%s' is not known to this version",
                     hansa_printable(entry->dtype_name).text);
@@ -70,7 +69,7 @@ hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry 
                               const hansa_range *ranges, int32_t range_count, const hansa_tensor *out,
                               const hansa_cast_options *options, slice_plan *plan) {
     tensor_view *stored = &plan->stored;
-    TRY(view_entry(model, entry, stored));
+    TRY(hansa_view_entry(model, entry, stored));
     if (range_count < 0 || range_count > stored->rank)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s cannot take %d ranges", hansa_view_text(stored).text,
                     (int)range_count);

@@ -14,6 +14,9 @@ typedef struct slice_plan {
     bool is_bytes; /* one run on both sides, so the elements are single bytes */
 } slice_plan;
 
+/* A view with no memory. */
+hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view);
+
 hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry *entry,
                               const hansa_range *ranges, int32_t range_count, const hansa_tensor *out,
                               const hansa_cast_options *options, slice_plan *plan);

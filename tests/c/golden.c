@@ -66,7 +66,7 @@ bytes resealed(bytes archive) {
     record_tally tally = {0};
     size_t at = ARCHIVE_HEADER_SIZE;
     while (at + RECORD_HEADER_SIZE <= archive.size) {
-        record header = hansa_read_record_fields(copy + at);
+        record header = read_record_fields(copy + at);
         const uint8_t *payload = copy + at + RECORD_HEADER_SIZE;
         if (header.kind == RECORD_END || header.payload_size > archive.size - at - RECORD_HEADER_SIZE)
             break;

@@ -27,8 +27,9 @@ static void structs_that_callers_fill_in(void **state) {
            AT(shards, 32), AT(shard_count, 40), AT(stored_as_hifloat8, 48), AT(stored_block_rows, 52),
            AT(stored_block_columns, 56), AT(keep, 64), AT(report, 72), AT(progress, 80), AT(user, 88));
     ENDS_WITH(hansa_convert_options, user);
-    PLACES(hansa_hans_options, AT(max_cores, 8), AT(statistic, 12), AT(reshuff, 13), AT(reserved, 14));
-    ENDS_WITH(hansa_hans_options, reserved);
+    PLACES(hansa_hans_options, AT(max_cores, 8), AT(statistic, 12), AT(reshuff, 13), AT(reserved, 14),
+           AT(sample_rows, 16));
+    ENDS_WITH(hansa_hans_options, sample_rows);
     PLACES(hansa_layout_options, AT(c0, 8), AT(groups, 16));
     ENDS_WITH(hansa_layout_options, groups);
     PLACES(hansa_read_options, AT(cast, 8));

@@ -136,7 +136,7 @@ static hansa_tensor guarded_tensor(guarded memory, hansa_dtype dtype, size_t siz
 static void damage_one_round_trip(const guarded memory[6], unsigned placement, int *refusals) {
     hansa_dtype dtype = random_below(2) ? HANSA_BFLOAT16 : HANSA_FLOAT32;
     hansa_hans_options options = {
-        sizeof options, 1 + (int32_t)random_below(3), true, random_below(3) == 0, {0}};
+        sizeof options, 1 + (int32_t)random_below(3), true, random_below(3) == 0, {0}, 0};
     size_t count = ROW_VALUES * (512 + random_below(1200));
     size_t sizes[6] = {count * (dtype == HANSA_FLOAT32 ? 4 : 2), 1024};
     sizes[5] = sizes[0];

@@ -20,7 +20,7 @@ static void (*visit_record)(record header, bytes payload, uint64_t content_offse
 static void visit_records(bytes archive) {
     uint64_t content_offset = 0;
     for (uint8_t *at = archive.data + ARCHIVE_HEADER_SIZE; *at != RECORD_END;) {
-        record header = hansa_read_record_fields(at);
+        record header = read_record_fields(at);
         visit_record(header, (bytes){at + RECORD_HEADER_SIZE, header.payload_size}, content_offset);
         content_offset += header.content_size;
         at += RECORD_HEADER_SIZE + header.payload_size;

@@ -1,0 +1,45 @@
+# Each test_*.c runs with the emulated driver, and with NVIDIA's if the build has it. Each emulated_*.c needs the former.
+add_library(gpu_support OBJECT device.c archives.c hans_trials.c)
+target_include_directories(gpu_support PUBLIC .)
+target_link_libraries(gpu_support PUBLIC test_support)
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB emulated_tests CONFIGURE_DEPENDS emulated_*.c)
+
+function(add_gpu_test name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE gpu_support ${ARGN})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+if(HANSA_CUDA)
+  foreach(source ${tests})
+    get_filename_component(name ${source} NAME_WE)
+    string(REPLACE test_ cuda_ name ${name})
+    add_gpu_test(${name} ${source})
+  endforeach()
+endif()
+
+# The lanes' coroutines are written for x86-64.
+if(NOT TARGET hansa_AVX2)
+  return()
+endif()
+
+# As objects, these take the place of the library's own driver.
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*/*.cu *.cu)
+add_library(gpu_emulation OBJECT driver_emulated.c lanes.c ${kernels})
+target_include_directories(gpu_emulation PRIVATE .)
+target_link_libraries(gpu_emulation PRIVATE hansa_private)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE C COMPILE_OPTIONS "-xc;-fno-strict-aliasing")
+if(HANSA_SANITIZE MATCHES thread)
+  set_source_files_properties(lanes.c PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-DLANES_ARE_THREADS")
+endif()
+
+foreach(source ${tests} ${emulated_tests})
+  get_filename_component(name ${source} NAME_WE)
+  string(REPLACE test_ emulated_ name ${name})
+  add_gpu_test(${name} ${source} gpu_emulation)
+endforeach()
+if(HANSA_SANITIZE MATCHES thread)
+  set_tests_properties(emulated_probes PROPERTIES PASS_REGULAR_EXPRESSION "ThreadSanitizer: data race")
+endif()
