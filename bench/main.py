@@ -27,7 +27,7 @@ from models import MODELS, Model
 from moves import copy_table, layouts_table, select_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
-from rounds import Table
+from rounds import Table, print_table
 from scaled import damage_table, quantize_table
 from smallest import best_table, best_types_table, deltas_table, fine_tune_table, other_formats_table
 
@@ -217,12 +217,7 @@ def main(build: str, *names: str) -> None:
         raise SystemExit(f"no table is called {', '.join(sorted(unknown))}; there are {', '.join(TABLES)}")
     results: dict[str, list[Sequence[str]]] = {}
     for name in names or TABLES:
-        print(f"\n## {name}\n")
-        for number, row in enumerate(TABLES[name](Path(build))):
-            print(f"| {' | '.join(row)} |", flush=True)
-            results.setdefault(name, []).append(row)
-            if number == 0:
-                print("|---" * len(row) + "|")
+        results[name] = print_table(name, TABLES[name](Path(build)))
     if results.keys() >= {"size", "peers"}:
         draw_chart(results, Path(build, "chart.svg"))
         print(f"\nThe chart is in {build}/chart.svg")

@@ -41,3 +41,15 @@ def as_torch(array: NDArray[Any]) -> Any:
     if array.dtype.type.__module__ != ml_dtypes.__name__:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+def print_table(name: str, table: Table) -> list[Sequence[str]]:
+    """Prints each row as it comes, and returns them all."""
+    print(f"\n## {name}\n")
+    rows: list[Sequence[str]] = []
+    for row in table:
+        print(f"| {' | '.join(row)} |", flush=True)
+        if not rows:
+            print("|---" * len(row) + "|")
+        rows.append(row)
+    return rows

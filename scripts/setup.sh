@@ -3,6 +3,7 @@
 # shellcheck disable=SC2034  # Each script uses only some of the lists.
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake libzstd-dev libxxhash-dev libjansson-dev)
+LIBRARY_PACKAGES=(libzstd-dev libzstd1 libjansson-dev libjansson4 libcmocka-dev libcmocka0 libxxhash-dev)
 PYTHON_PACKAGES=(python3 python3-dev python3-venv)
 
 is_installed() {
@@ -31,6 +32,20 @@ need_packages() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
+
+# unpack_packages ARCHITECTURE FOLDER PACKAGE...: with lists of its own, so that the system gains nothing.
+unpack_packages() (
+    cd "$(mktemp -d)" || exit
+    trap 'rm -rf "$PWD"' EXIT
+    mkdir -p lists/partial "$2"
+    apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "APT::Sandbox::User=$(id -un)"
+        -o Dir::State::status=/dev/null -o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD")
+    "${apt[@]}" update
+    "${apt[@]}" download "${@:3}"
+    for package in *.deb; do
+        dpkg --extract "$package" "$2"
+    done
+)
 
 # Runs a command, and shows its output only if it fails.
 quietly() {

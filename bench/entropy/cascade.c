@@ -16,7 +16,7 @@ static size_t encode(const exponent_chunk *chunk, uint8_t *coded) {
     kernels->translate(&plan.ranks, chunk->exponents, chunk->mantissas, SYMBOLS, scratch[0]);
     hansa_cascade_encode(kernels, &plan.code, 0, SYMBOLS, (uint8_t *[]){scratch[0], scratch[1]}, coded,
                          CODED_CAPACITY);
-    return hansa_cascade_size(&plan.code);
+    return cascade_size(&plan.code);
 }
 
 static void decode(const exponent_chunk *chunk, const uint8_t *coded, uint8_t *out) {

@@ -4,10 +4,12 @@ from hansa import _native, cann
 from hansa._cast import cast
 from hansa._compress import compress, decompress
 from hansa._copy import copy, view_copy
+from hansa._cuda import has_cuda
 from hansa._dtype import DType, dtype, promote
 from hansa._errors import (
     ArgumentError,
     DataError,
+    DeviceError,
     Error,
     FileError,
     IndexingError,
@@ -42,6 +44,7 @@ __all__ = [
     "ArgumentError",
     "DType",
     "DataError",
+    "DeviceError",
     "Error",
     "FileError",
     "HansSizes",
@@ -67,6 +70,7 @@ __all__ = [
     "hans_decode",
     "hans_encode",
     "hans_sizes",
+    "has_cuda",
     "isa",
     "load_file",
     "npu_hans_decode",

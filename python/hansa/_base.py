@@ -7,9 +7,11 @@ from typing import Any
 from hansa import _native
 from hansa._errors import ArgumentError, WrongBaseError, encoded_text
 from hansa._files import FileName, naming, path_of
+from hansa._layout import Layout
 from hansa._model import Model
 from hansa._shards import SUFFIX
-from hansa._views import View, operand_view, readable
+from hansa._tensor import gpu_of
+from hansa._views import View, operand_view, readable, view_of
 
 BaseSource = FileName | Mapping[str, Any]
 
@@ -29,18 +31,28 @@ def _weight_files(folder: str, above: frozenset[str] = frozenset()) -> Iterator[
             yield path
 
 
+def _places(tensors: Mapping[str, Any], views: Mapping[str, View]) -> dict[str, Layout]:
+    """Where the tensors themselves are. The view of one on a GPU is of its copy."""
+    return {
+        name: (view_of(tensor, gpu) if (gpu := gpu_of(tensor)) else views[name]).layout
+        for name, tensor in tensors.items()
+    }
+
+
 class Base:
     """Keeps alive the files or the memory that its handle borrows."""
 
     def __init__(self, source: BaseSource) -> None:
         self._models: list[Model] = []
         self._views: dict[str, View] = {}
+        self._places: dict[str, Layout] = {}
         if isinstance(source, Mapping):
             names = tuple(encoded_text(name, "a tensor's name") for name in source)
             self._views = {
                 name: operand_view(readable(tensor), f"the base's {name!r}" if name else "base")
                 for name, tensor in source.items()
             }
+            self._places = _places(source, self._views)
             self.handle = _native.base_from_tensors(
                 names, tuple(view.layout for view in self._views.values())
             )
@@ -57,10 +69,11 @@ class Base:
             name = os.fsencode(os.path.basename(os.path.abspath(path)))
             self.handle = _native.base_from_models(tuple(model.handle for model in self._models), name)
 
-    def check_apart_from(self, path: str, saved: Mapping[str, View]) -> None:
+    def check_apart_from(self, path: str, tensors: Mapping[str, Any], views: Mapping[str, View]) -> None:
         """Refuses to save a delta whose base would then exist nowhere."""
+        saved = _places(tensors, views)
         matched = saved.keys() & self._views.keys()
-        if matched and all(saved[name].layout == self._views[name].layout for name in matched):
+        if matched and all(saved[name] == self._places[name] for name in matched):
             raise ArgumentError(
                 "the base is the very tensors that are being saved; clone it before they change"
             )

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hansa import _dtype, _native
+from hansa._cuda import GpuCall
 from hansa._errors import ArgumentError, Error, UnsupportedError, flag
 from hansa._results import allocator_like, new_numpy, new_result
+from hansa._tensor import gpu_of
 from hansa._views import mark_written, operand_view, view_of
 
 
@@ -36,6 +38,8 @@ def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> A
     The result has the shape and kind of `x`; it is a `Tensor` where that kind lacks the type, or the type is
     packed. With `out`, which has that type and as many elements, the values go there. `out` may share memory
     with `x`.
+
+    A CUDA tensor is cast on its GPU, between float32, bfloat16 or float16 and a float of 8 or 4 bits.
     """
     saturate = flag(saturate, "saturate")
     target = _dtype.dtype(dtype)
@@ -43,15 +47,22 @@ def cast(x: Any, dtype: object, *, saturate: bool = False, out: Any = None) -> A
         result = _cast_array(x, target, saturate, out)
         if result is not None:
             return result
-    view = view_of(x)
+    gpu = gpu_of(x)
+    view = view_of(x, gpu)
     result = out
     if out is None:
         if not target.bits:
             raise UnsupportedError(f"{target} cannot be cast: it is not a numeric type")
         result = new_result(allocator_like(x), target, False, view.layout.shape)
-    written = operand_view(result, "out", written=True)
+    written = operand_view(result, "out", True, gpu)
     if written.dtype.code != target.code:
         raise ArgumentError(f"out is {written.dtype}, but the cast is to {target}")
-    _native.cast(view.layout, written.layout, saturate)
+    if gpu is None:
+        _native.cast(view.layout, written.layout, saturate)
+    else:
+        call = GpuCall(gpu)
+        call.run(
+            _native.cuda_cast, call.dense_layout(x, "x"), call.dense_layout(result, "out", True), saturate
+        )
     mark_written(out)
     return result

@@ -60,6 +60,12 @@ class OutOfMemoryError(Error, MemoryError):
     __module__ = "hansa"
 
 
+class DeviceError(Error, RuntimeError):
+    """A GPU or its driver failed."""
+
+    __module__ = "hansa"
+
+
 # The numbers are those of hansa_status.
 _BY_STATUS: dict[int, type[Error]] = {
     1: ArgumentError,
@@ -74,6 +80,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     10: ArgumentError,
     12: WrongBaseError,
     13: ArgumentError,
+    14: DeviceError,
 }
 
 

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from hansa import _dtype, _native
+from hansa._cuda import GpuCall
 from hansa._errors import ArgumentError, flag, whole_number
+from hansa._layout import Layout
 from hansa._results import allocator_like, new_result
-from hansa._tensor import as_bytes
-from hansa._views import View, mark_written, operand_view
+from hansa._tensor import as_bytes, gpu_of
+from hansa._views import mark_written, operand_view
 
 _BUFFER_NAMES = ("pdf", "mantissa", "fixed", "var")
 
@@ -20,6 +22,36 @@ class HansSizes(NamedTuple):
     mantissa: int
     fixed: int
     var: int
+
+
+class HansCall(NamedTuple):
+    """The operands are in the C call's order."""
+
+    encodes: bool
+    operands: tuple[Layout, ...]
+    statistic: bool
+    reshuff: bool
+    max_cores: int
+    sample_rows: int
+
+
+def _run(call: HansCall, operands: dict[str, Any], written: Sequence[bool]) -> None:
+    """`call` has no operands yet. The tensor is the first when encoding, and the last when decoding."""
+    tensor = "the input" if call.encodes else "out"
+    gpu = gpu_of(operands[tensor])
+    views = {
+        name: operand_view(value, name, is_written, gpu)
+        for (name, value), is_written in zip(operands.items(), written, strict=True)
+    }
+    layouts = {name: view.layout for name, view in views.items()}
+    if gpu is None:
+        _native.hans_run(call._replace(operands=tuple(layouts.values())))
+    else:
+        on_gpu = GpuCall(gpu)
+        layouts[tensor] = on_gpu.dense_layout(operands[tensor], tensor, not call.encodes)
+        on_gpu.run(_native.cuda_hans_run, call._replace(operands=tuple(layouts.values())), 0)
+    for value in itertools.compress(operands.values(), written):
+        mark_written(value)
 
 
 def _cores(max_cores: int) -> int:
@@ -53,8 +85,8 @@ def hans_sizes(
     )
 
 
-def _new_buffers(input: Any, view: View, reshuff: bool, max_cores: int) -> tuple[Any, ...]:
-    allocate = allocator_like(input)
+def _new_buffers(input: Any, reshuff: bool, max_cores: int) -> tuple[Any, ...]:
+    view, allocate = operand_view(input, "the input", gpu=gpu_of(input)), allocator_like(input)
     sizes = hans_sizes(math.prod(view.layout.shape), view.dtype, reshuff=reshuff, max_cores=max_cores)
     mantissa, fixed, var = (
         new_result(allocate, view.dtype, False, (size * 8 // view.dtype.bits,)) for size in sizes
@@ -75,6 +107,7 @@ def hans_encode(
     *,
     out: Sequence[Any] | None = None,
     max_cores: int = 40,
+    sample_rows: int = 0,
 ) -> tuple[Any, ...]:
     """Compresses a float16, bfloat16 or float32 tensor as Ascend's HansEncode does.
 
@@ -83,18 +116,18 @@ def hans_encode(
     at sizes that always suffice.
 
     `max_cores` is the chip's number of vector cores. It shapes the output, and is not a thread count.
+    If `sample_rows` is not 0, only so many rows of 64 values are counted.
     """
     statistic, reshuff = flag(statistic, "statistic"), flag(reshuff, "reshuff")
-    view = operand_view(input, "the input")
+    if whole_number(sample_rows, "sample_rows") < 0:
+        raise ArgumentError(f"sample_rows is {sample_rows}, and cannot be negative")
     if out is None:
-        out, statistic = _new_buffers(input, view, reshuff, max_cores), True
+        out, statistic = _new_buffers(input, reshuff, max_cores), True
     if not isinstance(out, Sequence) or len(out) != len(_BUFFER_NAMES):
         raise ArgumentError("out must be the four buffers (pdf, mantissa, fixed, var)")
-    written = statistic, True, True, True
-    views = [view, *map(operand_view, out, _BUFFER_NAMES, written)]
-    _native.hans_run(True, tuple(each.layout for each in views), statistic, reshuff, _cores(max_cores))
-    for buffer in itertools.compress(out, written):
-        mark_written(buffer)
+    call = HansCall(True, (), statistic, reshuff, _cores(max_cores), sample_rows)
+    operands = dict(zip(("the input", *_BUFFER_NAMES), (input, *out), strict=True))
+    _run(call, operands, (False, statistic, True, True, True))
     return tuple(out)
 
 
@@ -104,8 +137,10 @@ def hans_decode(mantissa: Any, fixed: Any, var: Any, pdf: Any, reshuff: bool = F
     `reshuff` and `pdf` must be as they were for encoding. The format has no checksum, so damage to the
     values' bits goes unnoticed.
     """
-    inputs = {"mantissa": mantissa, "fixed": fixed, "var": var, "pdf": pdf}
-    views = [*map(operand_view, inputs.values(), inputs), operand_view(out, "out", written=True)]
-    _native.hans_run(False, tuple(view.layout for view in views), False, flag(reshuff, "reshuff"), 0)
-    mark_written(out)
+    operands = {"mantissa": mantissa, "fixed": fixed, "var": var, "pdf": pdf, "out": out}
+    _run(
+        HansCall(False, (), False, flag(reshuff, "reshuff"), 0, 0),
+        operands,
+        (False, False, False, False, True),
+    )
     return out

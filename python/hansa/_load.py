@@ -5,24 +5,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from hansa._base import Base, BaseSource, base_of
+from hansa._cuda import gpu_named, has_cuda
 from hansa._dtype import dtype
-from hansa._errors import ArgumentError, DataError, IndexingError, UnsupportedError
+from hansa._errors import ArgumentError, DataError, IndexingError, OutOfMemoryError, UnsupportedError
 from hansa._files import FileName, naming, path_of
 from hansa._indexing import is_basic, resolve
 from hansa._model import Entry, Model
-from hansa._results import allocator_for, is_torch_allocator, new_result
+from hansa._results import Allocator, OnGpu, allocator_for, is_torch_allocator, new_result
 from hansa._tensor import Tensor
 from hansa._torch import torch_if_instance
 
 
-def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+def _batches(entries: list[Entry], most_size: int) -> Iterator[list[Entry]]:
     """Enough for threads to share, but little to describe, and little to hold on the way to a device."""
     batch: list[Entry] = []
     size = 0
     for entry in entries:
         batch.append(entry)
         size += entry.size
-        if len(batch) == 4096 or size >= 256 << 20 or entry is entries[-1]:
+        if len(batch) == 4096 or size >= most_size or entry is entries[-1]:
             yield batch
             batch, size = [], 0
 
@@ -53,18 +54,29 @@ class _Destination:
         self._device = None if device is None or str(device) == "cpu" else device
         if self._device is not None and not is_torch_allocator(self._allocate):
             raise ArgumentError(f"the device {device!r} needs framework='pt'")
+        # Whole tensors are read straight into a GPU that the kernels run on. All else goes through the CPU.
+        gpu = None if self._device is None else gpu_named(device)
+        self.gpu = gpu if gpu is not None and has_cuda(gpu.index) else None
 
-    def new(self, entry: Entry, shape: tuple[int, ...]) -> Any:
-        kind = entry.checked_dtype()
+    def read_whole(self, model: Model, entries: list[Entry]) -> list[Any]:
+        """The entries follow each other in the file."""
+        with naming(model.path):
+            allocate = self._allocate if self.gpu is None else OnGpu(self.gpu)
+            outs = [self.new(entry, entry.shape, allocate) for entry in entries]
+            model.read_many(entries[0], outs, self.gpu)
+        return outs if self.gpu is not None else [self.deliver(out) for out in outs]
+
+    def new(self, entry: Entry, shape: tuple[int, ...], allocate: Allocator | None = None) -> Any:
+        kind, allocate = entry.checked_dtype(), allocate or self._allocate
         if (
             kind.name == "float4_e2m1fn"
             and is_torch_allocator(self._allocate)
             and shape
             and shape[-1] % 2 == 0
         ):
-            pairs = new_result(self._allocate, dtype("uint8"), False, (*shape[:-1], shape[-1] // 2))
+            pairs = new_result(allocate, dtype("uint8"), False, (*shape[:-1], shape[-1] // 2))
             return pairs.view(torch_if_instance(pairs).float4_e2m1fn_x2)
-        return new_result(self._allocate, kind, False, shape)
+        return new_result(allocate, kind, False, shape)
 
     def deliver(self, result: Any) -> Any:
         if self._device is None:
@@ -76,6 +88,8 @@ class _Destination:
         try:
             return result.to(self._device)
         except (AssertionError, RuntimeError, TypeError) as error:
+            if isinstance(error, torch_if_instance(result).cuda.OutOfMemoryError):
+                raise OutOfMemoryError(f"out of memory on the device {self._device!r}") from error
             raise UnsupportedError(f"cannot use the device {self._device!r}: {error}") from error
 
 
@@ -106,6 +120,8 @@ class TensorSlice:
             except (IndexError, TypeError, RuntimeError) as error:
                 raise IndexingError(str(error)) from None
         ranges, shape = resolve(index, self._entry.shape)
+        if shape == self._entry.shape and all(each[2] == 1 for each in ranges):
+            return self._destination.read_whole(self._model, [self._entry])[0]
         with naming(self._model.path):
             result = self._destination.new(self._entry, shape)
             self._model.read(self._entry, ranges, result)
@@ -195,13 +211,9 @@ class safe_open:
         """Returns every tensor, by name. That is faster than one at a time: threads share the work."""
         model = self._open_model()
         tensors: dict[str, Any] = {}
-        for batch in _batches(model.entries):
-            with naming(model.path):
-                outs = [self._destination.new(entry, entry.shape) for entry in batch]
-                model.read_many(batch[0], outs)
-            tensors |= {
-                entry.name: self._destination.deliver(out) for entry, out in zip(batch, outs, strict=True)
-            }
+        for batch in _batches(model.entries, 256 << 20 if self._destination.gpu is None else 8 << 30):
+            outs = self._destination.read_whole(model, batch)
+            tensors |= {entry.name: out for entry, out in zip(batch, outs, strict=True)}
         return tensors
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hansa import _native
+from hansa._cuda import GpuCall
 from hansa._dtype import DType, dtype
 from hansa._errors import DataError, Error, FileError, UnsupportedError
 from hansa._files import naming
@@ -61,9 +62,14 @@ class Model:
         view = view_of(out)
         _native.model_read(self.handle, entry.number, ranges, view.layout)
 
-    def read_many(self, first: Entry, outs: list[Any]) -> None:
-        views = [view_of(out) for out in outs]
-        _native.model_read_many(self.handle, first.number, tuple(view.layout for view in views))
+    def read_many(self, first: Entry, outs: list[Any], gpu: Any) -> None:
+        """The outs are on `gpu`, unless that is None."""
+        views = [view_of(out, gpu) for out in outs]
+        arguments = self.handle, first.number, tuple(view.layout for view in views)
+        if gpu is None:
+            _native.model_read_many(*arguments)
+        else:
+            GpuCall(gpu).run(_native.model_read_many, *arguments)
 
     def read_bytes(self, offset: int, out: memoryview) -> None:
         view = view_of(np.frombuffer(out, np.uint8))

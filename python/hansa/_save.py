@@ -32,7 +32,7 @@ def write_model(
     views = [operand_view(readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
     if base:
         with naming(path):
-            base.check_apart_from(path, dict(zip(tensors, views, strict=True)))
+            base.check_apart_from(path, tensors, dict(zip(tensors, views, strict=True)))
     with naming(path), replacing(path, durable) as descriptor:
         warning = _native.model_save(
             descriptor,

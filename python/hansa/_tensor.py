@@ -14,8 +14,10 @@ from hansa._torch import torch_if_instance
 
 def as_bytes(buffer: Any, what: str) -> NDArray[np.uint8]:
     """Returns the bytes of a buffer as an array that shares them, and that pins them while it lives."""
+    if device := gpu_of(buffer):
+        raise UnsupportedError(f"{what} is on the device '{device}', not on the CPU")
     if isinstance(buffer, Tensor):
-        return buffer._bytes
+        buffer = buffer._bytes
     torch = torch_if_instance(buffer)
     try:
         if torch and buffer.is_contiguous():
@@ -30,10 +32,20 @@ def as_bytes(buffer: Any, what: str) -> NDArray[np.uint8]:
     raise ArgumentError(f"{what} must be contiguous, and this array is not")
 
 
+def gpu_bytes(buffer: Any, what: str) -> Any:
+    """As as_bytes(), for a buffer on a GPU. Returns a PyTorch tensor."""
+    if isinstance(buffer, Tensor):
+        return buffer._bytes
+    torch = torch_if_instance(buffer)
+    if buffer.layout != torch.strided or not buffer.is_contiguous():
+        raise ArgumentError(f"{what} must be contiguous, and this tensor is not")
+    return buffer.detach().reshape(-1).view(torch.uint8)
+
+
 class Tensor:
     """A view of any buffer as any type, in row-major order, with sub-byte types packed. Nothing is copied.
 
-    The buffer may be longer than the tensor.
+    The buffer may be longer than the tensor. If it is a CUDA tensor, this one is on that GPU too.
     """
 
     __module__ = "hansa"
@@ -43,10 +55,10 @@ class Tensor:
         self._dtype = _dtype.dtype(dtype)
         self._shape = read_shape(shape)
         nbytes = _native.tensor_nbytes(shape_only(self._shape, self._dtype.code))
-        held = as_bytes(buffer, "the buffer")
-        if held.size < nbytes:
+        held: Any = (gpu_bytes if gpu_of(buffer) else as_bytes)(buffer, "the buffer")
+        if len(held) < nbytes:
             raise ArgumentError(
-                f"{self._dtype}{list(self._shape)} needs {nbytes} bytes, but the buffer has {held.size}"
+                f"{self._dtype}{list(self._shape)} needs {nbytes} bytes, but the buffer has {len(held)}"
             )
         self._bytes = held[:nbytes]
 
@@ -60,16 +72,21 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return self._bytes.size
+        return len(self._bytes)
 
     @property
     def data(self) -> memoryview:
         """The elements' bytes, with no copy made."""
-        return self._bytes.data
+        return as_bytes(self, "the tensor").data
+
+    @property
+    def buffer(self) -> Any:
+        """The same bytes as a NumPy array of uint8 or, on a GPU, as a PyTorch tensor."""
+        return self._bytes
 
     def tobytes(self) -> bytes:
         """Returns a copy of the elements' bytes."""
-        return self._bytes.tobytes()
+        return as_bytes(self._bytes.cpu() if gpu_of(self) else self, "the tensor").tobytes()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """Lets `np.asarray` share the bytes, where NumPy or ml_dtypes has the type and it is not packed."""
@@ -78,7 +95,7 @@ class Tensor:
             raise UnsupportedError(f"NumPy cannot hold packed {self._dtype}; cast it, with an array as out")
         if numpy_type is None:
             raise UnsupportedError(f"NumPy has no type for {self._dtype}; cast it first")
-        array: NDArray[Any] = self._bytes.view(numpy_type).reshape(self._shape)
+        array: NDArray[Any] = as_bytes(self, "the tensor").view(numpy_type).reshape(self._shape)
         if copy is False and dtype not in (None, array.dtype):
             raise ArgumentError(f"{self._dtype} cannot become {dtype} without a copy")
         return array.astype(numpy_type if dtype is None else dtype, copy=bool(copy))
@@ -87,4 +104,11 @@ class Tensor:
         return Tensor, (self._bytes, self._dtype.name, self._shape)
 
     def __repr__(self) -> str:
-        return f"hansa.Tensor(dtype={self._dtype.name!r}, shape={self._shape})"
+        place = f", device='{device}'" if (device := gpu_of(self)) else ""
+        return f"hansa.Tensor(dtype={self._dtype.name!r}, shape={self._shape}{place})"
+
+
+def gpu_of(value: object) -> Any:
+    """Returns the torch.device of a tensor that is on a GPU, and None for anything else."""
+    tensor: Any = value.buffer if isinstance(value, Tensor) else value
+    return tensor.device if torch_if_instance(tensor) and tensor.is_cuda else None

@@ -9,7 +9,7 @@ from hansa import _native
 from hansa._dtype import DType, dtype, dtype_of_elements
 from hansa._errors import ArgumentError, Error, UnsupportedError
 from hansa._layout import Layout
-from hansa._tensor import Tensor
+from hansa._tensor import Tensor, gpu_of
 from hansa._torch import torch_if_instance
 
 
@@ -54,9 +54,9 @@ def _view_numpy(array: NDArray[Any]) -> View:
     return _new_tuple(View, (_new_tuple(Layout, fields), kind, writable, array))
 
 
-def _view_torch_pairs(tensor: Any, torch: Any) -> View:
+def _view_torch_pairs(tensor: Any, torch: Any, gpu: Any) -> View:
     """Each element of float4_e2m1fn_x2 is two neighbours along the last axis."""
-    pairs = _view_torch(torch.atleast_1d(tensor.detach().view(torch.uint8)), torch)
+    pairs = _view_torch(torch.atleast_1d(tensor.detach().view(torch.uint8)), torch, gpu)
     kind, (*_, offset, _, _, shape, strides) = dtype("float4_e2m1fn"), pairs.layout
     assert strides is not None
     if shape[-1] > 1 and strides[-1] != 1:
@@ -68,15 +68,15 @@ def _view_torch_pairs(tensor: Any, torch: Any) -> View:
     return pairs._replace(layout=layout, dtype=kind)
 
 
-def _view_torch(tensor: Any, torch: Any) -> View:
+def _view_torch(tensor: Any, torch: Any, gpu: Any = None) -> View:
     if type(tensor) is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
         raise ArgumentError("the tensor is not initialized yet")
-    if not tensor.is_cpu:
+    if gpu is None and not tensor.is_cpu:
         raise UnsupportedError(f"the tensor is on the device '{tensor.device}', not on the CPU")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
         raise UnsupportedError("sparse, quantized and nested PyTorch tensors are not supported")
     if tensor.dtype is getattr(torch, "float4_e2m1fn_x2", None):
-        return _view_torch_pairs(tensor, torch)
+        return _view_torch_pairs(tensor, torch, gpu)
     kind = dtype_of_elements(tensor.dtype)
     # A lazy conjugate or negation is not yet in the tensor's memory.
     lazy = tensor.is_conj() or tensor.is_neg()
@@ -139,10 +139,25 @@ def is_array(x: object) -> bool:
     return isinstance(x, Tensor | np.ndarray | np.generic) or hasattr(x, "__dlpack__")
 
 
-def view_of(x: Any) -> View:
+def _view_on_gpu(x: Any, gpu: Any) -> View:
+    if gpu_of(x) != gpu:
+        raise ArgumentError(f"it must be on {gpu}, as the other operands are")
+    if not isinstance(x, Tensor):
+        return _view_torch(x, torch_if_instance(x), gpu)
+    return View(
+        Layout(x.buffer.data_ptr(), x.nbytes, 0, x.dtype.code, False, x.shape, None), x.dtype, True, x
+    )
+
+
+def view_of(x: Any, gpu: Any = None) -> View:
+    """`x` must be on the CPU, or on `gpu` if that is given."""
+    if gpu is not None:
+        return _view_on_gpu(x, gpu)
     if isinstance(x, np.ndarray):
         return _view_numpy(x)
     if isinstance(x, Tensor):
+        if not isinstance(x._bytes, np.ndarray):
+            raise UnsupportedError(f"the tensor is on the device '{gpu_of(x)}', not on the CPU")
         fields, writable = _native.describe_array(x._bytes.__array_struct__, x._dtype.code, False)
         return _new_tuple(View, (_new_tuple(Layout, (*fields[:5], x._shape, None)), x._dtype, writable, x))
     if isinstance(x, np.generic):
@@ -157,10 +172,10 @@ def view_of(x: Any) -> View:
     )
 
 
-def operand_view(value: Any, name: str, written: bool = False) -> View:
+def operand_view(value: Any, name: str, written: bool = False, gpu: Any = None) -> View:
     """As view_of(), with the operand's name in any error."""
     try:
-        view = view_of(value)
+        view = view_of(value, gpu)
     except Error as error:
         raise type(error)(f"{name}: {error}") from None
     if written and not view.writable:
@@ -179,4 +194,6 @@ def readable(tensor: Any) -> Any:
     """Copies a tensor that is on a device or has the other byte order."""
     if isinstance(tensor, np.ndarray) and not tensor.dtype.isnative:
         return tensor.astype(tensor.dtype.newbyteorder())
+    if isinstance(tensor, Tensor) and gpu_of(tensor):
+        return Tensor(tensor.buffer.cpu(), tensor.dtype, tensor.shape)
     return tensor.cpu() if torch_if_instance(tensor) and not (tensor.is_cpu or tensor.is_meta) else tensor

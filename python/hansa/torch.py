@@ -1,13 +1,14 @@
-"""Takes the place of `safetensors.torch` for files."""
+"""Takes the place of `safetensors.torch` for files, and compresses activations."""
 
 from typing import Any
 
 from hansa import _load
+from hansa._activations import compress_activations
 from hansa._base import BaseSource
 from hansa._files import FileName
 from hansa._save import save_file
 
-__all__ = ["load_file", "save_file"]
+__all__ = ["compress_activations", "load_file", "save_file"]
 
 
 def load_file(

@@ -21,6 +21,11 @@ PyObject *none_or_error(hansa_status status) {
     return status == HANSA_OK ? Py_NewRef(Py_None) : raise_last_error(status);
 }
 
+int read_address(PyObject *number, void *result) {
+    *(void **)result = PyLong_AsVoidPtr(number);
+    return !PyErr_Occurred();
+}
+
 /* A rank above the limit is passed on without its lengths, for the library to refuse. */
 static bool read_lengths(PyObject *tuple, int32_t rank, int64_t *values) {
     for (int axis = 0; axis < rank && axis < HANSA_MAX_RANK; axis++) {

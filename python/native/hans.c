@@ -19,30 +19,40 @@ static PyObject *hans_sizes(PyObject *module, PyObject *arguments) {
                               : raise_last_error(status);
 }
 
-/* (encodes, (five layouts in the C call's order), statistic, reshuff, max_cores) */
-static PyObject *hans_run(PyObject *module, PyObject *arguments) {
-    (void)module;
-    hansa_hans_options options = HANSA_HANS_OPTIONS_INIT;
-    tensor_argument operands[5];
+int read_hans_call(PyObject *fields, void *result) {
+    hans_call *call = result;
+    tensor_argument *operands = call->operands;
     int encodes = 0;
     int statistic = 0;
     int reshuff = 0;
-    if (!PyArg_ParseTuple(arguments, "p(O&O&O&O&O&)ppi", &encodes, read_tensor, &operands[0], read_tensor,
+    int max_cores = 0;
+    Py_ssize_t sample_rows = 0;
+    if (!PyArg_ParseTuple(fields, "p(O&O&O&O&O&)ppin", &encodes, read_tensor, &operands[0], read_tensor,
                           &operands[1], read_tensor, &operands[2], read_tensor, &operands[3], read_tensor,
-                          &operands[4], &statistic, &reshuff, &options.max_cores))
+                          &operands[4], &statistic, &reshuff, &max_cores, &sample_rows))
+        return 0;
+    call->encodes = encodes;
+    call->options =
+        (hansa_hans_options){sizeof call->options, max_cores, statistic, reshuff, {0}, (size_t)sample_rows};
+    return 1;
+}
+
+static PyObject *hans_run(PyObject *module, PyObject *fields) {
+    (void)module;
+    hans_call call;
+    if (!read_hans_call(fields, &call))
         return NULL;
-    options.statistic = statistic;
-    options.reshuff = reshuff;
+    const tensor_argument *operands = call.operands;
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = (encodes ? hansa_hans_encode : hansa_hans_decode)(
+    hansa_status status = (call.encodes ? hansa_hans_encode : hansa_hans_decode)(
         NULL, &operands[0].tensor, &operands[1].tensor, &operands[2].tensor, &operands[3].tensor,
-        &operands[4].tensor, &options);
+        &operands[4].tensor, &call.options);
     PyEval_RestoreThread(thread);
     return none_or_error(status);
 }
 
 PyMethodDef hans_methods[] = {
-    {"hans_run", hans_run, METH_VARARGS, NULL},
+    {"hans_run", hans_run, METH_O, NULL},
     {"hans_sizes", hans_sizes, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -111,22 +111,29 @@ static PyObject *model_read(PyObject *module, PyObject *arguments) {
     return none_or_error(status);
 }
 
-/* (model, the first entry's number, outs for it and those that follow) */
+/* (model, the first entry's number, outs for it and those that follow), and a stream if those are on a GPU */
 static PyObject *model_read_many(PyObject *module, PyObject *arguments) {
     (void)module;
     hansa_model *model = NULL;
     Py_ssize_t first = 0;
     PyObject *layouts = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&nO!", read_model, &model, &first, &PyTuple_Type, &layouts))
+    void *stream = NULL;
+    bool is_on_gpu = PyTuple_Size(arguments) > 3;
+    if (!PyArg_ParseTuple(arguments, "O&nO!|O&", read_model, &model, &first, &PyTuple_Type, &layouts,
+                          read_address, &stream))
         return NULL;
     tensor_arguments outs;
     PyObject *result = NULL;
     if (read_tensor_list(layouts, &outs)) {
         const hansa_model_entry **entries = PyMem_Calloc(outs.count, sizeof(hansa_model_entry *));
-        for (size_t i = 0; entries && i < outs.count; i++)
+        for (size_t i = 0; entries && i < outs.count; i++) {
             entries[i] = hansa_model_get_entry(model, (size_t)first + i);
+            outs.arguments[i].tensor.device = is_on_gpu ? HANSA_DEVICE_CUDA : HANSA_DEVICE_CPU;
+        }
         PyThreadState *thread = PyEval_SaveThread();
-        hansa_status status = hansa_model_read_many(NULL, model, entries, outs.tensors, outs.count, NULL);
+        hansa_status status =
+            is_on_gpu ? hansa_cuda_model_read_many(NULL, model, entries, outs.tensors, outs.count, stream)
+                      : hansa_model_read_many(NULL, model, entries, outs.tensors, outs.count, NULL);
         PyEval_RestoreThread(thread);
         result = entries ? none_or_error(status) : PyErr_NoMemory();
         PyMem_Free(entries);

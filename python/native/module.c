@@ -77,32 +77,6 @@ static PyObject *compress(PyObject *module, PyObject *arguments) {
     return result;
 }
 
-static PyObject *describe_archive(PyObject *module, PyObject *arguments) {
-    (void)module;
-    unsigned long long address = 0;
-    Py_ssize_t size = 0;
-    if (!PyArg_ParseTuple(arguments, "Kn", &address, &size))
-        return NULL;
-    hansa_source *source = NULL;
-    hansa_archive *archive = NULL;
-    hansa_status status = hansa_source_from_memory((void *)(uintptr_t)address, (size_t)size, &source);
-    if (status == HANSA_OK)
-        status = hansa_archive_open(source, &archive);
-    const hansa_tensor *tensor = hansa_archive_tensor(archive);
-    PyObject *result = NULL;
-    if (status != HANSA_OK)
-        raise_last_error(status);
-    else if (!tensor)
-        raise_error(HANSA_ERROR_WRONG_FORMAT, "the archive holds a file, not one tensor");
-    else
-        result = Py_BuildValue("sNN", hansa_dtype_name(tensor->dtype),
-                               PyBool_FromLong(tensor->flags & HANSA_TENSOR_UNPACKED),
-                               tuple_of_lengths(tensor->shape, tensor->rank));
-    hansa_archive_close(archive);
-    hansa_source_close(source);
-    return result;
-}
-
 static PyObject *decompress(PyObject *module, PyObject *arguments) {
     (void)module;
     unsigned long long address = 0;
@@ -149,7 +123,6 @@ PyMODINIT_FUNC PyInit__native(void) {
         {"advise_huge_pages", advise_huge_pages, METH_VARARGS, NULL},
         {"compress", compress, METH_VARARGS, NULL},
         {"decompress", decompress, METH_VARARGS, NULL},
-        {"describe_archive", describe_archive, METH_VARARGS, NULL},
         {"get_num_threads", get_num_threads, METH_NOARGS, NULL},
         {"isa", isa, METH_NOARGS, NULL},
         {"set_num_threads", set_num_threads, METH_VARARGS, NULL},
@@ -160,8 +133,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const others[] = {base_methods,  dlpack_methods,   hans_methods,     model_methods,
-                                   numpy_methods, operator_methods, quantize_methods, type_methods};
+    PyMethodDef *const others[] = {base_methods,   cuda_methods,  dlpack_methods,   hans_methods,
+                                   model_methods,  numpy_methods, operator_methods, quantize_methods,
+                                   source_methods, type_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

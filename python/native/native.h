@@ -8,12 +8,14 @@
 #include <hansa.h>
 
 extern PyMethodDef base_methods[];
+extern PyMethodDef cuda_methods[];
 extern PyMethodDef dlpack_methods[];
 extern PyMethodDef hans_methods[];
 extern PyMethodDef model_methods[];
 extern PyMethodDef numpy_methods[];
 extern PyMethodDef operator_methods[];
 extern PyMethodDef quantize_methods[];
+extern PyMethodDef source_methods[];
 extern PyMethodDef type_methods[];
 
 /* Both return NULL. */
@@ -48,6 +50,21 @@ hansa_text *read_texts(PyObject *tuple);
  * None. */
 int read_model(PyObject *capsule, void *result);
 int read_base(PyObject *capsule, void *result);
+
+/* "O&" converters from a number to a pointer, and from a capsule to a hansa_source pointer. */
+int read_address(PyObject *number, void *result);
+int read_source(PyObject *capsule, void *result);
+
+enum { HANS_OPERANDS = 5 };
+
+typedef struct hans_call {
+    bool encodes;
+    tensor_argument operands[HANS_OPERANDS];
+    hansa_hans_options options;
+} hans_call;
+
+/* An "O&" converter from a hansa._hans.HansCall. */
+int read_hans_call(PyObject *fields, void *result);
 
 PyObject *run_cast(const hansa_tensor *src, const hansa_tensor *dst, bool saturate);
 
