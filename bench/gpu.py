@@ -20,6 +20,7 @@ import transformers
 
 import hansa
 import hansa.torch
+from activations import real_tokens
 from rounds import MEBIBYTE, Call, Table, print_table
 
 SIZE = 256 * MEBIBYTE
@@ -155,13 +156,6 @@ def loading_table(folder: Path) -> Table:
             ]
 
 
-def real_tokens(folder: Path, batch: int, length: int) -> Any:
-    """The text is this project's documentation."""
-    text = "".join(page.read_text() for page in sorted(Path(__file__).parent.parent.glob("docs/*.md")))
-    tokens = torch.tensor(transformers.AutoTokenizer.from_pretrained(folder)(text, verbose=False).input_ids)
-    return tokens[torch.arange(batch * length) % len(tokens)].reshape(batch, length).cuda()
-
-
 def wide_model() -> Any:
     """Four layers of the shape that Llama 3 8B has, with random weights."""
     sizes = {
@@ -209,10 +203,10 @@ def training_table(folder: Path) -> Table:
     yield ["model", "tokens", "activations", "less", "less at the peak", "a step", "more"]
     small = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).cuda().train()
     for shape in (16, 2048), (4, 8192):
-        yield ["SmolLM2-135M-Instruct", *training_row(small, real_tokens(folder, *shape))]
+        yield ["SmolLM2-135M-Instruct", *training_row(small, real_tokens(folder, *shape).cuda())]
     wide = wide_model()
     for shape in (4, 2048), (1, 32768):
-        yield ["4 layers of Llama 3 8B", *training_row(wide, real_tokens(folder, *shape))]
+        yield ["4 layers of Llama 3 8B", *training_row(wide, real_tokens(folder, *shape).cuda())]
 
 
 TABLES = {"codecs": codecs_table, "casts": casts_table, "loading": loading_table, "training": training_table}

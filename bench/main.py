@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hansa
+from activations import activations_table
 from casts import casts_table, numpy_pairs_table, short_cast_table
 from chart import draw_chart
 from isas import isas_table
@@ -196,6 +197,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "fine-tune": fine_tune_table,
     "other-formats": other_formats_table,
     "hans": hans_table,
+    "activations": activations_table,
     "command": command_table,
     "many-tensors": many_tensors_table,
     "coders": coders_table,

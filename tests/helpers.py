@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -26,6 +27,10 @@ def run(*arguments, expect=0, **options):
 def refused(*arguments, **options):
     """Returns the message of a run that must fail."""
     return run(*arguments, expect=1, **options).stderr
+
+
+def example(page, language, number=0):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[number]
 
 
 def info(path):

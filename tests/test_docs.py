@@ -10,11 +10,7 @@ import numpy as np
 import pytest
 
 import hansa
-from helpers import BUILD, ROOT, run, two_tensors, weights
-
-
-def example(page, language, number=0):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[number]
+from helpers import BUILD, ROOT, example, run, two_tensors, weights
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,23 @@ static void damage_is_refused_as_on_the_cpu(void **state) {
     assert_true(refusals > 20 * rounds(12));
 }
 
+/* Every tile is sound, and the walk runs out of stream with many still to go. */
+static void a_stream_that_lacks_its_start(void **state) {
+    (void)state;
+    trial run = {.dtype = HANSA_BFLOAT16, .options = HANSA_HANS_OPTIONS_INIT};
+    run.options.max_cores = 1;
+    prepare_trial(&run, 4096, 0, ANY_WIDTHS);
+    assert_ok(run_trial(&run, true, false, NULL));
+    uint8_t *fixed = run.host[FIXED].data;
+    size_t size = load_le(fixed + offsetof(hans_header, stream_sizes), 4);
+    size_t lost = round_up(size / 2, LINE_SIZE);
+    memmove(fixed + HANS_HEADER_SIZE, fixed + HANS_HEADER_SIZE + lost, size - lost);
+    store_le(fixed + offsetof(hans_header, stream_sizes), size - lost, 4);
+    send_trial(&run, false);
+    assert_fails(run_on_both(&run, false), HANSA_ERROR_CORRUPT, "the stream of core 0");
+    release_trial(&run);
+}
+
 static uint32_t deferred_failure(trial *run, bool encodes) {
     device_bytes word = to_device((bytes){(uint8_t[4]){0}, 4}, 0);
     assert_ok(run_trial(run, encodes, true, (uint32_t *)word.data));
@@ -123,6 +140,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(any_values_budgets_and_alignments),
                                        SEEDED_TEST(long_streams_and_all_cores),
                                        SEEDED_TEST(damage_is_refused_as_on_the_cpu),
+                                       SEEDED_TEST(a_stream_that_lacks_its_start),
                                        SEEDED_TEST(a_negative_count_is_refused_before_anything_is_written),
                                        SEEDED_TEST(a_spill_that_does_not_fit_leaves_no_header)};
     return find_gpu() ? cmocka_run_group_tests(tests, NULL, NULL) != 0 : NO_GPU;

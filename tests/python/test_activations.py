@@ -1,10 +1,12 @@
 import contextlib
 import gc
+import re
 
 import pytest
 
 import hansa
 from hansa.torch import compress_activations
+from helpers import ROOT, example
 
 torch = pytest.importorskip("torch")
 
@@ -52,6 +54,23 @@ def test_a_transformer(device, dtype, autocast):
     context = gradients_are_unchanged(loss_of, list(model.parameters()))
     assert context.original_size > 4 << 20
     assert context.stored_size < 0.95 * context.original_size
+
+
+@pytest.mark.parametrize(("dtype", "most_kept"), [(torch.bfloat16, 0.85), (torch.float32, 0.91)])
+def test_a_real_model_on_real_text(dtype, most_kept):
+    transformers = pytest.importorskip("transformers")
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    model = transformers.AutoModel.from_pretrained(name, dtype=dtype).train()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    tokens = tokenizer((ROOT / "README.md").read_text(), return_tensors="pt", truncation=True, max_length=256)
+
+    def loss_of():
+        torch.manual_seed(0)
+        return model(**tokens).pooler_output.square().sum()
+
+    context = gradients_are_unchanged(loss_of, list(model.parameters()))
+    assert context.original_size > 10 << 20
+    assert context.stored_size < most_kept * context.original_size
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
@@ -122,6 +141,12 @@ def test_backward_twice_and_within_the_context(device):
             results.append([torch.autograd.grad(first.square().sum(), x, retain_graph=True)[0] for _ in "12"])
     assert each.original_size
     assert all(map(torch.equal, *results))
+
+
+def test_the_example_in_the_docs(capsys):
+    exec(example("docs/cuda.md", "python", 1), {})
+    original, stored = map(int, re.findall(r"\d+", capsys.readouterr().out))
+    assert stored < 0.9 * original
 
 
 def test_a_dropped_graph_needs_no_collector(device):

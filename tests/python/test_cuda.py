@@ -12,6 +12,7 @@ import safetensors
 
 import hansa
 import hansa.torch
+from helpers import example
 
 torch = pytest.importorskip("torch")
 safetensors_torch = pytest.importorskip("safetensors.torch")
@@ -49,6 +50,10 @@ def test_casts(wide, narrow):
         out = torch.empty_like(view(x.cuda()))
         assert hansa.cast(codes, wide, out=out) is out
         assert_same(out, hansa.cast(expected, wide, out=torch.empty_like(view(x))))
+
+
+def test_the_example_in_the_docs(here):
+    exec(example("docs/cuda.md", "python"), {})
 
 
 def test_casts_agree_with_pytorchs():

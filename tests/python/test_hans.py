@@ -187,6 +187,19 @@ def test_strides_and_other_kinds_of_tensor():
     assert out.tobytes() == values.tobytes()
 
 
+@pytest.mark.parametrize("sample_rows", [1, 100, 700, 1000, 5000])
+def test_a_sample_is_spread_over_the_rows(sample_rows):
+    tops = np.repeat(np.arange(4, dtype=np.uint16), 250 * 64)
+    values = (tops << 8).view(np.float16)
+    encoded = hansa.hans_encode(values, sample_rows=sample_rows)
+    counted = min(sample_rows, 1000)
+    assert encoded[0].sum() == 64 * counted
+    assert np.abs(encoded[0][:4] / 64 - counted / 4).max() <= 1
+    assert decode(encoded, values).tobytes() == values.tobytes()
+    with pytest.raises(hansa.ArgumentError, match="sample_rows is -1"):
+        hansa.hans_encode(values, sample_rows=-1)
+
+
 def test_proposed_sizes():
     bound = 131072 + 2048 + 4 * 8448 + 512
     assert hansa.hans_sizes(131072, "float32") == (3 * 131072, bound, 131072)
