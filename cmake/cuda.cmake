@@ -28,9 +28,10 @@ foreach(source ${kernel_sources})
     COMMENT "Compiling ${source} for the GPU")
   list(APPEND image_headers ${CMAKE_CURRENT_BINARY_DIR}/${image}.h)
   string(APPEND includes "#include \"${image}.h\"\n")
-  string(APPEND images "${image}, ")
+  string(APPEND images "{\"${source}\", ${image}}, ")
 endforeach()
-file(CONFIGURE OUTPUT kernel_images.h CONTENT "${includes}static const void *const kernel_images[] = {${images}};\n")
+file(CONFIGURE OUTPUT kernel_images.h
+  CONTENT "${includes}static const struct { const char *file; const void *image; } kernel_images[] = {${images}};\n")
 
 add_library(hansa_driver OBJECT gpu/driver_cuda.c ${image_headers})
 target_include_directories(hansa_driver SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR})

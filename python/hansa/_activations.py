@@ -9,8 +9,10 @@ import collections
 import contextlib
 import functools
 import itertools
+import sys
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from hansa import _native
@@ -111,12 +113,15 @@ class _Storage:
         self.aliases: list[_Alias] = []
         self._pieces: list[_Piece] = []
         self._rest: Any = None
+        self._restored: _Alias | None = None
 
-    def is_ours_alone(self) -> bool:
-        """Each tensor counts once, and so does `memory`. A wrong answer costs memory, never a value."""
-        return bool(import_torch()._C._storage_Use_Count(self.memory._cdata) == len(self.aliases) + 1)
+    def holders(self) -> tuple[int, int]:
+        """Counts the tensors that are not ours, and the references to the storage's one Python object."""
+        tensors = import_torch()._C._storage_Use_Count(self.memory._cdata) - len(self.aliases)
+        return tensors, sys.getrefcount(self.memory)
 
-    def compress(self) -> list[_Piece]:
+    def compress(self) -> Iterator[_Piece]:
+        """It stays plain unless this runs to its end."""
         values = import_torch().empty(0, dtype=self.dtype, device=self.device).set_(self.memory)
         if self.stream is not None:
             values.record_stream(self.stream)
@@ -124,13 +129,13 @@ class _Storage:
         while (count := min(values.numel() - done, _PIECE_COUNT) // _ROW * _ROW) >= _LEAST_COUNT:
             pieces.append(_Piece(values[done : done + count]))
             done += count
+            yield pieces[-1]
         self._pieces, self._rest = pieces, values[done:].clone()
         self.memory, self.aliases = None, []
-        return pieces
 
-    def restored(self) -> Any:
+    def restored(self) -> _Alias:
         """The plain form then replaces the compressed one, so that the two are not held side by side."""
-        if self.memory is None:
+        if self._restored is None:
             with _on_stream(self.stream):
                 counts = [*(piece.count for piece in self._pieces), self._rest.numel()]
                 values = self._rest.new_empty(sum(counts))
@@ -138,8 +143,17 @@ class _Storage:
                 for piece, part in zip(self._pieces, parts, strict=True):
                     piece.restore(part)
                 rest.copy_(self._rest)
-            self.memory, self._pieces, self._rest = values.untyped_storage(), [], None
-        return self.memory
+            self._restored, self._pieces, self._rest = _Alias(values, values._version), [], None
+        return self._restored
+
+
+@functools.cache
+def _holders_when_ours_alone() -> tuple[int, int]:
+    """PyTorch's own share of the counts differs between its versions."""
+    alias = _Alias(import_torch().empty(1, device="cpu"), 0)
+    storage = _Storage(alias.tensor)
+    storage.aliases.append(alias)
+    return storage.holders()
 
 
 class _Saved(NamedTuple):
@@ -186,7 +200,11 @@ class compress_activations:
         self._lock = threading.RLock()
 
     def __enter__(self) -> "compress_activations":
-        self._hooks = import_torch().autograd.graph.saved_tensors_hooks(self._pack, self._unpack)
+        torch, hooks = import_torch(), [self._pack, self._unpack]
+        # torch.compile would trace them. Telling it not to imports it, which takes a second.
+        if "torch._dynamo" in sys.modules:
+            hooks = [torch.compiler.disable(hook) for hook in hooks]
+        self._hooks = torch.autograd.graph.saved_tensors_hooks(*hooks)
         self._hooks.__enter__()
         return self
 
@@ -208,7 +226,8 @@ class compress_activations:
             type(tensor) is torch.Tensor
             and tensor.dtype in self._least_sizes
             and tensor.layout == torch.strided
-            and not (tensor.is_nested or tensor.is_neg() or isinstance(tensor._base, torch.nn.Parameter))
+            and not (tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor())
+            and not isinstance(tensor._base, torch.nn.Parameter)
             and (tensor.is_cpu or (tensor.is_cuda and not torch.cuda.is_current_stream_capturing()))
             and tensor.untyped_storage().nbytes() >= self._least_sizes[tensor.dtype]
             and tensor.untyped_storage().nbytes() % tensor.itemsize == 0
@@ -218,32 +237,34 @@ class compress_activations:
         alias = _Alias(tensor.detach(), tensor._version)
         if not self._takes(tensor):
             return alias
+        if tensor.is_cuda:
+            _native.cuda_check(tensor.device.index)
         with self._lock:
             key = tensor.untyped_storage()._cdata
             known = self._plain.pop(key, None)
             storage = (known and known()) or _Storage(tensor)
             self._plain[key] = weakref.ref(storage)
             if tensor.is_cuda and import_torch().cuda.current_stream(tensor.device) != storage.stream:
-                # The first stream cannot tell when this one is done with it. The extra alias keeps it plain.
+                # The first stream cannot tell when this one is done with it. One more holder keeps it plain.
                 return alias
             storage.aliases.append(alias)
             self._compress_released(_WATCHED)
-        geometry = tensor.storage_offset(), tensor.shape, tensor.stride()
+        geometry = tensor.shape, tensor.stride(), tensor.storage_offset()
         return _Saved(storage, len(storage.aliases) - 1, tensor.dtype, geometry)
 
     def _compress_released(self, watched: int) -> None:
         for key in list(itertools.islice(reversed(self._plain), watched)):
             storage = self._plain[key]()
-            if storage is not None and not storage.is_ours_alone():
+            if storage is not None and storage.holders() != _holders_when_ours_alone():
                 continue
             del self._plain[key]
             if storage is None or any(alias.is_stale() for alias in storage.aliases):
                 continue
             with _on_stream(storage.stream):
-                pieces = storage.compress()
-            self.original_size += sum(piece.count for piece in pieces) * storage.dtype.itemsize
-            self._untrimmed.extend(pieces)
-            self._trim(_MOST_UNTRIMMED)
+                for piece in storage.compress():
+                    self.original_size += piece.count * storage.dtype.itemsize
+                    self._untrimmed.append(piece)
+                    self._trim(_MOST_UNTRIMMED)
 
     def _trim(self, most_left: int) -> None:
         while self._untrimmed and (len(self._untrimmed) > most_left or self._untrimmed[0].is_sized()):
@@ -256,10 +277,11 @@ class compress_activations:
         with self._lock:
             if storage.aliases:
                 return _checked(storage.aliases[packed.number])
-            memory = storage.restored()
-        tensor = torch.empty(0, dtype=packed.dtype, device=storage.device).set_(memory, *packed.geometry)
+            tensor = _checked(storage.restored()).view(packed.dtype).as_strided(*packed.geometry)
         if storage.stream is not None:
+            # Decoding is not waited for, so this is about an earlier tensor.
             if _failure_flag().item():
+                _failure_flag().zero_()
                 raise DataError("a compressed activation was damaged in the GPU's memory")
             if (stream := torch.cuda.current_stream(storage.device)) != storage.stream:
                 stream.wait_stream(storage.stream)

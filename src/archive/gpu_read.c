@@ -13,7 +13,8 @@
 
 #include <hansa/cuda.h>
 
-static const gpu_kernel decode_kernel = {"hansa_archive_decode", CHUNK_THREADS, sizeof(chunk_memory)};
+static const gpu_kernel decode_kernel = {"archive/decode.cu", "hansa_archive_decode", CHUNK_THREADS,
+                                         sizeof(chunk_memory)};
 
 enum {
     /* A channel holds a batch's bytes, and then its tasks. The bytes have room for the largest chunk. */

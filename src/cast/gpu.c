@@ -12,9 +12,9 @@
 #include <stdlib.h>
 
 #define NARROWS(name)                                                                                        \
-    { name, NARROW_THREADS, sizeof(narrow_memory) }
+    { "cast/lookup.cu", name, NARROW_THREADS, sizeof(narrow_memory) }
 #define WIDENS(name)                                                                                         \
-    { name, WIDEN_THREADS, sizeof(widen_memory) }
+    { "cast/lookup.cu", name, WIDEN_THREADS, sizeof(widen_memory) }
 
 /* By whether the wide type has 32 bits, and whether the narrow one has 4. */
 static const gpu_kernel narrowing_kernels[2][2] = {

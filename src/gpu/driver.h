@@ -15,6 +15,7 @@ typedef struct gpu_queue {
 
 /* A GPU_KERNEL of a .cu file. */
 typedef struct gpu_kernel {
+    const char *file; /* under src/ */
     const char *name;
     unsigned threads; /* in a block */
     size_t shared_size;

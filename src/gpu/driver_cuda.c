@@ -10,7 +10,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* The build makes this from the .cu files. It defines `kernel_images`. */
+/* The build makes this from the .cu files. It defines `kernel_images`, each with its `file` and its
+ * `image`. */
 #include <kernel_images.h>
 
 /* clang-format off */
@@ -107,7 +108,7 @@ static hansa_status leave(hansa_status status) {
 static hansa_status load_modules_and_pool(gpu *opened, int device) {
     for (size_t i = 0; i < COUNT_OF(kernel_images); i++)
         if (!opened->modules[i])
-            TRY(check_support(cuda.cuModuleLoadData(&opened->modules[i], kernel_images[i]),
+            TRY(check_support(cuda.cuModuleLoadData(&opened->modules[i], kernel_images[i].image),
                               "load Hansa's kernels"));
     CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
                                  .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
@@ -207,10 +208,10 @@ hansa_status hansa_gpu_zero(gpu_queue queue, void *memory, size_t size) {
 
 static hansa_status load_kernel(const gpu *opened, const gpu_kernel *kernel, loaded_kernel *loaded) {
     CUfunction function = NULL;
-    CUresult result = CUDA_ERROR_NOT_FOUND;
-    for (size_t i = 0; i < COUNT_OF(opened->modules) && result == CUDA_ERROR_NOT_FOUND; i++)
-        result = cuda.cuModuleGetFunction(&function, opened->modules[i], kernel->name);
-    TRY(check(result, "load a kernel"));
+    size_t module = 0;
+    while (module + 1 < COUNT_OF(kernel_images) && strcmp(kernel_images[module].file, kernel->file) != 0)
+        module++;
+    TRY(check(cuda.cuModuleGetFunction(&function, opened->modules[module], kernel->name), "load a kernel"));
     TRY(check_support(cuda.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                               (int)kernel->shared_size),
                       "give a kernel its shared memory"));

@@ -8,16 +8,21 @@
 #include <hansa/cuda.h>
 
 /* For values of 2 and of 4 bytes. */
-#define BOTH_WIDTHS(name, threads, memory)                                                                   \
-    { {name "_2", threads, sizeof(memory)}, {name "_4", threads, sizeof(memory)}, }
+#define BOTH_WIDTHS(file, name, threads, memory)                                                             \
+    { {file, name "_2", threads, sizeof(memory)}, {file, name "_4", threads, sizeof(memory)}, }
 
-static const gpu_kernel count_kernels[] = BOTH_WIDTHS("hansa_hans_count", COUNT_THREADS, count_memory);
-static const gpu_kernel rank_kernel = {"hansa_hans_rank", RANK_THREADS, sizeof(rank_memory)};
+static const gpu_kernel count_kernels[] =
+    BOTH_WIDTHS("hans/encode.cu", "hansa_hans_count", COUNT_THREADS, count_memory);
+static const gpu_kernel rank_kernel = {"hans/encode.cu", "hansa_hans_rank", RANK_THREADS,
+                                       sizeof(rank_memory)};
 static const gpu_kernel measure_kernels[] =
-    BOTH_WIDTHS("hansa_hans_measure", MEASURE_THREADS, measure_memory);
-static const gpu_kernel place_kernel = {"hansa_hans_place", PLACE_THREADS, sizeof(place_memory)};
-static const gpu_kernel pack_kernels[] = BOTH_WIDTHS("hansa_hans_pack", LINE_THREADS, pack_memory);
-static const gpu_kernel unpack_kernels[] = BOTH_WIDTHS("hansa_hans_unpack", UNPACK_THREADS, unpack_memory);
+    BOTH_WIDTHS("hans/encode.cu", "hansa_hans_measure", MEASURE_THREADS, measure_memory);
+static const gpu_kernel place_kernel = {"hans/encode.cu", "hansa_hans_place", PLACE_THREADS,
+                                        sizeof(place_memory)};
+static const gpu_kernel pack_kernels[] =
+    BOTH_WIDTHS("hans/encode.cu", "hansa_hans_pack", LINE_THREADS, pack_memory);
+static const gpu_kernel unpack_kernels[] =
+    BOTH_WIDTHS("hans/decode.cu", "hansa_hans_unpack", UNPACK_THREADS, unpack_memory);
 
 static hansa_status launch_encoding(gpu_queue queue, const hans_job *job, const hans_encoding *encoding) {
     size_t form = job->form.width / 4;

@@ -178,8 +178,9 @@ hansa_status hansa_gpu_capacity(int device, const gpu_kernel *kernel, size_t *bl
 
 hansa_status hansa_gpu_launch(gpu_queue queue, const gpu_kernel *kernel, size_t blocks, const void *job) {
     const emulated_kernel *found = find_kernel(kernel->name);
-    if (!found || found->threads != kernel->threads || found->shared_size != kernel->shared_size ||
-        found->shared_size > MOST_SHARED_MEMORY || found->job_size > MOST_JOB_SIZE || !blocks)
+    if (!found || !strstr(found->file, kernel->file) || found->threads != kernel->threads ||
+        found->shared_size != kernel->shared_size || found->shared_size > MOST_SHARED_MEMORY ||
+        found->job_size > MOST_JOB_SIZE || !blocks)
         return FAIL(HANSA_ERROR_DEVICE, "%s cannot be started so", kernel->name);
     TRY(enter(queue.device));
     return put((work){queue, LAUNCH, .size = blocks, .kernel = found}, job);

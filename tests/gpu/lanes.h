@@ -13,7 +13,7 @@
 #include <stddef.h>
 
 typedef struct emulated_kernel {
-    const char *name;
+    const char *file, *name;
     void (*run)(const void *job, void *shared);
     unsigned threads;
     size_t job_size, shared_size;

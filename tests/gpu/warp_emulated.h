@@ -18,7 +18,8 @@
         call;                                                                                                \
     }                                                                                                        \
     __attribute__((constructor)) static void add_##name(void) {                                              \
-        add_kernel((emulated_kernel){#name, name, threads, sizeof(job_type), sizeof(shared_type)});          \
+        add_kernel(                                                                                          \
+            (emulated_kernel){__FILE__, #name, name, threads, sizeof(job_type), sizeof(shared_type)});       \
     }
 
 DEVICE unsigned thread_number(void) {

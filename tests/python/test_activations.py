@@ -133,6 +133,46 @@ def test_a_change_in_place_is_refused_as_without_the_context(device, shape):
         loss.backward()
 
 
+def test_a_change_in_place_during_the_backward_pass_is_refused_too(device):
+    class Overwrites(torch.autograd.Function):
+        @staticmethod
+        def forward(context, y):
+            context.save_for_backward(y)
+            return y.sum()
+
+        @staticmethod
+        def backward(context, gradient):
+            return context.saved_tensors[0].mul_(gradient)
+
+    with compress_activations(min_size=0) as context:
+        y = leaf(device) + 1
+        loss = y.sin().sum() + Overwrites.apply(y)
+        del y
+    assert context.original_size
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_storage_that_offloading_code_holds_is_left_alone(device):
+    with compress_activations(min_size=0) as context:
+        y = leaf(device) + 1
+        loss, storage = y.sin().sum(), y.untyped_storage()
+        del y
+    assert context.original_size == 0
+    assert loss.grad_fn.next_functions[0][0]._saved_self.data_ptr() == storage.data_ptr()
+
+
+def test_torch_compile_does_not_trace_the_hooks():
+    graphs, layer, x = [], torch.nn.LSTM(256, 256), leaf("cpu", dtype=torch.float32)
+    compiled = torch.compile(
+        lambda: layer(x + 1)[0].sin().sum(), backend=lambda graph, _: graphs.append(graph) or graph.forward
+    )
+    compiled()
+    count = len(graphs)
+    assert gradients_are_unchanged(compiled, [x]).original_size
+    assert len(graphs) == count
+
+
 def test_backward_twice_and_within_the_context(device):
     x, results = leaf(device, dtype=torch.float32), []
     for each in contextlib.nullcontext(), compress_activations(min_size=0):
@@ -173,4 +213,4 @@ def test_branches_on_several_streams():
             torch.cuda.current_stream().wait_stream(stream)
         return sum(losses)
 
-    assert gradients_are_unchanged(loss_of, [x]).original_size >= 4 * x.nbytes
+    assert gradients_are_unchanged(loss_of, [x]).original_size == 2 * x.nbytes

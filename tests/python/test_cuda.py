@@ -288,5 +288,9 @@ def test_running_out_of_memory(here):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_is_refused_and_keeps_the_cpu():
     if not (child := os.fork()):
-        os._exit(hansa.has_cuda() or hansa.decompress(hansa.compress(np.ones(9))).sum() != 9)
+        is_right = False
+        try:
+            is_right = not hansa.has_cuda() and hansa.decompress(hansa.compress(np.ones(9))).sum() == 9
+        finally:
+            os._exit(0 if is_right else 1)
     assert os.waitpid(child, 0)[1] == 0
