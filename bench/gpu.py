@@ -60,7 +60,7 @@ def codecs_table(folder: Path) -> Table:
     yield ["work", "µs", "GB/s", "/ a copy of the tensor"]
     x = weights_of(folder)
     outs = [torch.empty_like(x) for _ in range(3)]
-    pdf, *others = buffers = hansa.hans_encode(x)
+    pdf, mantissa, fixed, var = buffers = hansa.hans_encode(x)
     archive = hansa.compress(x)
     resident = torch.frombuffer(archive, dtype=torch.uint8).cuda()
     seconds = gpu_seconds(
@@ -68,7 +68,7 @@ def codecs_table(folder: Path) -> Table:
             "copy": copy_moving(2 * SIZE),
             "HANS encode, counting the pdf": partial(hansa.hans_encode, x, True, out=buffers),
             "HANS encode with a given pdf": partial(hansa.hans_encode, x, out=buffers),
-            "HANS decode": partial(hansa.hans_decode, *others, pdf, out=outs[0]),
+            "HANS decode": partial(hansa.hans_decode, mantissa, fixed, var, pdf, out=outs[0]),
             "archive decode": partial(hansa.decompress, resident, out=outs[1]),
             "archive decode from the host's memory": partial(hansa.decompress, archive, out=outs[2]),
         }
@@ -158,17 +158,18 @@ def loading_table(folder: Path) -> Table:
 
 def wide_model() -> Any:
     """Four layers of the shape that Llama 3 8B has, with random weights."""
-    sizes = {
-        "hidden_size": 4096,
-        "intermediate_size": 14336,
-        "num_attention_heads": 32,
-        "num_key_value_heads": 8,
-    }
-    config = transformers.LlamaConfig(
-        **sizes, num_hidden_layers=4, vocab_size=49152, max_position_embeddings=1 << 15
+    library: Any = transformers
+    config = library.LlamaConfig(
+        hidden_size=4096,
+        intermediate_size=14336,
+        num_attention_heads=32,
+        num_key_value_heads=8,
+        num_hidden_layers=4,
+        vocab_size=49152,
+        max_position_embeddings=1 << 15,
     )
     with torch.device("cuda"):
-        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        return library.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
 
 
 def training_row(model: Any, tokens: Any) -> list[str]:
@@ -201,7 +202,8 @@ def training_row(model: Any, tokens: Any) -> list[str]:
 
 def training_table(folder: Path) -> Table:
     yield ["model", "tokens", "activations", "less", "less at the peak", "a step", "more"]
-    small = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16).cuda().train()
+    small: Any = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.bfloat16)
+    small.cuda().train()
     for shape in (16, 2048), (4, 8192):
         yield ["SmolLM2-135M-Instruct", *training_row(small, real_tokens(folder, *shape).cuda())]
     wide = wide_model()
