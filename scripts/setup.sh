@@ -56,6 +56,19 @@ quietly() {
     }
 }
 
+# together COMMAND...: runs the commands side by side, each given as one word, and fails if any does.
+together() {
+    local command job jobs=() failed=0
+    for command in "$@"; do
+        (eval "$command") &
+        jobs+=($!)
+    done
+    for job in "${jobs[@]}"; do
+        wait "$job" || failed=1
+    done
+    return "$failed"
+}
+
 # build FOLDER [CMAKE OPTION]...
 build() {
     echo "Building in $1"

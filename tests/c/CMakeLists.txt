@@ -43,7 +43,7 @@ function(test_under_cap cap)
 endfunction()
 set(capped test_archive test_cast test_copy test_golden test_hans test_quantize test_references test_select)
 test_under_cap(scalar ${capped})
-if(TARGET hansa_AVX512)
+if(has_avx512)
   test_under_cap(avx2 ${capped} test_codec test_layout)
 endif()
 
