@@ -3,15 +3,20 @@
 import hashlib
 import json
 import pickle
+import shutil
 
 import pytest
 
 import hansa
-from helpers import ROOT, run
+from helpers import ROOT, refused, run, snapshot
 from reference_decoder import base_key, decode
 
 GOLDEN = ROOT / "tests/golden"
 DIGESTS = json.loads((GOLDEN / "digests.json").read_text())
+# These have a list of their own, which gives what each name holds once it is restored.
+DELTAS = GOLDEN / "checkpoint-deltas"
+DELTA_DIGESTS = json.loads((DELTAS / "digests.json").read_text())
+WHOLE_FILES = [f"model.{suffix}" for suffix in ("pt", "npy", "npz", "gguf", "onnx")]
 
 
 def digest(content):
@@ -22,22 +27,41 @@ def names_in(folder):
     return [name for name in DIGESTS if name.startswith(folder)]
 
 
-def reference_bases():
+def keyed_tensors(path):
+    """The tensors of one file of a base, by the keys of docs/format.md."""
     numbers = {"F16": 1, "F32": 0, "F64": 11, "I8": 2, "X16": 28}
-    tensor, (code, _, shape) = decode((GOLDEN / "base/tensor.hansa").read_bytes(), set())
-    tensors = [("", code, shape, tensor), ("", 28, [], (GOLDEN / "base/bytes.bin").read_bytes())]
-    for path in GOLDEN.glob("base/*.safetensors"):
-        file = path.read_bytes()
+    file = path.read_bytes()
+    if path.suffix == ".hansa":
+        tensor, (code, _, shape) = decode(file, set())
+        yield base_key(b"", code, shape, len(tensor)), tensor
+    elif path.suffix == ".safetensors":
         start = 8 + int.from_bytes(file[:8], "little")
         for name, entry in json.loads(file[8:start]).items():
             data = file[start:][slice(*entry["data_offsets"])]
-            tensors.append((name, numbers[entry["dtype"]], entry["shape"], data))
-    return {base_key(name.encode(), code, shape, len(data)): data for name, code, shape, data in tensors}
+            yield base_key(name.encode(), numbers[entry["dtype"]], entry["shape"], len(data)), data
+    else:
+        yield base_key(b"", 28, [], len(file)), file
+
+
+def reference_bases(folder):
+    return {key: data for path in folder.iterdir() for key, data in keyed_tensors(path)}
+
+
+def digests_under(folder):
+    return {name: digest(content) for name, content in snapshot(folder).items() if content}
+
+
+def listed_under(folder):
+    return {
+        name.removeprefix(folder): each for name, each in DELTA_DIGESTS.items() if name.startswith(folder)
+    }
 
 
 def test_every_file_has_a_digest():
     files = {str(path.relative_to(GOLDEN)) for path in GOLDEN.glob("*/*")}
     assert {name for name in files if not name.startswith(("checkpoint", "__pycache__"))} == DIGESTS.keys()
+    assert {name.removesuffix(".hansa") for name in digests_under(DELTAS)} == {*DELTA_DIGESTS, "digests.json"}
+    assert digests_under(DELTAS / "base") == listed_under("base/")
 
 
 @pytest.mark.parametrize("name", names_in("archives"))
@@ -47,13 +71,47 @@ def test_the_command_restores_each_archive(name):
 
 
 def test_the_reference_decoder_restores_them_all_and_meets_every_feature():
-    seen, bases = set(), reference_bases()
+    seen, bases = set(), reference_bases(GOLDEN / "base")
     for name in names_in("archives"):
         assert digest(decode((GOLDEN / name).read_bytes(), seen, bases)[0]) == DIGESTS[name], name
     numbered = (
         f"{what} {i}" for what, count in (("codec", 9), ("mode", 5), ("level", 3)) for i in range(count)
     )
     assert seen == {*numbered, "no tiers", "single escape", "escape bits", "coded signs", "raw signs"}
+
+
+@pytest.mark.parametrize("name", WHOLE_FILES)
+def test_a_whole_file_delta_needs_its_base_and_finds_it(here, name):
+    """Its base has one nameless key, whether or not Hansa can list that format's tensors."""
+    command = "decompress", DELTAS / f"files/{name}.hansa", "-o", "-"
+    assert "base" in refused(*command)
+    # A folder's weight files are chosen by their names, and .npz was not among those.
+    (here / "renamed").mkdir()
+    shutil.copy(DELTAS / "base" / name, "renamed/weights.bin")
+    run("compress", DELTAS / "base" / name, "-o", "base.hansa")
+    folders = ["renamed"] if name == "model.npz" else ["renamed", DELTAS / "base"]
+    for base in DELTAS / "base" / name, "base.hansa", *folders:
+        assert digest(run(*command, "--base", base).stdout) == DELTA_DIGESTS[f"files/{name}"], base
+
+
+def test_a_folder_with_deltas(here):
+    assert "base" in refused("decompress", DELTAS / "folder", "-o", "restored")
+    run("verify", DELTAS / "folder", "--base", DELTAS / "base")
+    run("decompress", DELTAS / "folder", "-o", "restored", "--base", DELTAS / "base")
+    assert digests_under(here / "restored") == listed_under("folder/")
+
+
+def test_an_archive_of_that_folder_that_is_no_delta_stands_alone():
+    restored = run("decompress", DELTAS / "folder/head/model.safetensors.hansa", "-o", "-").stdout
+    assert digest(restored) == DELTA_DIGESTS["folder/head/model.safetensors"]
+
+
+@pytest.mark.parametrize("name", [name for name in DELTA_DIGESTS if (DELTAS / f"{name}.hansa").exists()])
+def test_the_reference_decoder_restores_the_checkpoint_deltas(name):
+    seen = set()
+    restored, _ = decode((DELTAS / f"{name}.hansa").read_bytes(), seen, reference_bases(DELTAS / "base"))
+    assert digest(restored) == DELTA_DIGESTS[name]
+    assert bool(seen & {"codec 6", "codec 7", "codec 8"}) == ("head" not in name)
 
 
 @pytest.mark.parametrize(

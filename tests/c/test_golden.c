@@ -3,6 +3,8 @@
 
 #include "core/bytes.h"
 
+#include <stdio.h>
+
 enum { CAPACITY = 5 << 20, SMALL_ARCHIVE = 4096, SMALL_ORIGINAL = 1 << 20 };
 
 static uint8_t memory[2][CAPACITY];
@@ -25,6 +27,48 @@ static void restore_every_way(bytes archive) {
 static void each_opens(void **state) {
     (void)state;
     assert_true(each_golden_file("archives/*", restore_every_way) >= 27);
+}
+
+/* The chunks' hashes vouch for the bytes, and a changed copy is as long as its base. */
+static void check_checkpoint_delta(const char *archive_name, const char *base_name) {
+    char path[100];
+    snprintf(path, sizeof path, "checkpoint-deltas/%s.hansa", archive_name);
+    bytes archive = golden_file(path);
+    snprintf(path, sizeof path, "checkpoint-deltas/base/%s", base_name);
+    bytes before = golden_file(path);
+    hansa_source *source = NULL;
+    hansa_model *model = NULL;
+    hansa_base *base = NULL;
+    assert_ok(hansa_source_from_memory(before.data, before.size, &source));
+    assert_ok(hansa_model_open(NULL, source, &model));
+    assert_ok(hansa_base_from_models((const hansa_model *const *)&model, 1, base_name, &base));
+
+    bytes after = {memory[0], CAPACITY};
+    assert_ok(restore_by(FROM_MEMORY, archive, base, &after));
+    assert_true(after.size == before.size && !same_bytes(after, before));
+    for (archive_route route = 0; route < ROUTE_COUNT; route++) {
+        bytes out = {memset(memory[1], 0xAA, after.size), after.size};
+        assert_ok(restore_by(route, archive, base, &out));
+        assert_true(same_bytes(out, after));
+        assert_int_not_equal(restore_by(route, archive, golden_base(), &out), HANSA_OK);
+    }
+    hansa_base_close(base);
+    hansa_model_close(model);
+    hansa_source_close(source);
+    free(before.data);
+    free(archive.data);
+}
+
+/* A base in another format than safetensors has one nameless key, even if its tensors can be listed. */
+static void deltas_of_whole_files_find_their_bases(void **state) {
+    (void)state;
+    check_checkpoint_delta("files/model.pt", "model.pt");
+    check_checkpoint_delta("files/model.npy", "model.npy");
+    check_checkpoint_delta("files/model.npz", "model.npz");
+    check_checkpoint_delta("files/model.gguf", "model.gguf");
+    check_checkpoint_delta("files/model.onnx", "model.onnx");
+    check_checkpoint_delta("folder/pytorch_model.bin", "model.pt");
+    check_checkpoint_delta("folder/model.safetensors", "model.safetensors");
 }
 
 /* A reader with the index does not look at every byte, so it may succeed. What a failed pass has given out is
@@ -63,6 +107,7 @@ static void no_flip_or_cut_gives_wrong_bytes(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(each_opens),
+                                       SEEDED_TEST(deltas_of_whole_files_find_their_bases),
                                        SEEDED_TEST(no_flip_or_cut_gives_wrong_bytes)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

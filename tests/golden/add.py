@@ -1,6 +1,7 @@
 """Writes the golden files that do not exist yet, and notes their digests. It never changes an old one.
 
 A new codec, record or convention adds its case here. Run this with `PYTHONPATH=tests build/venv/bin/python`.
+HANSA_BUILD chooses the command that writes them. That of commit 05c67e7 wrote checkpoint-deltas.
 """
 
 import hashlib
@@ -13,7 +14,7 @@ import ml_dtypes
 import numpy as np
 
 import hansa
-from helpers import run, safetensors_bytes, stepped, uneven_weights, weights
+from helpers import info, run, safetensors_bytes, snapshot, stepped, uneven_weights, weights
 
 RANDOM = np.random.default_rng(0)
 BASE = {
@@ -131,6 +132,70 @@ def add_checkpoint():
     dcp.save(state, storage_writer=HansaStorageWriter("checkpoint"))
 
 
+def save_in_other_formats(folder, tensors):
+    """Each file is written by its format's own package."""
+    import gguf
+    import onnx
+    import torch
+
+    torch.save({name: torch.from_numpy(values) for name, values in tensors.items()}, folder / "model.pt")
+    np.save(folder / "model.npy", tensors["weight"])
+    np.savez(folder / "model.npz", **tensors)
+
+    writer = gguf.GGUFWriter(folder / "model.gguf", "llama")
+    for name, values in tensors.items():
+        writer.add_tensor(name, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+    x, y = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, length])
+        for name, length in zip("xy", tensors["weight"].shape, strict=True)
+    )
+    node = onnx.helper.make_node("Gemm", ["x", "weight", "bias"], ["y"])
+    initializers = [onnx.numpy_helper.from_array(values, name) for name, values in tensors.items()]
+    graph = onnx.helper.make_graph([node], "layer", [x], [y], initializers)
+    onnx.save(onnx.helper.make_model(graph), folder / "model.onnx")
+
+
+def save_as_safetensors(path, tensors):
+    path.write_bytes(
+        safetensors_bytes({name: ("F32", values.shape, values.tobytes()) for name, values in tensors.items()})
+    )
+
+
+def add_checkpoint_deltas(out, work):
+    """Deltas of whole files in other formats, and a folder, against one folder of bases."""
+    before = {"weight": weights((20, 30), np.float32, 6), "bias": weights(30, np.float32, 7)}
+    after = {name: stepped(values, 0.05) for name, values in before.items()}
+    base, files, folder = out / "base", work / "files", work / "folder"
+    for path in base, files, out / "files", folder / "head":
+        path.mkdir(parents=True)
+
+    save_in_other_formats(base, before)
+    save_in_other_formats(files, after)
+    for path in files.iterdir():
+        archive = out / "files" / f"{path.name}.hansa"
+        run("compress", path, "-o", archive, "--base", base / path.name)
+        assert "base" in info(archive), archive
+
+    save_as_safetensors(base / "model.safetensors", before)
+    save_as_safetensors(folder / "model.safetensors", after)
+    save_as_safetensors(folder / "head/model.safetensors", {"head": weights((10, 30), np.float32, 8)})
+    (folder / "pytorch_model.bin").write_bytes((files / "model.pt").read_bytes())
+    (folder / "config.json").write_text('{"hidden_size": 30}\n')
+    (folder / "head/config.json").write_text('{"num_labels": 10}\n')
+    run("compress", folder, "-o", out / "folder", "--base", base)
+    assert "base" in info(out / "folder/pytorch_model.bin.hansa")
+    assert "base" not in info(out / "folder/head/model.safetensors.hansa")
+
+    originals = {f"base/{name}": content for name, content in snapshot(base).items()} | snapshot(work)
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in originals.items() if content}
+    (out / "digests.json").write_text(json.dumps(digests, indent=1, sort_keys=True) + "\n")
+
+
 def main():
     os.chdir(Path(__file__).parent)
     listing = Path("digests.json")
@@ -152,6 +217,9 @@ def main():
         add(f"casts/{name}.safetensors", stored, content)
     if not Path("checkpoint").exists():
         add_checkpoint()
+    if not Path("checkpoint-deltas").exists():
+        with tempfile.TemporaryDirectory() as work:
+            add_checkpoint_deltas(Path("checkpoint-deltas"), Path(work))
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 
