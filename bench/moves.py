@@ -93,22 +93,22 @@ def layouts_table(_: Path) -> Table:
         ("int8", (84, 256, 56, 56), "NCHW", "NC1HWC0"),
         ("float32", (21, 256, 56, 56), "NCHW", "NC1HWC0"),
     ]
-    for dtype, shape, plain_format, tiled_format in cases:
+    for dtype, shape, plain_format, tiled_layout in cases:
         plain = noise(dtype, *shape)
-        tiled, restored = hansa.to_format(plain, plain_format, tiled_format), np.empty_like(plain)
+        tiled, restored = hansa.to_format(plain, plain_format, tiled_layout), np.empty_like(plain)
         seconds = median_seconds(
             {
                 "memcpy": memcpy_of(plain.nbytes),
-                "to": partial(hansa.to_format, plain, plain_format, tiled_format, out=tiled),
-                "from": partial(hansa.to_format, tiled, tiled_format, plain_format, out=restored),
+                "to": partial(hansa.to_format, plain, plain_format, tiled_layout, out=tiled),
+                "from": partial(hansa.to_format, tiled, tiled_layout, plain_format, out=restored),
             },
             rounds=15,
         )
         if not np.array_equal(restored, plain):
-            raise SystemExit(f"{tiled_format} did not restore its input")
+            raise SystemExit(f"{tiled_layout} did not restore its input")
         copy = seconds.pop("memcpy")
         figures = [figure / time for time in seconds.values() for figure in (plain.nbytes / 1e9, copy)]
-        yield [f"{dtype}{list(shape)}", tiled_format, *(f"{figure:.2f}" for figure in figures)]
+        yield [f"{dtype}{list(shape)}", tiled_layout, *(f"{figure:.2f}" for figure in figures)]
 
 
 def select_table(_: Path) -> Table:

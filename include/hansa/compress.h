@@ -18,6 +18,7 @@ HANSA_BEGIN_DECLS
 typedef struct hansa_progress {
     uint64_t read; /* so far */
     uint64_t written;
+    uint64_t total; /* in calls that take paths, what there is to read of this input; 0 if that is unknown */
 } hansa_progress;
 
 /* Is called after each chunk, and returns false to cancel the call. Calls come one at a time, on any of the

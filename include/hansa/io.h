@@ -28,6 +28,9 @@ HANSA_API hansa_status hansa_source_from_memory(const void *data, size_t size, h
  * position is left alone. Anything else is read as a pipe. */
 HANSA_API hansa_status hansa_source_from_fd(int fd, hansa_source **source);
 
+/* Opens a regular file, which closing the source closes. */
+HANSA_API hansa_status hansa_source_from_path(const char *path, hansa_source **source);
+
 HANSA_API hansa_status hansa_source_from_read(hansa_read_fn *read, void *user, hansa_source **source);
 
 HANSA_API hansa_status hansa_source_from_read_at(hansa_read_at_fn *read_at, void *user, uint64_t size,

@@ -22,7 +22,8 @@ typedef enum hansa_status {
     HANSA_ERROR_CANCELLED = 11,
     HANSA_ERROR_WRONG_BASE = 12, /* or none, for a delta */
     HANSA_ERROR_NOT_FINITE = 13, /* a value is infinity or NaN where none may be */
-    HANSA_ERROR_DEVICE = 14      /* a GPU or its driver failed */
+    HANSA_ERROR_DEVICE = 14,     /* a GPU or its driver failed */
+    HANSA_ERROR_EXISTS = 15      /* an output is there already, and may not be replaced */
 } hansa_status;
 
 /* A few fixed words for a status. Never NULL. */
@@ -31,6 +32,11 @@ HANSA_API const char *hansa_status_string(hansa_status status);
 /* The cause of the calling thread's latest failure, with the values involved; "" if there was none.
  * It is one line of UTF-8, safe to print, and valid until the thread's next call into the library. */
 HANSA_API const char *hansa_last_error(void);
+
+/* After a call that takes paths, hansa_last_error() reads "PATH: cause". These give its two parts. The path
+ * is as the system has it, not escaped, and is "" if no file is at fault. */
+HANSA_API const char *hansa_last_path(void);
+HANSA_API const char *hansa_last_cause(void);
 
 /* After HANSA_ERROR_IO, the errno value that the system or a callback gave, or else EIO. */
 HANSA_API int hansa_last_errno(void);

@@ -33,6 +33,8 @@ hansa_status hansa_base_create(size_t count, const char *name, hansa_base **base
 
 void hansa_base_close(hansa_base *base) {
     if (base) {
+        if (base->owner)
+            base->release_owner(base->owner);
         free(base->parts);
         free(base->tensors);
     }
@@ -75,9 +77,9 @@ base_match hansa_base_find(const hansa_base *base, uint64_t key) {
     return match;
 }
 
-static int gather_at(void *user, uint64_t offset, void *out, size_t size) {
-    hansa_gather(user, offset, out, size);
-    return 0;
+static hansa_status gather_at(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
+    hansa_gather(source->user, offset, out, size);
+    return HANSA_OK;
 }
 
 hansa_source hansa_view_source(const tensor_view *view) {

@@ -2,7 +2,7 @@
 #ifndef HANSA_ARCHIVE_BASE_H
 #define HANSA_ARCHIVE_BASE_H
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "io/source.h"
 
 #include <hansa/archive.h>
@@ -23,6 +23,9 @@ struct hansa_base {
     size_t count;
     struct held_tensor *tensors;
     _Atomic uint64_t fingerprint; /* 0 until it is first needed */
+    /* The files of a base that was opened by its path, which it closes; or NULL. */
+    void *owner;
+    void (*release_owner)(void *owner);
 };
 
 /* The caller fills in the parts, and then has them sorted. */

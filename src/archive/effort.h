@@ -2,7 +2,7 @@
 #ifndef HANSA_ARCHIVE_EFFORT_H
 #define HANSA_ARCHIVE_EFFORT_H
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "io/source.h"
 
 /* Each thread holds up to 3 MiB, and this many outrun any memory or disk. */

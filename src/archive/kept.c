@@ -1,14 +1,10 @@
 #include "archive/kept.h"
 
 #include "core/error.h"
+#include "io/file.h"
 #include "io/sink.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 typedef struct kept_record {
     record_place place;
@@ -24,20 +20,15 @@ typedef struct kept_chunk {
 static hansa_status blame_spool(hansa_status status) {
     if (status == HANSA_OK)
         return HANSA_OK;
-    return FAIL(status, "duplicates from a pipe need a temporary file in TMPDIR: %s", hansa_last_error());
+    return FAIL(status, "duplicates from a pipe must be kept: %s", hansa_last_error());
 }
 
 static hansa_status open_spool(kept_records *kept) {
-    const char *folder = getenv("TMPDIR");
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/hansa-XXXXXX", folder && *folder ? folder : P_tmpdir);
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return FAIL_IO("cannot create it", errno);
-    unlink(path);
+    int fd = NO_FILE;
+    TRY(hansa_temporary_file(&fd));
     hansa_status status = hansa_sink_from_fd(fd, &kept->spool_sink);
     if (status != HANSA_OK) {
-        close(fd);
+        hansa_os->close(fd);
         return status;
     }
     kept->spool_fd = fd;
@@ -105,7 +96,7 @@ hansa_status hansa_recall_record(const kept_records *kept, uint64_t content_offs
 
 void hansa_kept_records_free(kept_records *kept) {
     if (kept->spool_sink)
-        close(kept->spool_fd);
+        hansa_os->close(kept->spool_fd);
     hansa_sink_close(kept->spool_sink);
     hansa_source_close(kept->spool);
     hansa_buffer_free(&kept->list);

@@ -3,7 +3,7 @@
 #ifndef HANSA_ARCHIVE_KEPT_H
 #define HANSA_ARCHIVE_KEPT_H
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "io/source.h"
 
 /* A whole record, not yet checked. */

@@ -20,7 +20,7 @@ hansa_status hansa_import_decompress_options(const hansa_decompress_options *the
 }
 
 hansa_status hansa_report_progress(hansa_progress_fn *progress, void *user, uint64_t read, uint64_t written) {
-    if (progress && !progress(user, &(hansa_progress){read, written}))
+    if (progress && !progress(user, &(hansa_progress){.read = read, .written = written}))
         return FAIL(HANSA_ERROR_CANCELLED, "cancelled by the progress callback");
     return HANSA_OK;
 }

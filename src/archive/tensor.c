@@ -10,7 +10,6 @@
 
 #include <hansa/cuda.h>
 
-#include <errno.h>
 #include <string.h>
 
 static base_match match_in(const hansa_base *base, const tensor_view *view) {
@@ -72,13 +71,13 @@ typedef struct scatter_target {
     uint64_t offset;
 } scatter_target;
 
-static int scatter_next(void *user, const void *data, size_t size) {
-    scatter_target *target = user;
+static hansa_status scatter_next(hansa_sink *sink, const uint8_t *data, size_t size) {
+    scatter_target *target = sink->user;
     if (size > target->view->nbytes - target->offset)
-        return ENOSPC;
+        return FAIL(HANSA_ERROR_CORRUPT, "the archive holds more bytes than its tensor has");
     hansa_scatter(target->view, target->offset, data, size);
     target->offset += size;
-    return 0;
+    return HANSA_OK;
 }
 
 static hansa_status check_writable(const tensor_view *view, const void *archive, size_t size) {

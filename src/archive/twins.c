@@ -2,7 +2,7 @@
  * that. */
 #include "archive/stream.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "core/error.h"
 
 #include <stdlib.h>

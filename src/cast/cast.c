@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static hansa_status find_format(const dtype_info *type, number_format *format) {
-    if (hansa_number_format(type, format))
+static hansa_status find_format(const dtype_info *type, number_encoding *encoding) {
+    if (hansa_number_encoding(type, encoding))
         return HANSA_OK;
     return FAIL(HANSA_ERROR_UNSUPPORTED, "%s cannot be cast: it is %s", type->name,
                 type->code == HANSA_HIFLOAT4 ? "a block format, whose values need their scales"

@@ -2,8 +2,7 @@
 
 #include "cast/reference.h"
 #include "core/bytes.h"
-
-#include <pthread.h>
+#include "os/threads.h"
 
 static const hansa_dtype sources[] = {HANSA_HIFLOAT8,           HANSA_FLOAT8_E4M3FN,   HANSA_FLOAT8_E5M2,
                                       HANSA_FLOAT4_E2M1FN,      HANSA_FLOAT4_E1M2,     HANSA_FLOAT6_E3M2FN,
@@ -11,7 +10,7 @@ static const hansa_dtype sources[] = {HANSA_HIFLOAT8,           HANSA_FLOAT8_E4M
                                       HANSA_FLOAT8_E4M3B11FNUZ, HANSA_FLOAT8_E4M3,     HANSA_FLOAT8_E3M4};
 
 static code_table tables[COUNT_OF(sources)][2];
-static pthread_once_t tables_made = PTHREAD_ONCE_INIT;
+static os_once tables_made = OS_ONCE_INIT;
 
 enum { MAGNITUDES = CODE_SECTIONS * CODE_SECTION, SIGN = 0x8000 };
 
@@ -38,10 +37,10 @@ static bool fill_regular(code_table *table, const uint16_t values[MAGNITUDES]) {
 }
 
 static void make_table(hansa_dtype source, hansa_dtype target, code_table *table) {
-    number_format from;
-    number_format to;
-    hansa_number_format(hansa_dtype_info(source), &from);
-    hansa_number_format(hansa_dtype_info(target), &to);
+    number_encoding from;
+    number_encoding to;
+    hansa_number_encoding(hansa_dtype_info(source), &from);
+    hansa_number_encoding(hansa_dtype_info(target), &to);
     unsigned sign = 1U << (from.bits - 1);
     uint16_t values[MAGNITUDES] = {0};
     for (unsigned code = 0; code < sign; code++) {
@@ -62,10 +61,10 @@ static void make_tables(void) {
     }
 }
 
-const code_table *hansa_code_table(const number_format *format, hansa_dtype target) {
-    pthread_once(&tables_made, make_tables);
+const code_table *hansa_code_table(const number_encoding *encoding, hansa_dtype target) {
+    os_run_once(&tables_made, make_tables);
     size_t found = 0;
-    while (sources[found] != format->real_type)
+    while (sources[found] != encoding->real_type)
         found++;
     return &tables[found][target == HANSA_FLOAT16];
 }

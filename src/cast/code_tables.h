@@ -3,7 +3,7 @@
 #ifndef HANSA_CAST_CODE_TABLES_H
 #define HANSA_CAST_CODE_TABLES_H
 
-#include "cast/number_format.h"
+#include "cast/encoding.h"
 
 enum { CODE_SECTION = 16, CODE_SECTIONS = 8, REGULAR_SECTION = 1 };
 
@@ -22,6 +22,6 @@ typedef struct code_table {
 } code_table;
 
 /* `target` is bfloat16, which holds every value exactly, or float16. The first call makes all the tables. */
-const code_table *hansa_code_table(const number_format *format, hansa_dtype target);
+const code_table *hansa_code_table(const number_encoding *encoding, hansa_dtype target);
 
 #endif

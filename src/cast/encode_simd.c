@@ -26,7 +26,7 @@ ALWAYS_INLINE half_batch load_as_singles(const uint8_t *in, wide_float from, boo
 
 ALWAYS_INLINE void encode_batches(uint8_t *out, const uint8_t *in, size_t count,
                                   const step_settings *settings, wide_float from, bool is_fnuz) {
-    const number_format *to = &settings->pair.to;
+    const number_encoding *to = &settings->pair.to;
     narrow_encoder encoder = make_encoder(to, settings->saturates, from == WIDE_F16 ? F16_BIAS : BF16_BIAS);
     vec sign_bit = vec_splat_u8(1U << (to->bits - 1));
     unsigned nan = (unsigned)nan_code(to);

@@ -59,7 +59,7 @@ typedef struct narrow_encoder {
                     high */
 } narrow_encoder;
 
-ALWAYS_INLINE narrow_encoder make_encoder(const number_format *to, bool saturates, int source_bias) {
+ALWAYS_INLINE narrow_encoder make_encoder(const number_encoding *to, bool saturates, int source_bias) {
     /* By the mantissa's bits, from 1. */
     static const uint8_t factors[4][16] = {{0, 128, 64, 0, 0, 0, 0, 0, 1},
                                            {0, 0, 128, 64, 0, 0, 0, 0, 2, 1},

@@ -206,9 +206,9 @@ ALWAYS_INLINE void add_imaginary_64_group(uint8_t *out, const uint8_t *in, const
 GROUP_STEP(take_real_64, 16, 8)
 GROUP_STEP(add_imaginary_64, 8, 16)
 
-ALWAYS_INLINE uint8_t extend_value(uint8_t x, const number_format *format) {
-    uint8_t sign = (uint8_t)((format->style == STYLE_SIGNED) << (format->bits - 1));
-    return (uint8_t)(((x & (uint8_t)low_bits(format->bits)) ^ sign) - sign);
+ALWAYS_INLINE uint8_t extend_value(uint8_t x, const number_encoding *encoding) {
+    uint8_t sign = (uint8_t)((encoding->style == STYLE_SIGNED) << (encoding->bits - 1));
+    return (uint8_t)(((x & (uint8_t)low_bits(encoding->bits)) ^ sign) - sign);
 }
 
 MAP(extend, uint8_t, uint8_t, extend_value(x, &settings->pair.from))

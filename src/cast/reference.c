@@ -44,41 +44,41 @@ static number decode_hifloat8(unsigned code) {
     return value;
 }
 
-static number decode_float(const number_format *format, uint64_t code) {
-    unsigned mantissa_bits = format->mantissa_bits;
-    uint64_t magnitude = code & low_bits(format->bits - 1U);
+static number decode_float(const number_encoding *encoding, uint64_t code) {
+    unsigned mantissa_bits = encoding->mantissa_bits;
+    uint64_t magnitude = code & low_bits(encoding->bits - 1U);
     uint64_t mantissa = code & low_bits(mantissa_bits);
     number value = {.is_negative = code != magnitude};
-    if (format->style == STYLE_FNUZ && value.is_negative && !magnitude)
+    if (encoding->style == STYLE_FNUZ && value.is_negative && !magnitude)
         return (number){.kind = NUMBER_NAN};
-    if (magnitude > largest_code(format)) {
+    if (magnitude > largest_code(encoding)) {
         value.kind = mantissa ? NUMBER_NAN : NUMBER_INFINITE;
-        value.significand = format->bits > 8 ? mantissa << (64 - mantissa_bits) : 0;
+        value.significand = encoding->bits > 8 ? mantissa << (64 - mantissa_bits) : 0;
         return value;
     }
     int field = (int)(magnitude >> mantissa_bits);
     value.significand = field ? mantissa | 1ULL << mantissa_bits : mantissa;
-    value.exponent = (field ? field : 1) - format->bias - (int)mantissa_bits;
+    value.exponent = (field ? field : 1) - encoding->bias - (int)mantissa_bits;
     return value;
 }
 
-static number decode(const number_format *format, uint64_t code) {
-    code &= low_bits(format->bits);
-    switch (format->style) {
+static number decode(const number_encoding *encoding, uint64_t code) {
+    code &= low_bits(encoding->bits);
+    switch (encoding->style) {
     case STYLE_BOOL:
         return (number){.significand = code != 0};
     case STYLE_SIGNED:
     case STYLE_UNSIGNED:
-        if (code > highest_integer(format))
-            return (number){.is_negative = true, .significand = -code & low_bits(format->bits)};
+        if (code > highest_integer(encoding))
+            return (number){.is_negative = true, .significand = -code & low_bits(encoding->bits)};
         return (number){.significand = code};
     case STYLE_E8M0:
         return code == E8M0_NAN ? (number){.kind = NUMBER_NAN}
-                                : (number){.significand = 1, .exponent = (int)code - format->bias};
+                                : (number){.significand = 1, .exponent = (int)code - encoding->bias};
     case STYLE_HIFLOAT8:
         return decode_hifloat8((unsigned)code);
     default:
-        return decode_float(format, code);
+        return decode_float(encoding, code);
     }
 }
 
@@ -107,39 +107,40 @@ static uint64_t count_units(number value, int unit, rounding rule) {
     return units + (rule != TOWARDS_ZERO && is_up);
 }
 
-static uint64_t clamp_to(const number_format *format, bool is_negative, uint64_t magnitude) {
-    return is_negative ? -min_u64(magnitude, -(uint64_t)lowest_integer(format))
-                       : min_u64(magnitude, highest_integer(format));
+static uint64_t clamp_to(const number_encoding *encoding, bool is_negative, uint64_t magnitude) {
+    return is_negative ? -min_u64(magnitude, -(uint64_t)lowest_integer(encoding))
+                       : min_u64(magnitude, highest_integer(encoding));
 }
 
-static uint64_t encode_integer(const number_format *format, number value, bool saturates, bool was_float) {
-    static const number_format int32 = {.style = STYLE_SIGNED, .bits = 32};
+static uint64_t encode_integer(const number_encoding *encoding, number value, bool saturates,
+                               bool was_float) {
+    static const number_encoding int32 = {.style = STYLE_SIGNED, .bits = 32};
     if (value.kind == NUMBER_NAN || is_zero(value))
         return 0;
     bool is_huge = value.kind == NUMBER_INFINITE || binade_of(value) >= 64;
     uint64_t magnitude = is_huge ? UINT64_MAX : count_units(value, 0, TOWARDS_ZERO);
     if (saturates || was_float)
-        return clamp_to(saturates || format->bits >= 32 ? format : &int32, value.is_negative, magnitude);
+        return clamp_to(saturates || encoding->bits >= 32 ? encoding : &int32, value.is_negative, magnitude);
     return value.is_negative ? -magnitude : magnitude;
 }
 
-static uint64_t encode_float(const number_format *format, number value, bool saturates) {
-    int mantissa_bits = format->mantissa_bits;
-    uint64_t sign = (uint64_t)value.is_negative << (format->bits - 1);
+static uint64_t encode_float(const number_encoding *encoding, number value, bool saturates) {
+    int mantissa_bits = encoding->mantissa_bits;
+    uint64_t sign = (uint64_t)value.is_negative << (encoding->bits - 1);
     if (value.kind == NUMBER_NAN) {
-        uint64_t payload = format->bits > 8 ? value.significand >> (64 - mantissa_bits) : 0;
-        return format->style == STYLE_FINITE ? 0 : nan_code(format) | payload | sign;
+        uint64_t payload = encoding->bits > 8 ? value.significand >> (64 - mantissa_bits) : 0;
+        return encoding->style == STYLE_FINITE ? 0 : nan_code(encoding) | payload | sign;
     }
     uint64_t code = value.kind == NUMBER_INFINITE ? UINT64_MAX : 0;
     if (value.kind == NUMBER_FINITE && value.significand) {
         /* Codes count steps upwards from zero, so a carry out of the mantissa needs no care. */
-        int least = 1 - format->bias;
+        int least = 1 - encoding->bias;
         int binade = binade_of(value) > least ? binade_of(value) : least;
         code = ((uint64_t)(binade - least) << mantissa_bits) +
                count_units(value, binade - mantissa_bits, TIES_TO_EVEN);
     }
-    code = min_u64(code, largest_code(format) + !(saturates || format->style == STYLE_FINITE));
-    return format->style == STYLE_FNUZ && !code ? 0 : code | sign;
+    code = min_u64(code, largest_code(encoding) + !(saturates || encoding->style == STYLE_FINITE));
+    return encoding->style == STYLE_FNUZ && !code ? 0 : code | sign;
 }
 
 static unsigned hifloat8_mantissa_bits(int binade) {
@@ -173,14 +174,14 @@ static uint64_t encode_hifloat8(number value, bool saturates) {
     return code == HIFLOAT8_INFINITY ? overflow : sign | code;
 }
 
-static uint64_t encode_e8m0(const number_format *format, number value, bool saturates) {
+static uint64_t encode_e8m0(const number_encoding *encoding, number value, bool saturates) {
     if (value.kind == NUMBER_NAN)
         return E8M0_NAN;
     if (value.is_negative || is_zero(value))
         return saturates ? 0 : E8M0_NAN;
     uint64_t code = E8M0_NAN;
     if (value.kind == NUMBER_FINITE) {
-        int field = binade_of(value) + format->bias;
+        int field = binade_of(value) + encoding->bias;
         bool is_power_of_two = !(value.significand & (value.significand - 1));
         /* The lowest binade rounds up, as it does in ml_dtypes. */
         code = field <= 0 ? field == 0 && !is_power_of_two
@@ -189,7 +190,8 @@ static uint64_t encode_e8m0(const number_format *format, number value, bool satu
     return min_u64(code, E8M0_NAN - (saturates ? 1U : 0U));
 }
 
-uint64_t hansa_cast_code(const number_format *from, const number_format *to, bool saturates, uint64_t code) {
+uint64_t hansa_cast_code(const number_encoding *from, const number_encoding *to, bool saturates,
+                         uint64_t code) {
     number value = decode(from, code);
     /* The one case in which a NaN is not made quiet. */
     if (from->real_type == HANSA_BFLOAT16 && to->real_type == HANSA_FLOAT32 && value.kind == NUMBER_NAN)
@@ -218,8 +220,8 @@ static uint64_t load_code(const uint8_t *in, size_t number_of_code, unsigned bit
 }
 
 void hansa_cast_reference(const cast_pair *pair, uint8_t *out, const uint8_t *in, size_t count) {
-    const number_format *from = &pair->from;
-    const number_format *to = &pair->to;
+    const number_encoding *from = &pair->from;
+    const number_encoding *to = &pair->to;
     unsigned from_bits = pair->from_bits / from->parts;
     unsigned to_bits = pair->to_bits / to->parts;
     uint64_t waiting = 0;

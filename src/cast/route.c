@@ -11,37 +11,37 @@ typedef struct builder {
     const encode_steps *encode;
     const decode_steps *decode;
     const plain_steps *plain;
-    number_format now;
+    number_encoding now;
     uint8_t parts;
     bool is_packed;
 } builder;
 
-static const number_format f64 = {.style = STYLE_IEEE, .bits = 64, .real_type = HANSA_FLOAT64};
-static const number_format f32 = {.style = STYLE_IEEE, .bits = 32, .real_type = HANSA_FLOAT32};
-static const number_format bf16 = {.style = STYLE_IEEE, .bits = 16, .real_type = HANSA_BFLOAT16};
-static const number_format i32 = {.style = STYLE_SIGNED, .bits = 32};
-static const number_format u8 = {.style = STYLE_UNSIGNED, .bits = 8};
+static const number_encoding f64 = {.style = STYLE_IEEE, .bits = 64, .real_type = HANSA_FLOAT64};
+static const number_encoding f32 = {.style = STYLE_IEEE, .bits = 32, .real_type = HANSA_FLOAT32};
+static const number_encoding bf16 = {.style = STYLE_IEEE, .bits = 16, .real_type = HANSA_BFLOAT16};
+static const number_encoding i32 = {.style = STYLE_SIGNED, .bits = 32};
+static const number_encoding u8 = {.style = STYLE_UNSIGNED, .bits = 8};
 
-static unsigned width_index(const number_format *format) {
-    return format->bits < 8 ? 0 : bit_length(format->bits / 16U);
+static unsigned width_index(const number_encoding *encoding) {
+    return encoding->bits < 8 ? 0 : bit_length(encoding->bits / 16U);
 }
 
-static bool is_signed(const number_format *format) {
-    return format->style == STYLE_SIGNED;
+static bool is_signed(const number_encoding *encoding) {
+    return encoding->style == STYLE_SIGNED;
 }
 
-static bool is_narrow(const number_format *format) {
-    return is_float(format) && format->bits <= 8;
+static bool is_narrow(const number_encoding *encoding) {
+    return is_float(encoding) && encoding->bits <= 8;
 }
 
 /* WIDE_FLOATS if it is none of them. */
-static wide_float wide_kind(const number_format *format) {
-    if (!is_float(format) || format->bits < 16 || format->bits > 32)
+static wide_float wide_kind(const number_encoding *encoding) {
+    if (!is_float(encoding) || encoding->bits < 16 || encoding->bits > 32)
         return WIDE_FLOATS;
-    return format->bits == 32 ? WIDE_F32 : format->real_type == HANSA_BFLOAT16 ? WIDE_BF16 : WIDE_F16;
+    return encoding->bits == 32 ? WIDE_F32 : encoding->real_type == HANSA_BFLOAT16 ? WIDE_BF16 : WIDE_F16;
 }
 
-static void add(builder *build, cast_step *step, const number_format *result) {
+static void add(builder *build, cast_step *step, const number_encoding *result) {
     if (step) {
         build->route->steps[build->route->step_count++] = (route_step){step, build->parts};
         build->route->widest = max_u64(build->route->widest, (size_t)build->parts * result->bits / 8);
@@ -55,8 +55,8 @@ static void let_last_step_saturate(builder *build) {
 }
 
 /* From an integer type. The range may be narrower than the target's bytes. */
-static void to_integer(builder *build, const number_format *to, bool clamps) {
-    const number_format *now = &build->now;
+static void to_integer(builder *build, const number_encoding *to, bool clamps) {
+    const number_encoding *now = &build->now;
     step_settings *settings = &build->route->settings;
     if (clamps && (lowest_integer(to) > lowest_integer(now) || highest_integer(to) < highest_integer(now))) {
         settings->lowest =
@@ -68,8 +68,8 @@ static void to_integer(builder *build, const number_format *to, bool clamps) {
 }
 
 /* To a wide float, or to float64 if the target is that or float32 cannot hold the integers. */
-static void leave_integers(builder *build, const number_format *to) {
-    const number_format *now = &build->now;
+static void leave_integers(builder *build, const number_encoding *to) {
+    const number_encoding *now = &build->now;
     unsigned width = width_index(now);
     wide_float kind = wide_kind(to);
     /* Any integer that float32 would round overflows float16 anyway. */
@@ -86,14 +86,14 @@ static void leave_integers(builder *build, const number_format *to) {
 }
 
 /* To a wide float that holds every value, unless the target is float16. */
-static void leave_narrow(builder *build, const number_format *to) {
+static void leave_narrow(builder *build, const number_encoding *to) {
     if (build->now.style == STYLE_E8M0) {
         add(build, build->plain->e8m0_to_f32, &f32);
         return;
     }
-    const number_format *next = wide_kind(to) != WIDE_FLOATS                ? to
-                                : to->bits == 64 || to->style == STYLE_E8M0 ? &f32
-                                                                            : &bf16;
+    const number_encoding *next = wide_kind(to) != WIDE_FLOATS                ? to
+                                  : to->bits == 64 || to->style == STYLE_E8M0 ? &f32
+                                                                              : &bf16;
     if (build->now.real_type == HANSA_FLOAT8_E5M2 && wide_kind(next) != WIDE_BF16) {
         add(build, next->bits == 16 ? build->decode->e5m2_to_f16 : build->decode->e5m2_to_f32, next);
         return;
@@ -103,14 +103,14 @@ static void leave_narrow(builder *build, const number_format *to) {
 }
 
 /* Exactly. */
-static void widen_to(builder *build, const number_format *to) {
+static void widen_to(builder *build, const number_encoding *to) {
     if (build->now.bits == 16)
         add(build, build->wide->between[wide_kind(&build->now)][WIDE_F32], &f32);
     if (build->now.bits == 32 && to->bits == 64)
         add(build, build->plain->f32_to_f64, &f64);
 }
 
-static void float_to_integer(builder *build, const number_format *to, bool saturates) {
+static void float_to_integer(builder *build, const number_encoding *to, bool saturates) {
     const plain_steps *plain = build->plain;
     wide_float kind = wide_kind(&build->now);
     bool is_u32 = to->bits == 32 && !is_signed(to);
@@ -135,9 +135,9 @@ static void float_to_integer(builder *build, const number_format *to, bool satur
 }
 
 /* From a wide float or float64. */
-static void float_to_float(builder *build, const number_format *to) {
+static void float_to_float(builder *build, const number_encoding *to) {
     const plain_steps *plain = build->plain;
-    const number_format *now = &build->now;
+    const number_encoding *now = &build->now;
     if (to->bits == 64 || (now->bits == 64 && to->bits == 32)) {
         bool may_overflow = is_float(&build->route->settings.pair.from);
         if (to->bits == 64)
@@ -169,9 +169,9 @@ static void float_to_float(builder *build, const number_format *to) {
     let_last_step_saturate(build);
 }
 
-static void convert_reals(builder *build, const number_format *to, bool saturates) {
+static void cast_reals(builder *build, const number_encoding *to, bool saturates) {
     const plain_steps *plain = build->plain;
-    const number_format *now = &build->now;
+    const number_encoding *now = &build->now;
     /* A complex number's part stays in its type. */
     if (is_float(now) && now->real_type == to->real_type) {
         add(build, plain->tidy_float[width_index(to)], to);
@@ -179,7 +179,7 @@ static void convert_reals(builder *build, const number_format *to, bool saturate
         return;
     }
     if (now->style == STYLE_BOOL)
-        add(build, plain->integer_to_bool[0], &(number_format){.style = STYLE_SIGNED, .bits = 2});
+        add(build, plain->integer_to_bool[0], &(number_encoding){.style = STYLE_SIGNED, .bits = 2});
     else if (!is_float(now) && now->bits < 8)
         add(build, plain->extend, now);
     if (is_narrow(now))
@@ -198,13 +198,13 @@ static void convert_reals(builder *build, const number_format *to, bool saturate
 }
 
 static void convert(builder *build, const cast_pair *pair) {
-    const number_format *from = &pair->from;
-    const number_format *to = &pair->to;
+    const number_encoding *from = &pair->from;
+    const number_encoding *to = &pair->to;
     bool uses_both_parts = from->parts == 2 && (to->parts == 2 || to->style == STYLE_BOOL);
     if (from->parts == 2 && !uses_both_parts)
         add(build, build->plain->take_real[width_index(from)], from);
     build->parts = uses_both_parts ? 2 : 1;
-    convert_reals(build, to, pair->saturates);
+    cast_reals(build, to, pair->saturates);
     build->parts = 1;
     if (uses_both_parts && to->style == STYLE_BOOL)
         add(build, build->plain->integer_to_bool[1], to);
@@ -213,16 +213,16 @@ static void convert(builder *build, const cast_pair *pair) {
 }
 
 static bool changes_no_bits(const cast_pair *pair) {
-    const number_format *from = &pair->from;
-    const number_format *to = &pair->to;
+    const number_encoding *from = &pair->from;
+    const number_encoding *to = &pair->to;
     if (is_float(from) || is_float(to) || from->style == STYLE_BOOL || to->style == STYLE_BOOL)
         return false;
     return from->bits == to->bits && from->bits >= 8 && (from->style == to->style || !pair->saturates);
 }
 
 bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level) {
-    const number_format *from = &pair->from;
-    const number_format *to = &pair->to;
+    const number_encoding *from = &pair->from;
+    const number_encoding *to = &pair->to;
     const cast_kernels *kernels = cast_kernels_for(level);
     bool is_same_type = from->real_type == to->real_type && from->parts == to->parts;
     if (is_same_type ? pair->from_bits == pair->to_bits || !kernels->plain : changes_no_bits(pair))

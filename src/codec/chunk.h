@@ -2,7 +2,7 @@
 #ifndef HANSA_CODEC_CHUNK_H
 #define HANSA_CODEC_CHUNK_H
 
-#include "codec/format.h"
+#include "codec/payload.h"
 #include "codec/workspace.h"
 
 #include <hansa/dtype.h>

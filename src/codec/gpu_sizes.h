@@ -2,7 +2,7 @@
 #ifndef HANSA_CODEC_GPU_SIZES_H
 #define HANSA_CODEC_GPU_SIZES_H
 
-#include "codec/format.h"
+#include "codec/payload.h"
 #include "gpu/vectors.h"
 
 enum {

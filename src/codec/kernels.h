@@ -2,7 +2,7 @@
 #ifndef HANSA_CODEC_KERNELS_H
 #define HANSA_CODEC_KERNELS_H
 
-#include "codec/format.h"
+#include "codec/payload.h"
 #include "lookup/byte_map.h"
 #include "runtime/isa.h"
 

@@ -5,8 +5,6 @@
 #include "archive/stream.h"
 #include "core/error.h"
 
-#include <errno.h>
-
 typedef struct conversion {
     hansa_context *context;
     const hansa_model *model;
@@ -17,7 +15,6 @@ typedef struct conversion {
     uint64_t made;
     const uint8_t *unread;
     size_t unread_size;
-    saved_error failure;
 } conversion;
 
 /* Leaves nothing unread only at the end of the file. */
@@ -54,26 +51,23 @@ static hansa_status refill(conversion *job) {
                                  (uint64_t)(share * (double)job->model->info.stored_size), job->made);
 }
 
-static int read_converted(void *user, void *out, size_t capacity, size_t *size) {
-    conversion *job = user;
-    if (!job->unread_size && hansa_save_error(refill(job), &job->failure) != HANSA_OK)
-        return EIO;
+static hansa_status read_converted(const hansa_source *source, uint8_t *out, size_t capacity, size_t *size) {
+    conversion *job = source->user;
+    if (!job->unread_size)
+        TRY(refill(job));
     *size = min_u64(capacity, job->unread_size);
     memcpy(out, job->unread, *size);
     job->unread += *size;
     job->unread_size -= *size;
-    return 0;
+    return HANSA_OK;
 }
 
 static hansa_status write_file(conversion *job, hansa_sink *sink) {
     job->unread = job->plan.file.header.data;
     job->made = job->unread_size = job->plan.file.header.size;
-    if (job->plan.options->compress) {
-        hansa_status status =
-            hansa_compress_stream(job->context, &(hansa_source){.read = read_converted, .user = job}, sink,
-                                  job->plan.options->compress);
-        return job->failure.status == HANSA_OK ? status : hansa_restore_error(&job->failure);
-    }
+    if (job->plan.options->compress)
+        return hansa_compress_stream(job->context, &(hansa_source){.read = read_converted, .user = job}, sink,
+                                     job->plan.options->compress);
     while (job->unread_size) {
         TRY(hansa_sink_write(sink, job->unread, job->unread_size));
         job->unread_size = 0;

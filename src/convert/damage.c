@@ -21,16 +21,16 @@ static hansa_dtype plain_type(const tensor_view *view) {
 }
 
 static type_limit limit_of(hansa_dtype dtype) {
-    number_format format;
-    hansa_number_format(hansa_dtype_info(dtype), &format);
-    if (format.bits == 64)
+    number_encoding encoding;
+    hansa_number_encoding(hansa_dtype_info(dtype), &encoding);
+    if (encoding.bits == 64)
         return (type_limit){INFINITY, 1};
-    if (format.style == STYLE_E8M0 || format.style == STYLE_HIFLOAT8)
-        return format.style == STYLE_E8M0 ? (type_limit){0x1p127, 1.5 - 0x1p-52}
-                                          : (type_limit){32768, 1.25 - 0x1p-52};
-    uint64_t code = largest_code(&format);
-    double largest = hansa_code_value(&format, code);
-    double half_step = (largest - hansa_code_value(&format, code - 1)) / 2;
+    if (encoding.style == STYLE_E8M0 || encoding.style == STYLE_HIFLOAT8)
+        return encoding.style == STYLE_E8M0 ? (type_limit){0x1p127, 1.5 - 0x1p-52}
+                                            : (type_limit){32768, 1.25 - 0x1p-52};
+    uint64_t code = largest_code(&encoding);
+    double largest = hansa_code_value(&encoding, code);
+    double half_step = (largest - hansa_code_value(&encoding, code - 1)) / 2;
     /* A tie goes to the even code. */
     return (type_limit){largest, 1 + half_step / largest + (code % 2 ? -0x1p-51 : 0x1p-51)};
 }

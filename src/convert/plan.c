@@ -52,8 +52,8 @@ static bool shape_suits(const conversion_plan *plan, const tensor_view *view) {
     int64_t row_length = view_row_length(view);
     if (plan->options->scheme)
         return view->count &&
-               row_length <= LARGEST_SLAB / (plan->format.group_rows ? plan->format.group_rows : 1) &&
-               (has_float_scales(&plan->format) || row_length % plan->format.group_columns == 0);
+               row_length <= LARGEST_SLAB / (plan->quant.group_rows ? plan->quant.group_rows : 1) &&
+               (has_float_scales(&plan->quant) || row_length % plan->quant.group_columns == 0);
     const dtype_info *type = hansa_dtype_info(plan->options->dtype);
     return (type->safetensors_name ? view->count : row_length) % 8 * type->bits % 8 == 0;
 }
@@ -104,17 +104,17 @@ static hansa_status add_output(conversion_plan *plan, weight_plan *owner, output
 }
 
 static hansa_status add_quantized(conversion_plan *plan, weight_plan *owner, const tensor_view *elements) {
-    const quant_format *format = &plan->format;
-    bool is_packed = format->type->code == HANSA_FLOAT4_E2M1FN;
-    bool is_deepseeks = format->scaling == HANSA_SCALING_BLOCK && format->type->code == HANSA_FLOAT8_E4M3FN;
-    const char *scales_name = format->scaling == HANSA_SCALING_HIFLOAT4 ? "scale"
-                              : is_deepseeks                            ? "weight_scale_inv"
-                                                                        : "weight_scale";
+    const quant_scheme *quant = &plan->quant;
+    bool is_packed = quant->type->code == HANSA_FLOAT4_E2M1FN;
+    bool is_deepseeks = quant->scaling == HANSA_SCALING_BLOCK && quant->type->code == HANSA_FLOAT8_E4M3FN;
+    const char *scales_name = quant->scaling == HANSA_SCALING_HIFLOAT4 ? "scale"
+                              : is_deepseeks                           ? "weight_scale_inv"
+                                                                       : "weight_scale";
     tensor_view scales;
-    TRY(hansa_scales_shape(format, elements->rank, elements->shape, &scales));
+    TRY(hansa_scales_shape(quant, elements->rank, elements->shape, &scales));
     TRY(add_output(plan, owner, ROLE_ELEMENTS, is_packed ? "weight_packed" : NULL, elements, is_packed));
-    TRY(add_output(plan, owner, ROLE_SCALES, scales_name, &scales, format->scaling == HANSA_SCALING_MX));
-    if (format->scaling != HANSA_SCALING_NVFP4)
+    TRY(add_output(plan, owner, ROLE_SCALES, scales_name, &scales, quant->scaling == HANSA_SCALING_MX));
+    if (quant->scaling != HANSA_SCALING_NVFP4)
         return HANSA_OK;
     tensor_view global = {.type = hansa_dtype_info(HANSA_FLOAT32), .rank = 1, .shape = {1}};
     return add_output(plan, owner, ROLE_GLOBAL_SCALE, "weight_global_scale", &global, false);
@@ -129,7 +129,7 @@ static hansa_status plan_weight(conversion_plan *plan, const weight *source, wei
     own->is_quantized = own->outcome == HANSA_CONVERTED && options->scheme;
     if (own->outcome == HANSA_CONVERTED || source->scales.entry)
         view.type = own->type =
-            own->is_quantized ? plan->format.type
+            own->is_quantized ? plan->quant.type
                               : hansa_dtype_info(own->outcome == HANSA_CONVERTED || is_wide ? options->dtype
                                                                                             : HANSA_BFLOAT16);
     return own->is_quantized ? add_quantized(plan, own, &view)
@@ -172,9 +172,9 @@ static hansa_status lay_out_file(conversion_plan *plan, const hansa_tensor **ten
     return hansa_plan_file(&content, false, &plan->file);
 }
 
-static hansa_status check_target(const hansa_convert_options *options, quant_format *format) {
+static hansa_status check_target(const hansa_convert_options *options, quant_scheme *quant) {
     if (options->scheme)
-        return hansa_scheme_import(options->scheme, format);
+        return hansa_scheme_import(options->scheme, quant);
     const dtype_info *type = hansa_dtype_info(options->dtype);
     if (!type || type->kind != KIND_FLOAT || type->code == HANSA_HIFLOAT4)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "a model can be cast only to a float type, not to %s",
@@ -185,7 +185,7 @@ static hansa_status check_target(const hansa_convert_options *options, quant_for
 hansa_status hansa_plan_conversion(const hansa_model *model, const hansa_convert_options *options,
                                    conversion_plan *plan) {
     *plan = (conversion_plan){.options = options};
-    TRY(check_target(options, &plan->format));
+    TRY(check_target(options, &plan->quant));
     TRY(hansa_list_weights(model, options, &plan->sources));
     size_t count = plan->sources.count;
     plan->weights = calloc(count + 1, sizeof *plan->weights);

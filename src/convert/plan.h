@@ -27,7 +27,7 @@ typedef struct output_tensor {
 
 typedef struct conversion_plan {
     const hansa_convert_options *options;
-    quant_format format; /* if there is a scheme */
+    quant_scheme quant; /* if there is a scheme */
     weight_list sources;
     weight_plan *weights;
     output_tensor *outputs;

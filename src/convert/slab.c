@@ -43,18 +43,18 @@ static hansa_status read_stored(hansa_context *context, stored_tensor tensor, ui
 static hansa_status read_scales(const slab_cursor *cursor, slab_room *room, int64_t rows,
                                 const uint8_t **scales) {
     const weight *source = cursor->weight->source;
-    const quant_format *format = &source->format;
-    scale_grid grid = hansa_scale_grid(format, cursor->whole.rank, cursor->whole.shape);
+    const quant_scheme *quant = &source->quant;
+    scale_grid grid = hansa_scale_grid(quant, cursor->whole.rank, cursor->whole.shape);
     int64_t band = cursor->next_row / grid.rows * grid.bands + cursor->next_row % grid.rows / grid.group_rows;
     int64_t bands = (int64_t)divide_up((uint64_t)rows, (uint64_t)grid.group_rows);
-    int64_t per_band = grid.groups * (has_float_scales(format) ? 1 : (int64_t)format->scale_size);
+    int64_t per_band = grid.groups * (has_float_scales(quant) ? 1 : (int64_t)quant->scale_size);
     tensor_view stored;
     tensor_view singles;
     TRY(make_view(source->scales.entry->dtype, bands, per_band, &room->stored_scales, &stored));
     TRY(read_stored(cursor->context, source->scales, (uint64_t)(band * per_band) * stored.element_bits / 8,
                     &stored));
     *scales = stored.data;
-    if (!has_float_scales(format))
+    if (!has_float_scales(quant))
         return HANSA_OK;
     TRY(make_view(HANSA_FLOAT32, bands, per_band, &room->source_scales, &singles));
     *scales = singles.data;
@@ -80,7 +80,7 @@ static hansa_status read_values(slab_cursor *cursor, slab_room *room, tensor_vie
                                        &global.value, sizeof(float)));
         TRY(read_scales(cursor, room, rows, &scales));
         TRY(make_view(HANSA_FLOAT32, rows, cursor->row_length, &room->values, values));
-        TRY(hansa_dequantize_view(cursor->context, &source->format, &elements, scales, global, values));
+        TRY(hansa_dequantize_view(cursor->context, &source->quant, &elements, scales, global, values));
     }
     cursor->next_row += rows;
     return HANSA_OK;
@@ -93,11 +93,11 @@ static hansa_status choose_slabs(slab_cursor *cursor) {
     cursor->row_length = has_rows ? view_row_length(&cursor->whole) : 1;
     cursor->matrix_rows = cursor->rows = cursor->whole.count / cursor->row_length;
     int64_t band =
-        cursor->weight->is_quantized && cursor->plan->format.group_rows ? cursor->plan->format.group_rows : 1;
+        cursor->weight->is_quantized && cursor->plan->quant.group_rows ? cursor->plan->quant.group_rows : 1;
     int64_t step = band;
-    if (has_rows && source->scales.entry && source->format.scaling == HANSA_SCALING_BLOCK) {
-        cursor->matrix_rows = hansa_scale_grid(&source->format, cursor->whole.rank, cursor->whole.shape).rows;
-        while (step % source->format.group_rows && step < cursor->matrix_rows)
+    if (has_rows && source->scales.entry && source->quant.scaling == HANSA_SCALING_BLOCK) {
+        cursor->matrix_rows = hansa_scale_grid(&source->quant, cursor->whole.rank, cursor->whole.shape).rows;
+        while (step % source->quant.group_rows && step < cursor->matrix_rows)
             step += band;
     }
     int64_t bits = cursor->weight->type ? cursor->weight->type->bits : 8;
@@ -120,7 +120,7 @@ static hansa_status find_tensor_scale(slab_cursor *cursor, slab_room *room) {
         largest = maximum > largest ? maximum : largest;
     }
     cursor->next_row = cursor->matrix_end = 0;
-    cursor->weight->tensor_scale = hansa_tensor_scale(&cursor->plan->format, largest);
+    cursor->weight->tensor_scale = hansa_tensor_scale(&cursor->plan->quant, largest);
     cursor->weight->has_tensor_scale = true;
     return HANSA_OK;
 }
@@ -135,27 +135,27 @@ hansa_status hansa_slabs_begin(hansa_context *context, const conversion_plan *pl
     cursor->result.outcome = output->plan->outcome;
     TRY(choose_slabs(cursor));
     bool needs_scale =
-        output->plan->is_quantized && needs_tensor_maximum(&plan->format) && !output->plan->has_tensor_scale;
+        output->plan->is_quantized && needs_tensor_maximum(&plan->quant) && !output->plan->has_tensor_scale;
     return needs_scale ? find_tensor_scale(cursor, room) : HANSA_OK;
 }
 
 /* The error is that of what a reader gets, who divides by the reciprocal of NVFP4's global scale. */
 static hansa_status quantize(slab_cursor *cursor, slab_room *room, const tensor_view *values,
                              tensor_view *out) {
-    const quant_format *format = &cursor->plan->format;
+    const quant_scheme *quant = &cursor->plan->quant;
     float tensor_scale = cursor->weight->tensor_scale;
     tensor_view scales;
     tensor_view decoded;
-    TRY(hansa_scales_shape(format, values->rank, values->shape, &scales));
+    TRY(hansa_scales_shape(quant, values->rank, values->shape, &scales));
     TRY(hansa_buffer_reserve(&room->scales, scales.nbytes));
-    TRY(hansa_quantize_view(cursor->context, format, values, tensor_scale, out->data, room->scales.data));
+    TRY(hansa_quantize_view(cursor->context, quant, values, tensor_scale, out->data, room->scales.data));
     if (cursor->role == ROLE_SCALES) {
         *out = hansa_view_dense_like(&scales, room->scales.data);
         return HANSA_OK;
     }
-    global_factor global = {format->scaling == HANSA_SCALING_NVFP4 ? 1 / tensor_scale : 1, true};
+    global_factor global = {quant->scaling == HANSA_SCALING_NVFP4 ? 1 / tensor_scale : 1, true};
     TRY(make_view(HANSA_FLOAT32, values->shape[0], values->shape[1], &room->decoded, &decoded));
-    TRY(hansa_dequantize_view(cursor->context, format, out, room->scales.data, global, &decoded));
+    TRY(hansa_dequantize_view(cursor->context, quant, out, room->scales.data, global, &decoded));
     return hansa_add_damage(cursor->context, values, out, &decoded, &room->widened, &cursor->result);
 }
 
@@ -166,7 +166,7 @@ hansa_status hansa_slabs_next(slab_cursor *cursor, slab_room *room, const uint8_
         return HANSA_OK;
     tensor_view out;
     if (cursor->role == ROLE_GLOBAL_SCALE ||
-        (cursor->role == ROLE_SCALES && cursor->plan->format.scaling == HANSA_SCALING_TENSOR)) {
+        (cursor->role == ROLE_SCALES && cursor->plan->quant.scaling == HANSA_SCALING_TENSOR)) {
         TRY(make_view(HANSA_FLOAT32, 1, 1, &room->scales, &out));
         store_le(out.data,
                  bits_of_float(cursor->role == ROLE_SCALES ? plan->tensor_scale : 1 / plan->tensor_scale),

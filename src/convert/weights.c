@@ -120,20 +120,20 @@ static bool holds_its_shape(const hansa_model_entry *entry, hansa_dtype dtype, i
     return hansa_dtype_nbytes(dtype, count, &size) == HANSA_OK && (uint64_t)size == entry->size;
 }
 
-static hansa_status settle_format(const weight_search *search, weight *tensor) {
+static hansa_status settle_scheme(const weight_search *search, weight *tensor) {
     const hansa_model_entry *scales = tensor->scales.entry;
     const hansa_model_entry *global = tensor->global.entry;
     hansa_scheme scheme = scheme_of(tensor, search->options);
     tensor_view view;
     tensor_view usual;
-    bool fits = hansa_scheme_import(&scheme, &tensor->format) == HANSA_OK;
+    bool fits = hansa_scheme_import(&scheme, &tensor->quant) == HANSA_OK;
     if (fits)
-        set_type(tensor, tensor->format.type);
+        set_type(tensor, tensor->quant.type);
     fits = fits && hansa_weight_view(tensor, &view) == HANSA_OK &&
-           hansa_scales_shape(&tensor->format, view.rank, view.shape, &usual) == HANSA_OK &&
+           hansa_scales_shape(&tensor->quant, view.rank, view.shape, &usual) == HANSA_OK &&
            (int64_t)hansa_entry_element_count(scales) == usual.count &&
            holds_its_shape(scales, scales->dtype, usual.count) &&
-           (!has_float_scales(&tensor->format) ||
+           (!has_float_scales(&tensor->quant) ||
             (hansa_dtype_info(scales->dtype)->kind == KIND_FLOAT && hansa_dtype_bits(scales->dtype) >= 8)) &&
            (global ? scheme.scaling == HANSA_SCALING_NVFP4 && global->dtype == HANSA_FLOAT32 &&
                          global->size == sizeof(float)
@@ -200,7 +200,7 @@ static hansa_status describe(weight_search *search, const hansa_model_entry *ent
     if (!tensor->scales.entry)
         return hansa_weight_view(tensor, &(tensor_view){0});
     tensor->name = name;
-    return settle_format(search, tensor);
+    return settle_scheme(search, tensor);
 }
 
 /* Whether the entry is a scale that goes with its weight. Those of activations mean nothing without it. */

@@ -23,7 +23,7 @@ typedef struct weight {
     stored_tensor elements, scales, global;
     const dtype_info *type; /* of the elements */
     int64_t row_length;     /* in elements, which the entry's shape may count in bytes */
-    quant_format format;    /* if it has scales */
+    quant_scheme quant;     /* if it has scales */
     bool global_divides;
 } weight;
 

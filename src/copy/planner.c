@@ -18,7 +18,7 @@ static void drop_overwritten_axes(index_space *space) {
     hansa_space_merge(space);
 }
 
-static bool convert_to_bytes(const copy_job *job, unit_copy *copy) {
+static bool cast_to_bytes(const copy_job *job, unit_copy *copy) {
     const index_space *space = &job->space;
     int64_t all = job->to_bits | job->from_bits | space->starts[TO] | space->starts[FROM];
     copy->to = job->to;
@@ -45,7 +45,7 @@ static uint64_t simplify(copy_job *job, unit_copy *copy) {
         hansa_space_sort(&job->space);
     if (job->to_bits == job->from_bits)
         job->to_bits = job->from_bits = hansa_space_fold_run(&job->space, job->to_bits);
-    if (!convert_to_bytes(job, copy)) {
+    if (!cast_to_bytes(job, copy)) {
         hansa_copy_bits(job);
         return 0;
     }

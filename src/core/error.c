@@ -1,12 +1,15 @@
 #include "core/error.h"
 
 #include "core/bytes.h"
+#include "os/files.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 static _Thread_local char message[ERROR_MESSAGE_CAPACITY];
 static _Thread_local int last_errno;
+static _Thread_local char last_path[PATH_CAPACITY];
+static _Thread_local size_t cause_offset;
 
 const char *hansa_version(void) {
     return HANSA_VERSION;
@@ -29,6 +32,7 @@ const char *hansa_status_string(hansa_status status) {
         [HANSA_ERROR_WRONG_BASE] = "wrong or missing base",
         [HANSA_ERROR_NOT_FINITE] = "value not finite",
         [HANSA_ERROR_DEVICE] = "device failed",
+        [HANSA_ERROR_EXISTS] = "output exists",
     };
     return (size_t)status < COUNT_OF(strings) ? strings[status] : "unknown status";
 }
@@ -44,6 +48,31 @@ void hansa_set_error(const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     memcpy(message, text, strlen(text) + 1);
+    last_path[0] = '\0';
+    cause_offset = 0;
+}
+
+const char *hansa_last_path(void) {
+    return last_path;
+}
+
+const char *hansa_last_cause(void) {
+    return message + cause_offset;
+}
+
+/* The end of a path says the most, so a long one loses its start. */
+void hansa_set_error_path(const char *path) {
+    if (cause_offset)
+        return;
+    char shown[ERROR_MESSAGE_CAPACITY / 2];
+    size_t length = strlen(path);
+    size_t kept = min_u64(length, sizeof shown);
+    while (hansa_escape_text(path + length - kept, kept, shown, sizeof shown) >= sizeof shown)
+        kept--;
+    const char *dots = kept < length ? "..." : "";
+    hansa_set_error("%s%s: %s", dots, shown, message);
+    cause_offset = strlen(dots) + strlen(shown) + strlen(": ");
+    snprintf(last_path, sizeof last_path, "%s", path);
 }
 
 int hansa_last_errno(void) {

@@ -4,12 +4,23 @@
 
 #include <hansa/status.h>
 
-enum { ERROR_MESSAGE_CAPACITY = 1024 };
+#include <errno.h>
+
+enum { ERROR_MESSAGE_CAPACITY = 2048 };
 
 /* Both may be given hansa_last_error() as an argument, to add to it. */
 __attribute__((format(printf, 1, 2))) void hansa_set_error(const char *format, ...);
 void hansa_set_system_error(const char *action, int error_number);
 void hansa_set_errno(int error_number);
+
+/* Puts a path before the message of a failure, unless it has one. Setting a message forgets the path. */
+void hansa_set_error_path(const char *path);
+
+static inline hansa_status hansa_blame_path(hansa_status status, const char *path) {
+    if (status != HANSA_OK)
+        hansa_set_error_path(path);
+    return status;
+}
 
 /* A failure on its way to another thread, or through a callback. Zeroed, it is a success. */
 typedef struct saved_error {
@@ -25,6 +36,8 @@ hansa_status hansa_restore_error(const saved_error *saved);
 /* Macros, so that the analyser sees which status comes back. */
 #define FAIL(status, ...) (hansa_set_error(__VA_ARGS__), (hansa_status)(status))
 #define FAIL_IO(action, error_number) (hansa_set_system_error(action, error_number), HANSA_ERROR_IO)
+#define FAIL_AT(path, ...) hansa_blame_path(FAIL(__VA_ARGS__), path)
+#define FAIL_IO_AT(path, action, error_number) hansa_blame_path(FAIL_IO(action, error_number), path)
 #define FAIL_CHANGED_INPUT(...) (hansa_set_errno(EIO), FAIL(HANSA_ERROR_IO, __VA_ARGS__))
 #define FAIL_MEMORY(what) FAIL(HANSA_ERROR_OUT_OF_MEMORY, "out of memory for %s", what)
 

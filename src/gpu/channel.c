@@ -2,20 +2,20 @@
 
 #include "core/bytes.h"
 #include "core/error.h"
+#include "os/threads.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static os_lock lock = OS_LOCK_INIT;
 static gpu_channel *idle[MAX_GPUS];
 
 hansa_status hansa_channel_take(int device, gpu_channel **channel) {
     /* This also keeps a forked child from a lock that it inherited. */
     TRY(hansa_gpu_open(device));
-    pthread_mutex_lock(&lock);
+    os_acquire(&lock);
     gpu_channel *taken = idle[device];
     idle[device] = taken ? taken->next_idle : NULL;
-    pthread_mutex_unlock(&lock);
+    os_release(&lock);
     if (!taken && !(taken = calloc(1, sizeof *taken)))
         return FAIL_MEMORY("a channel to the GPU");
     taken->queue.device = device;
@@ -33,10 +33,10 @@ hansa_status hansa_channel_take(int device, gpu_channel **channel) {
 void hansa_channel_return(gpu_channel *channel) {
     if (!channel)
         return;
-    pthread_mutex_lock(&lock);
+    os_acquire(&lock);
     channel->next_idle = idle[channel->queue.device];
     idle[channel->queue.device] = channel;
-    pthread_mutex_unlock(&lock);
+    os_release(&lock);
 }
 
 hansa_status hansa_gpu_finish(gpu_queue queue, hansa_status status) {

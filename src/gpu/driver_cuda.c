@@ -4,10 +4,10 @@
 
 #include "core/bytes.h"
 #include "core/error.h"
+#include "os/library.h"
+#include "os/threads.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* The build makes this from the .cu files. It defines `kernel_images`, each with its `file` and its
@@ -29,7 +29,7 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define DECLARE(function) __typeof__(function) *function;
 #define FIND(function)                                                                                       \
-    if (!(*(void **)&cuda.function = dlsym(library, SYMBOL_OF(function))))                                   \
+    if (!(*(void **)&cuda.function = os_find_symbol(library, SYMBOL_OF(function))))                          \
         return FAIL(HANSA_ERROR_UNSUPPORTED, "NVIDIA's driver is too old: it lacks %s", #function);
 
 static struct { DRIVER_FUNCTIONS(DECLARE) } cuda;
@@ -54,9 +54,9 @@ typedef struct gpu {
     loaded_kernel kernels[MOST_KERNELS];
 } gpu;
 
-static pthread_once_t driver_loaded = PTHREAD_ONCE_INIT;
+static os_once driver_loaded = OS_ONCE_INIT;
 static saved_error driver_failure;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static os_lock lock = OS_LOCK_INIT;
 static gpu gpus[MAX_GPUS];
 
 static hansa_status check(CUresult result, const char *action) {
@@ -82,12 +82,12 @@ static void refuse_in_child(void) {
 }
 
 static hansa_status find_and_start_driver(void) {
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = os_load_library("libcuda.so.1");
     if (!library)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "NVIDIA's driver cannot be loaded: %s", dlerror());
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "NVIDIA's driver cannot be loaded: %s", os_library_error());
     DRIVER_FUNCTIONS(FIND)
     TRY(check_support(cuda.cuInit(0), "start"));
-    return pthread_atfork(NULL, NULL, refuse_in_child) ? FAIL_MEMORY("a handler of forks") : HANSA_OK;
+    return os_watch_forks(NULL, NULL, refuse_in_child) ? HANSA_OK : FAIL_MEMORY("a handler of forks");
 }
 
 static void load_driver(void) {
@@ -95,7 +95,7 @@ static void load_driver(void) {
 }
 
 static hansa_status need_driver(void) {
-    pthread_once(&driver_loaded, load_driver);
+    os_run_once(&driver_loaded, load_driver);
     return driver_failure.status == HANSA_OK ? HANSA_OK : hansa_restore_error(&driver_failure);
 }
 
@@ -140,9 +140,9 @@ hansa_status hansa_gpu_open(int device) {
                     MAX_GPUS - 1);
     if (gpus[device].is_open)
         return HANSA_OK;
-    pthread_mutex_lock(&lock);
+    os_acquire(&lock);
     hansa_status status = gpus[device].is_open ? HANSA_OK : open_device(&gpus[device], device);
-    pthread_mutex_unlock(&lock);
+    os_release(&lock);
     return status;
 }
 
@@ -225,13 +225,13 @@ static hansa_status load_kernel(const gpu *opened, const gpu_kernel *kernel, loa
 
 static hansa_status find_kernel(int device, const gpu_kernel *kernel, loaded_kernel *found) {
     loaded_kernel *known = gpus[device].kernels;
-    pthread_mutex_lock(&lock);
+    os_acquire(&lock);
     /* Any kernels past the table's end would take turns in its last place. */
     while (known->kernel && known->kernel != kernel && known < gpus[device].kernels + MOST_KERNELS - 1)
         known++;
     hansa_status status = known->kernel == kernel ? HANSA_OK : load_kernel(&gpus[device], kernel, known);
     *found = *known;
-    pthread_mutex_unlock(&lock);
+    os_release(&lock);
     return status;
 }
 

@@ -19,7 +19,7 @@ typedef struct core_work {
 } core_work;
 
 typedef struct decode_job {
-    hans_job base;
+    hans_job common;
     byte_map top_bytes[MAP_COUNT];
     core_work cores[HANSA_HANS_MAX_CORES];
     size_t next_core;
@@ -63,20 +63,20 @@ static hansa_status check_totals(const hans_job *job, const hans_header *header)
 
 static hansa_status read_header(decode_job *job) {
     hans_header header;
-    memcpy(&header, job->base.fixed.data, sizeof header);
-    TRY(check_totals(&job->base, &header));
-    job->base.cores = header.cores;
+    memcpy(&header, job->common.fixed.data, sizeof header);
+    TRY(check_totals(&job->common, &header));
+    job->common.cores = header.cores;
     size_t streams_end = HANS_HEADER_SIZE;
     size_t spilled = 0;
     for (size_t core = 0; core < header.cores; core++) {
-        core_share share = share_of(hans_division(&job->base), core);
+        core_share share = share_of(hans_division(&job->common), core);
         size_t size = header.stream_sizes[core];
-        size_t offset = job->base.options.reshuff ? streams_end : share.slot_offset;
+        size_t offset = job->common.options.reshuff ? streams_end : share.slot_offset;
         size_t spilled_rows = header.spilled_values[core] / ROW_VALUES;
         if (header.spilled_values[core] % ROW_VALUES || spilled_rows > share.rows ||
             (spilled_rows && (share.rows - spilled_rows) % TILE_ROWS))
             return BAD_HEADER("core %zu cannot have spilled %u values", core, header.spilled_values[core]);
-        if (size > share.slot_size || offset + size > job->base.fixed.size ||
+        if (size > share.slot_size || offset + size > job->common.fixed.size ||
             (size < TAIL_SIZE && (size || spilled_rows < share.rows)))
             return BAD_HEADER("core %zu cannot have a stream of %zu bytes", core, size);
         job->cores[core] =
@@ -88,7 +88,7 @@ static hansa_status read_header(decode_job *job) {
 }
 
 hansa_status hansa_hans_check_header(const hans_job *job) {
-    return read_header(&(decode_job){.base = *job});
+    return read_header(&(decode_job){.common = *job});
 }
 
 static void join_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops,
@@ -129,8 +129,8 @@ static unsigned read_tile_shape(const uint8_t *stored, bool is_first, uint8_t he
 }
 
 static bool decode_stream(const decode_job *job, const core_work *work) {
-    const hans_job *base = &job->base;
-    const uint8_t *stream = base->fixed.data + work->stream_offset;
+    const hans_job *common = &job->common;
+    const uint8_t *stream = common->fixed.data + work->stream_offset;
     size_t left = work->stream_size - TAIL_SIZE;
     line_states states;
     uint8_t held[TILE_ROWS];
@@ -151,17 +151,17 @@ static bool decode_stream(const decode_job *job, const core_work *work) {
         if (!widest || size > left)
             return false;
         left -= size;
-        base->kernels->unpack(stream + left, &tile, &states, tops);
-        base->kernels->translate(&job->top_bytes[max_u64(widest, SECTION_BITS) - SECTION_BITS], tops, NULL,
-                                 tile.rows * ROW_VALUES, tops);
-        join_rows(base, first_row, tile.rows, tops, first_row - (index ? TILE_ROWS : 0));
+        common->kernels->unpack(stream + left, &tile, &states, tops);
+        common->kernels->translate(&job->top_bytes[max_u64(widest, SECTION_BITS) - SECTION_BITS], tops, NULL,
+                                   tile.rows * ROW_VALUES, tops);
+        join_rows(common, first_row, tile.rows, tops, first_row - (index ? TILE_ROWS : 0));
     }
     return !left;
 }
 
 static hansa_status claim_core(void *shared, void *own, bool *finished) {
     decode_job *job = shared;
-    *finished = job->next_core == job->base.cores;
+    *finished = job->next_core == job->common.cores;
     if (!*finished)
         *(core_work *)own = job->cores[job->next_core++];
     return HANSA_OK;
@@ -172,9 +172,9 @@ static hansa_status decode_core(void *shared, void *own) {
     const core_work *work = own;
     bool sound = !work->stream_size || decode_stream(job, work);
     for (size_t row = work->coded_rows; sound && row < work->share.rows; row += TILE_ROWS)
-        join_rows(&job->base, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
-                  job->base.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES,
-                  min_u64(work->share.first_row + row + TILE_ROWS, job->base.rows));
+        join_rows(&job->common, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
+                  job->common.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES,
+                  min_u64(work->share.first_row + row + TILE_ROWS, job->common.rows));
     stream_fence();
     return sound ? HANSA_OK : hansa_hans_refuse_stream(work->core);
 }
@@ -184,15 +184,15 @@ hansa_status hansa_hans_decode(hansa_context *context, const hansa_tensor *manti
                                const hansa_tensor *out, const hansa_hans_options *options) {
     static const pipeline_stages stages = {sizeof(core_work), claim_core, decode_core, NULL, NULL, NULL};
     decode_job job = {0};
-    TRY(hansa_hans_prepare(HANSA_DEVICE_CPU, out, "out", pdf, mantissa, fixed, var, options, &job.base));
-    TRY(hansa_view_check_writable(&job.base.tensor));
+    TRY(hansa_hans_prepare(HANSA_DEVICE_CPU, out, "out", pdf, mantissa, fixed, var, options, &job.common));
+    TRY(hansa_view_check_writable(&job.common.tensor));
     uint8_t top_bytes[256];
-    TRY(hansa_hans_rank_bytes(&job.base, top_bytes));
+    TRY(hansa_hans_rank_bytes(&job.common, top_bytes));
     TRY(read_header(&job));
     for (unsigned i = 0; i < MAP_COUNT; i++) {
         memcpy(job.top_bytes[i].table[0], top_bytes, 256);
         memcpy(job.top_bytes[i].table[1], top_bytes, 256);
         hansa_byte_map_focus(&job.top_bytes[i], 0, 1U << i);
     }
-    return hansa_pipeline_run(context, hans_threads(&job.base), &stages, &job);
+    return hansa_pipeline_run(context, hans_threads(&job.common), &stages, &job);
 }

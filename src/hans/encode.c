@@ -7,7 +7,7 @@
 #include "simd/fence.h"
 
 typedef struct encode_job {
-    hans_job base;
+    hans_job common;
     byte_map ranks; /* key to rank */
     uint8_t common_keys;
     size_t threads;
@@ -57,9 +57,9 @@ static void count_sample(const hans_job *job, size_t rows, uint32_t key_counts[2
 static hansa_status claim_core(void *shared, void *own, bool *finished) {
     encode_job *job = shared;
     encode_worker *worker = own;
-    *finished = job->next_core == job->base.cores;
+    *finished = job->next_core == job->common.cores;
     worker->core = job->next_core++;
-    worker->share = share_of(hans_division(&job->base), worker->core);
+    worker->share = share_of(hans_division(&job->common), worker->core);
     return HANSA_OK;
 }
 
@@ -76,8 +76,8 @@ static hansa_status count_core(void *shared, void *own) {
     for (size_t done = 0; done < worker->share.rows; done += TILE_ROWS) {
         _Alignas(CACHE_LINE) uint8_t keys[TILE_VALUES];
         size_t rows = min_u64(TILE_ROWS, worker->share.rows - done);
-        row_fetch next = split_rows(&job->base, worker->share.first_row + done, rows, false, true, keys);
-        job->base.kernels->count(job->common_keys, keys, rows, worker->key_counts, next);
+        row_fetch next = split_rows(&job->common, worker->share.first_row + done, rows, false, true, keys);
+        job->common.kernels->count(job->common_keys, keys, rows, worker->key_counts, next);
     }
     return HANSA_OK;
 }
@@ -91,13 +91,13 @@ static hansa_status add_counts(void *shared, void *own) {
 static hansa_status count_top_bytes(hansa_context *context, encode_job *job) {
     static const pipeline_stages stages = {sizeof(encode_worker), claim_core, count_core, add_counts, NULL,
                                            release_worker};
-    if (hans_counted_rows(&job->base) < job->base.rows)
-        count_sample(&job->base, hans_counted_rows(&job->base), job->key_counts);
+    if (hans_counted_rows(&job->common) < job->common.rows)
+        count_sample(&job->common, hans_counted_rows(&job->common), job->key_counts);
     else
         TRY(hansa_pipeline_run(context, job->threads, &stages, job));
     job->next_core = 0;
     for (unsigned byte = 0; byte < 256; byte++)
-        store_le(job->base.pdf.data + 4 * (size_t)byte, job->key_counts[key_of(byte)], 4);
+        store_le(job->common.pdf.data + 4 * (size_t)byte, job->key_counts[key_of(byte)], 4);
     return HANSA_OK;
 }
 
@@ -112,15 +112,15 @@ static uint8_t *write_tile_widths(const tile_shape *tile, uint8_t *out) {
 }
 
 static void encode_stream(const encode_job *job, encode_worker *worker) {
-    const hans_kernels *kernels = job->base.kernels;
+    const hans_kernels *kernels = job->common.kernels;
     line_states states = {0};
     uint8_t held[TILE_ROWS] = {0};
     uint8_t *end = worker->stream;
     for (tile_shape tile; worker->coded_rows < worker->share.rows; worker->coded_rows += tile.rows) {
         _Alignas(CACHE_LINE) uint8_t ranks[TILE_VALUES];
         tile = (tile_shape){.rows = min_u64(TILE_ROWS, worker->share.rows - worker->coded_rows)};
-        row_fetch next = split_rows(&job->base, worker->share.first_row + worker->coded_rows, tile.rows, true,
-                                    true, ranks);
+        row_fetch next = split_rows(&job->common, worker->share.first_row + worker->coded_rows, tile.rows,
+                                    true, true, ranks);
         kernels->translate(&job->ranks, ranks, NULL, tile.rows * ROW_VALUES, ranks);
         kernels->find_widths(ranks, tile.rows, tile.widths);
 
@@ -148,10 +148,10 @@ static hansa_status encode_core(void *shared, void *own) {
     const encode_job *job = shared;
     encode_worker *worker = own;
     worker->stream_size = worker->coded_rows = 0;
-    if (!job->base.options.reshuff) {
-        worker->stream = job->base.fixed.data + worker->share.slot_offset;
+    if (!job->common.options.reshuff) {
+        worker->stream = job->common.fixed.data + worker->share.slot_offset;
     } else if (job->threads == 1) {
-        worker->stream = job->base.fixed.data + HANS_HEADER_SIZE + job->streams_size;
+        worker->stream = job->common.fixed.data + HANS_HEADER_SIZE + job->streams_size;
     } else {
         /* The stream's place is known only when the earlier ones are finished. */
         TRY(hansa_buffer_reserve(&worker->scratch, worker->share.slot_size));
@@ -169,8 +169,9 @@ static hansa_status place_core(void *shared, void *own) {
     encode_worker *worker = own;
     hans_header *header = &job->header;
     size_t spilled_rows = worker->share.rows - worker->coded_rows;
-    worker->place = job->base.options.reshuff ? job->base.fixed.data + HANS_HEADER_SIZE + job->streams_size
-                                              : worker->stream;
+    worker->place = job->common.options.reshuff
+                        ? job->common.fixed.data + HANS_HEADER_SIZE + job->streams_size
+                        : worker->stream;
     worker->var_offset = (size_t)header->spilled_rows * ROW_VALUES;
     job->streams_size += worker->stream_size;
     header->stream_sizes[worker->core] = (uint32_t)worker->stream_size;
@@ -181,7 +182,7 @@ static hansa_status place_core(void *shared, void *own) {
 }
 
 static void finish_core(void *shared, void *own) {
-    const hans_job *job = &((const encode_job *)shared)->base;
+    const hans_job *job = &((const encode_job *)shared)->common;
     const encode_worker *worker = own;
     if (worker->place != worker->stream)
         memcpy(worker->place, worker->stream, worker->stream_size);
@@ -198,14 +199,14 @@ static void finish_core(void *shared, void *own) {
 static hansa_status write_header(encode_job *job) {
     hans_header *header = &job->header;
     size_t spilled = (size_t)header->spilled_rows * ROW_VALUES;
-    bool fits = spilled <= job->base.var.size;
-    header->cores = (uint32_t)job->base.cores;
+    bool fits = spilled <= job->common.var.size;
+    header->cores = (uint32_t)job->common.cores;
     header->magic = HANS_MAGIC * header->cores;
-    header->rows = (uint32_t)job->base.rows;
-    header->spill_was_written = job->base.options.reshuff && spilled;
+    header->rows = (uint32_t)job->common.rows;
+    header->spill_was_written = job->common.options.reshuff && spilled;
     /* After a failure, not even the header of an earlier call may be left to vouch for the streams. */
-    memcpy(job->base.fixed.data, fits ? header : &(hans_header){0}, sizeof *header);
-    return fits ? HANSA_OK : hansa_hans_refuse_spill(&job->base, header->spilled_rows);
+    memcpy(job->common.fixed.data, fits ? header : &(hans_header){0}, sizeof *header);
+    return fits ? HANSA_OK : hansa_hans_refuse_spill(&job->common, header->spilled_rows);
 }
 
 hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input, const hansa_tensor *pdf,
@@ -215,20 +216,20 @@ hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input
                                            finish_core,           release_worker};
     encode_job job = {0};
     TRY(hansa_hans_prepare(HANSA_DEVICE_CPU, input, "the input", pdf, mantissa, fixed, var, options,
-                           &job.base));
-    TRY(hansa_hans_check_room(&job.base));
-    job.threads = min_u64(hans_threads(&job.base), (uint64_t)hansa_get_num_threads(context));
+                           &job.common));
+    TRY(hansa_hans_check_room(&job.common));
+    job.threads = min_u64(hans_threads(&job.common), (uint64_t)hansa_get_num_threads(context));
 
     /* The pdf may be stale or absent, so the data itself says which keys must be quick. */
     enum { SAMPLED_ROWS = 64 };
     uint32_t sample[256] = {0};
-    count_sample(&job.base, SAMPLED_ROWS, sample);
+    count_sample(&job.common, SAMPLED_ROWS, sample);
     hansa_byte_map_focus_on(&job.ranks, sample);
     hansa_fullest_window(sample, SECTION_SIZE, &job.common_keys);
-    if (job.base.options.statistic)
+    if (job.common.options.statistic)
         TRY(count_top_bytes(context, &job));
     uint8_t top_bytes[256];
-    TRY(hansa_hans_rank_bytes(&job.base, top_bytes));
+    TRY(hansa_hans_rank_bytes(&job.common, top_bytes));
     for (unsigned rank = 0; rank < 256; rank++)
         job.ranks.table[0][key_of(top_bytes[rank])] = job.ranks.table[1][key_of(top_bytes[rank])] =
             (uint8_t)rank;

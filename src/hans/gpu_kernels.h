@@ -8,7 +8,7 @@
 #define HANSA_HANS_GPU_KERNELS_H
 
 #include "gpu/vectors.h"
-#include "hans/format.h"
+#include "hans/stream.h"
 
 enum {
     THREAD_VALUES = 8,

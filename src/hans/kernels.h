@@ -3,7 +3,7 @@
 #ifndef HANSA_HANS_KERNELS_H
 #define HANSA_HANS_KERNELS_H
 
-#include "hans/format.h"
+#include "hans/stream.h"
 #include "lookup/byte_map.h"
 #include "runtime/isa.h"
 

@@ -7,7 +7,6 @@
 
 #include <hansa/cuda.h>
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* Opening an archive takes several small reads at its two ends, and each would wait for the GPU. So the ends
@@ -15,23 +14,23 @@
 enum { END_SIZE = 1024, INDEX_SHARE = 8192 };
 
 typedef struct gpu_source {
-    hansa_source source; /* first, so that hansa_source_close() frees it all */
+    hansa_source source;
     const uint8_t *data;
     int device;
     size_t head_size, tail_size;
     uint8_t ends[];
 } gpu_source;
 
-static int read_gpu_at(void *user, uint64_t offset, void *out, size_t size) {
-    const gpu_source *own = user;
+static hansa_status read_gpu_at(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
+    const gpu_source *own = source->user;
     uint64_t tail_start = own->source.size - own->tail_size;
     if (offset + size <= own->head_size)
         memcpy(out, own->ends + offset, size);
     else if (offset >= tail_start)
         memcpy(out, own->ends + own->head_size + (offset - tail_start), size);
-    else if (hansa_gpu_download(own->device, out, own->data + offset, size) != HANSA_OK)
-        return EIO;
-    return 0;
+    else
+        return hansa_gpu_download(own->device, out, own->data + offset, size);
+    return HANSA_OK;
 }
 
 static hansa_status fetch_ends(gpu_queue queue, gpu_source *own) {

@@ -2,20 +2,25 @@
 #ifndef HANSA_IO_SINK_H
 #define HANSA_IO_SINK_H
 
+#include "core/buffer.h"
+
 #include <hansa/io.h>
 
+/* A kind of sink that needs more puts this first in a struct of its own. */
 struct hansa_sink {
-    hansa_write_fn *write; /* NULL for memory */
+    hansa_status (*write)(hansa_sink *sink, const uint8_t *data, size_t size); /* NULL for memory */
     void *user;
     uint8_t *memory;
     size_t capacity;
     uint64_t size;
-    int fd;
 };
 
 static inline hansa_sink memory_sink(void *data, size_t capacity) {
     return (hansa_sink){.memory = data, .capacity = capacity};
 }
+
+/* Takes what is written to the sink that is returned, and adds it to `text`. */
+hansa_sink hansa_buffer_sink(buffer *text);
 
 hansa_status hansa_sink_write(hansa_sink *sink, const void *data, size_t size);
 

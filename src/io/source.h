@@ -6,15 +6,19 @@
 
 #include <hansa/io.h>
 
-/* Exactly one of `memory`, `read_at` and `read` is set. */
+/* Exactly one of `memory`, `read_at` and `read` is set. A kind of source that needs more puts this first in a
+ * struct of its own, so that hansa_source_close() frees it all. A read that fails says why, as any call
+ * does. */
 struct hansa_source {
     const uint8_t *memory;
-    hansa_read_at_fn *read_at;
-    hansa_read_fn *read;
+    hansa_status (*read_at)(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size);
+    /* Gives no bytes only at the end. */
+    hansa_status (*read)(const hansa_source *source, uint8_t *out, size_t capacity, size_t *size);
+    /* These two may be NULL. */
+    void (*expect)(const hansa_source *source, uint64_t offset, uint64_t size);
+    void (*release)(hansa_source *source);
     void *user;
     uint64_t size; /* if it can seek */
-    int fd;
-    uint64_t fd_start;
 };
 
 hansa_source hansa_memory_source(const void *data, size_t size);
@@ -25,6 +29,12 @@ static inline bool source_can_seek(const hansa_source *source) {
 
 /* For a range that lies within a source that can seek. */
 hansa_status hansa_source_read(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size);
+
+/* Says that such a range will soon be read, so that a slow source can fetch it in one go. */
+static inline void source_expect(const hansa_source *source, uint64_t offset, uint64_t size) {
+    if (source->expect && size)
+        source->expect(source, offset, size);
+}
 
 /* Points *data at such a range: in place, or read into `room`. */
 hansa_status hansa_source_view(const hansa_source *source, uint64_t offset, size_t size, buffer *room,

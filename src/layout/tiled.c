@@ -20,14 +20,14 @@ typedef enum format_trait {
 
 /* Commas part the tiled shape's axes. A capital is the top digit of an index. A small letter is a lower one,
  * with the radix that follows it, or else C0; w is C0 / 4. "=" is c once more. */
-typedef struct tiled_format {
+typedef struct tiled_order {
     uint32_t primary;
     unsigned traits;
     const char *digits;
     int64_t fixed_c0;
-} tiled_format;
+} tiled_order;
 
-static const tiled_format formats[] = {
+static const tiled_order formats[] = {
     {HANSA_FORMAT_FRACTAL_NZ, MATRIX, "C,N,n16,c", 0},
     {HANSA_FORMAT_FRACTAL_NZ_C0_2, MATRIX, "C,N,n16,c", 2},
     {HANSA_FORMAT_FRACTAL_NZ_C0_4, MATRIX, "C,N,n16,c", 4},
@@ -49,8 +49,8 @@ static const tiled_format formats[] = {
 
 static const char letter_names[] = "NCDHWG";
 
-static const tiled_format *find_format(hansa_format format) {
-    const tiled_format *found = formats;
+static const tiled_order *find_format(hansa_format format) {
+    const tiled_order *found = formats;
     while (found->primary != hansa_format_primary(format))
         found++;
     return found;
@@ -69,7 +69,7 @@ static hansa_status settle(const char *what, int64_t option, int64_t carried, ha
     return HANSA_OK;
 }
 
-static hansa_status choose_c0(const tiled_format *kind, hansa_format format, int64_t option,
+static hansa_status choose_c0(const tiled_order *kind, hansa_format format, int64_t option,
                               const dtype_info *type, int64_t *c0) {
     int64_t field = hansa_format_c0_field(format) ? hansa_format_c0(format) : 0;
     *c0 = type->bits > 8 ? 16 : 256 % type->bits ? 0 : 256 / type->bits;
@@ -83,7 +83,7 @@ static hansa_status choose_c0(const tiled_format *kind, hansa_format format, int
     return HANSA_OK;
 }
 
-static hansa_status name_axes(const tiled_format *kind, const tensor_view *plain, hansa_format plain_format,
+static hansa_status name_axes(const tiled_order *kind, const tensor_view *plain, hansa_format plain_format,
                               plain_axes *axes) {
     const char *name = hansa_format_name(kind->primary);
     const char *letters = hansa_plain_letters(plain_format);
@@ -132,7 +132,7 @@ static int64_t capped_product(int64_t a, int64_t b) {
 }
 
 /* So many groups share a matrix that its sides are whole tiles. */
-static hansa_status arrange_groups(const tiled_format *kind, tiled_layout *layout) {
+static hansa_status arrange_groups(const tiled_order *kind, tiled_layout *layout) {
     int64_t groups = layout->groups;
     int64_t *spans = layout->spans;
     if (!(kind->traits & GROUPED))
@@ -176,7 +176,7 @@ static void read_digits(const char *text, tiled_layout *layout) {
 }
 
 /* Gives each top digit the radix that its index needs. */
-static hansa_status fit_digits(const tiled_format *kind, tiled_layout *layout) {
+static hansa_status fit_digits(const tiled_order *kind, tiled_layout *layout) {
     for (int which = 0; which < LETTERS; which++) {
         int64_t held = 1;
         digit_place *top = NULL;
@@ -213,7 +213,7 @@ static hansa_status find_shape(const tensor_view *plain, tiled_layout *layout) {
 
 hansa_status hansa_tiled_layout(const tensor_view *plain, hansa_format plain_format, hansa_format format,
                                 const hansa_layout_options *options, tiled_layout *layout) {
-    const tiled_format *kind = find_format(format);
+    const tiled_order *kind = find_format(format);
     *layout = (tiled_layout){.groups = 1, .groups_per_matrix = 1};
     TRY(choose_c0(kind, format, options->c0, plain->type, &layout->c0));
     TRY(settle("groups", options->groups, kind->traits & GROUPED ? hansa_format_sub_format(format) : 0,

@@ -10,13 +10,11 @@
 typedef struct original {
     hansa_context *context;
     const hansa_archive *archive;
-    saved_error failure;
 } original;
 
-static int read_original(void *user, uint64_t offset, void *out, size_t size) {
-    original *file = user;
-    return hansa_save_error(hansa_archive_read(file->context, file->archive, offset, out, size),
-                            &file->failure) != HANSA_OK;
+static hansa_status read_original(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
+    const original *file = source->user;
+    return hansa_archive_read(file->context, file->archive, offset, out, size);
 }
 
 static hansa_status survey_source(const hansa_source *source, size_t sniff_size, tensor_list *list) {
@@ -33,11 +31,8 @@ static hansa_status list_archived_file(hansa_context *context, hansa_model *mode
     size_t sniff_size = source.size ? min_u64(SNIFF_SIZE, hansa_archive_chunk_end(model->archive, 0)) : 0;
     hansa_status status = survey_source(&source, sniff_size, &model->list);
     /* A safetensors header is never a delta. */
-    if (file.failure.status == HANSA_ERROR_WRONG_BASE)
-        status = HANSA_ERROR_WRONG_FORMAT;
-    else if (file.failure.status != HANSA_OK)
-        return hansa_restore_error(&file.failure);
-    if (status == HANSA_ERROR_FAILED_DOWNLOAD || status == HANSA_ERROR_WRONG_FORMAT)
+    if (status == HANSA_ERROR_WRONG_BASE || status == HANSA_ERROR_FAILED_DOWNLOAD ||
+        status == HANSA_ERROR_WRONG_FORMAT)
         hansa_tensor_list_free(&model->list);
     else
         TRY(status);

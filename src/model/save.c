@@ -1,5 +1,5 @@
 /* Shows tensors in memory as the safetensors file that they would make, so that no copy of it need exist. */
-#include "archive/format.h"
+#include "archive/container.h"
 #include "archive/stream.h"
 #include "copy/strided.h"
 #include "core/error.h"
@@ -7,10 +7,8 @@
 
 #include <hansa/cast.h>
 
-#include <errno.h>
-
 /* Packs whole groups of eight values, which end on a byte, and takes the bytes wanted from them. */
-static bool gather_packing(const tensor_view *view, uint64_t offset, uint8_t *out, size_t size) {
+static hansa_status gather_packing(const tensor_view *view, uint64_t offset, uint8_t *out, size_t size) {
     enum { PIECE = 4096 };
     uint8_t values[PIECE];
     uint8_t packed[PIECE];
@@ -25,12 +23,11 @@ static bool gather_packing(const tensor_view *view, uint64_t offset, uint8_t *ou
             HANSA_TENSOR_UNPACKED};
         hansa_tensor to = {sizeof to, packed,           PIECE, 0, view->type->code, 1, &count,
                            NULL,      HANSA_DEVICE_CPU, 0};
-        if (hansa_cast(NULL, &from, &to, NULL) != HANSA_OK)
-            return false;
+        TRY(hansa_cast(NULL, &from, &to, NULL));
         part = min_u64((size_t)count * bits / 8 - skipped, size - done);
         memcpy(out + done, packed + skipped, part);
     }
-    return true;
+    return HANSA_OK;
 }
 
 /* The first tensor that ends after this byte of the data. */
@@ -46,9 +43,8 @@ static const placed_tensor *find_tensor(const file_plan *plan, uint64_t offset) 
     return &plan->tensors[low];
 }
 
-static int read_planned(void *user, uint64_t offset, void *memory, size_t size) {
-    const file_plan *plan = user;
-    uint8_t *out = memory;
+static hansa_status read_planned(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
+    const file_plan *plan = source->user;
     size_t done = offset < plan->header.size ? min_u64(size, plan->header.size - offset) : 0;
     if (done)
         memcpy(out, plan->header.data + offset, done);
@@ -57,14 +53,13 @@ static int read_planned(void *user, uint64_t offset, void *memory, size_t size) 
         const placed_tensor *placed = find_tensor(plan, at);
         part = min_u64(placed->end - at, size - done);
         tensor_view view;
-        if (hansa_view_import(placed->tensor, &view) != HANSA_OK)
-            return EINVAL;
+        TRY(hansa_view_import(placed->tensor, &view));
         if (!view_is_unpacked(&view))
             hansa_gather(&view, at - placed->start, out + done, part);
-        else if (!gather_packing(&view, at - placed->start, out + done, part))
-            return EINVAL;
+        else
+            TRY(gather_packing(&view, at - placed->start, out + done, part));
     }
-    return 0;
+    return HANSA_OK;
 }
 
 static hansa_status write_plain(const hansa_source *source, hansa_sink *sink) {

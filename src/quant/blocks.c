@@ -16,27 +16,27 @@ typedef struct block_job {
 
 /* Returns whether every value is finite. */
 static bool quantize_piece(const quantize_job *job, wide_values in, uint8_t *elements, uint8_t *scales) {
-    const quant_format *format = job->format;
+    const quant_scheme *quant = job->quant;
     const quant_kernels *kernels = quant_kernels_for(hansa_isa_level());
     const scale_loops *loops = scale_loops_for(hansa_isa_level());
-    size_t block = (size_t)format->group_columns;
+    size_t block = (size_t)quant->group_columns;
     size_t blocks = PIECE / block;
     uint32_t maxima[MOST_BLOCKS];
     float factors[MOST_BLOCKS];
     kernels->block_maxima(in, block, maxima);
     uint32_t largest = block == NVFP4_BLOCK ? loops->nvfp4(maxima, blocks, job->tensor_scale, scales, factors)
                        : block == HIFLOAT4_BLOCK ? loops->hifloat4(maxima, blocks, 0, scales, factors)
-                                                 : (format->rounds_up ? loops->mx_ceil : loops->mx_floor)(
-                                                       maxima, blocks, format->largest, scales, factors);
+                                                 : (quant->rounds_up ? loops->mx_ceil : loops->mx_floor)(
+                                                       maxima, blocks, quant->largest, scales, factors);
     if (block == HIFLOAT4_BLOCK)
         kernels->encode_hifloat4(in, factors, scales, elements);
     else
-        kernels->encode_multiplied(in, block, factors, &format->codes, elements);
-    size_t block_size = block * format->type->bits / 8;
+        kernels->encode_multiplied(in, block, factors, &quant->codes, elements);
+    size_t block_size = block * quant->type->bits / 8;
     for (size_t i = 0; largest >= F32_INFINITY && i < blocks; i++) {
         if (maxima[i] >= F32_INFINITY) {
             memset(elements + i * block_size, 0, block_size);
-            store_le(scales + i * format->scale_size, NAN_SCALE, format->scale_size);
+            store_le(scales + i * quant->scale_size, NAN_SCALE, quant->scale_size);
         }
     }
     return largest < F32_INFINITY;
@@ -48,23 +48,22 @@ static bool quantize_last_piece(const quantize_job *job, wide_values in, uint8_t
     uint8_t all_scales[MOST_BLOCKS];
     memcpy(padded, in.data, in.count * wide_size(in.type));
     bool is_finite = quantize_piece(job, (wide_values){padded, PIECE, in.type}, all_elements, all_scales);
-    memcpy(elements, all_elements, in.count * job->format->type->bits / 8);
-    memcpy(scales, all_scales, in.count / (size_t)job->format->group_columns * job->format->scale_size);
+    memcpy(elements, all_elements, in.count * job->quant->type->bits / 8);
+    memcpy(scales, all_scales, in.count / (size_t)job->quant->group_columns * job->quant->scale_size);
     return is_finite;
 }
 
 static void quantize_turns(const void *shared, uint64_t first_turn, uint64_t end_turn, uint8_t *scratch) {
     const block_job *work = shared;
     const quantize_job *job = work->job;
-    const quant_format *format = job->format;
+    const quant_scheme *quant = job->quant;
     for (uint64_t start = first_turn * LONGEST_READ; start < end_turn * LONGEST_READ; start += LONGEST_READ) {
         wide_values all = hansa_read_values(
             &job->reader, start, min_u64(LONGEST_READ, (uint64_t)job->reader.view->count - start), scratch);
         for (size_t at = 0; at < all.count; at += PIECE) {
             wide_values in = {all.data + at * wide_size(all.type), min_u64(PIECE, all.count - at), all.type};
-            uint8_t *elements = job->elements + (start + at) / 8 * format->type->bits;
-            uint8_t *scales =
-                job->scales + (start + at) / (uint64_t)format->group_columns * format->scale_size;
+            uint8_t *elements = job->elements + (start + at) / 8 * quant->type->bits;
+            uint8_t *scales = job->scales + (start + at) / (uint64_t)quant->group_columns * quant->scale_size;
             if (!(in.count == PIECE ? quantize_piece : quantize_last_piece)(job, in, elements, scales))
                 *work->met_non_finite = true;
         }
@@ -77,7 +76,7 @@ hansa_status hansa_quantize_blocks(hansa_context *context, const quantize_job *j
     uint64_t turns = divide_up((uint64_t)job->reader.view->count, LONGEST_READ);
     TRY(hansa_run_in_default_mode(
         context, (parallel_loop){quantize_turns, &work, turns, (uint64_t)2 * LONGEST_READ, READER_SCRATCH}));
-    if (met_non_finite && job->format->scaling == HANSA_SCALING_NVFP4)
+    if (met_non_finite && job->quant->scaling == HANSA_SCALING_NVFP4)
         return FAIL(HANSA_ERROR_NOT_FINITE, "NVFP4 cannot hold infinity or NaN, and the input has one");
     return HANSA_OK;
 }

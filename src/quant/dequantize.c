@@ -8,7 +8,7 @@
 enum { PIECE = 2048, HIFLOAT4_GROUP = 4 };
 
 typedef struct dequantize_job {
-    const quant_format *format;
+    const quant_scheme *quant;
     const tensor_view *elements;
     const tensor_view *out;
     const uint8_t *flat_elements;
@@ -50,8 +50,8 @@ static void hifloat4_factors(const uint8_t bytes[HIFLOAT4_SCALE_BYTES], float *f
 }
 
 static void scale_blocks(const dequantize_job *job, uint64_t first, size_t count, piece_room *room) {
-    size_t block = (size_t)job->format->group_columns;
-    const uint8_t *scales = job->scales + first / block * job->format->scale_size;
+    size_t block = (size_t)job->quant->group_columns;
+    const uint8_t *scales = job->scales + first / block * job->quant->scale_size;
     for (size_t i = 0; i < count / block; i++) {
         if (block == HIFLOAT4_BLOCK)
             hifloat4_factors(scales + i * HIFLOAT4_SCALE_BYTES,
@@ -85,7 +85,7 @@ static void dequantize_piece(const dequantize_job *job, uint64_t first, size_t c
     if (!job->flat_elements)
         hansa_gather(job->elements, first / 8 * bits, room->bytes, count * bits / 8);
     hansa_cast_span(&job->widening, (uint8_t *)room->values, &codes, count, false);
-    (has_float_scales(job->format) ? scale_tiles : scale_blocks)(job, first, count, room);
+    (has_float_scales(job->quant) ? scale_tiles : scale_blocks)(job, first, count, room);
 
     size_t width = job->out->element_bits / 8;
     const uint8_t *values = (const uint8_t *)room->values;
@@ -104,21 +104,21 @@ static void dequantize_turns(const void *shared, uint64_t first, uint64_t end, u
         dequantize_piece(job, at, min_u64(PIECE, (uint64_t)job->out->count - at), (piece_room *)scratch);
 }
 
-hansa_status hansa_dequantize_view(hansa_context *context, const quant_format *format,
+hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *quant,
                                    const tensor_view *elements, const uint8_t *scales, global_factor global,
                                    const tensor_view *out) {
-    dequantize_job job = {.format = format,
+    dequantize_job job = {.quant = quant,
                           .elements = elements,
                           .out = out,
                           .flat_elements = view_is_flat(elements) ? view_first_byte(elements) : NULL,
                           .flat_out = view_is_flat(out) ? view_first_byte(out) : NULL,
                           .scales = scales,
-                          .grid = hansa_scale_grid(format, out->rank, out->shape),
+                          .grid = hansa_scale_grid(quant, out->rank, out->shape),
                           .global = global};
-    cast_pair widening = {.from = format->codes, .from_bits = elements->element_bits, .to_bits = 32};
-    hansa_number_format(hansa_dtype_info(HANSA_FLOAT32), &widening.to);
+    cast_pair widening = {.from = quant->codes, .from_bits = elements->element_bits, .to_bits = 32};
+    hansa_number_encoding(hansa_dtype_info(HANSA_FLOAT32), &widening.to);
     cast_pair narrowing = {.from = widening.to, .from_bits = 32, .to_bits = out->element_bits};
-    hansa_number_format(out->type, &narrowing.to);
+    hansa_number_encoding(out->type, &narrowing.to);
     hansa_cast_route(&job.widening, &widening, hansa_isa_level());
     job.narrows = hansa_cast_route(&job.narrowing, &narrowing, hansa_isa_level());
     return hansa_run_in_default_mode(context, (parallel_loop){dequantize_turns, &job,

@@ -21,12 +21,12 @@ typedef struct quant_kernels {
      * is measured. */
     void (*raise_maxima)(wide_values in, size_t group, uint8_t *maxima);
     void (*encode_divided)(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
-                           const number_format *to, uint8_t *out);
+                           const number_encoding *to, uint8_t *out);
 
     /* For blocks of 16, 32 or 64. The count is a multiple of BLOCKS_MULTIPLE. The codes of a block that is
      * not finite are of no use. */
     void (*block_maxima)(wide_values in, size_t block, uint32_t *maxima);
-    void (*encode_multiplied)(wide_values in, size_t block, const float *factors, const number_format *to,
+    void (*encode_multiplied)(wide_values in, size_t block, const float *factors, const number_encoding *to,
                               uint8_t *out);
     /* Takes each block's r, and its S in the first of its four scale bytes, and fills in the other three. */
     void (*encode_hifloat4)(wide_values in, const float *reciprocals, uint8_t *scales, uint8_t *out);

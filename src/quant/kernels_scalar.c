@@ -4,17 +4,17 @@
 
 #include <math.h>
 
-static number_format format_of(hansa_dtype dtype) {
-    number_format format;
-    hansa_number_format(hansa_dtype_info(dtype), &format);
-    return format;
+static number_encoding format_of(hansa_dtype dtype) {
+    number_encoding quant;
+    hansa_number_encoding(hansa_dtype_info(dtype), &quant);
+    return quant;
 }
 
 static float value_at(wide_values in, size_t i) {
     uint32_t bits = (uint32_t)load_le(in.data + i * wide_size(in.type), wide_size(in.type));
     if (in.type != WIDE_F16)
         return float_of_bits(in.type == WIDE_F32 ? bits : bits << 16);
-    number_format half = format_of(HANSA_FLOAT16);
+    number_encoding half = format_of(HANSA_FLOAT16);
     return hansa_code_value(&half, bits);
 }
 
@@ -47,9 +47,9 @@ static void raise_maxima(wide_values in, size_t group, uint8_t *maxima) {
 }
 
 static void encode_divided(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
-                           const number_format *to, uint8_t *out) {
+                           const number_encoding *to, uint8_t *out) {
     (void)ahead;
-    number_format single = format_of(HANSA_FLOAT32);
+    number_encoding single = format_of(HANSA_FLOAT32);
     for (size_t i = 0; i < in.count; i++) {
         float quotient = value_at(in, i) / float_of_bits((uint32_t)load_le(divisors + i / group * 4, 4));
         out[i] = (uint8_t)hansa_cast_code(&single, to, true, bits_of_float(quotient));
@@ -61,9 +61,9 @@ static void block_maxima(wide_values in, size_t block, uint32_t *maxima) {
         maxima[i] = maximum_of(in, i * block, block);
 }
 
-static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_format *to,
+static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_encoding *to,
                               uint8_t *out) {
-    number_format single = format_of(HANSA_FLOAT32);
+    number_encoding single = format_of(HANSA_FLOAT32);
     for (size_t i = 0; i < in.count; i++)
         put_code(out, i, to->bits,
                  hansa_cast_code(&single, to, true, bits_of_float(value_at(in, i) * factors[i / block])));

@@ -64,7 +64,7 @@ ALWAYS_INLINE half_batch load_quotients(const uint8_t *values, const uint8_t *di
 /* Each batch is divided while the one before it is encoded, since the two in a row outlast the CPU's window.
  */
 ALWAYS_INLINE void divide_groups(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
-                                 const number_format *to, uint8_t *out, bool is_hifloat8, wide_float type) {
+                                 const number_encoding *to, uint8_t *out, bool is_hifloat8, wide_float type) {
     hifloat8_encoder tapered = make_hifloat8_encoder(true);
     narrow_encoder encoder = is_hifloat8 ? (narrow_encoder){0} : make_encoder(to, true, BF16_BIAS);
     vec sign_bit = vec_splat_u8(0x80);
@@ -95,7 +95,7 @@ ALWAYS_INLINE void divide_groups(wide_values in, size_t ahead, size_t group, con
 }
 
 static void encode_divided(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
-                           const number_format *to, uint8_t *out) {
+                           const number_encoding *to, uint8_t *out) {
     if (to->style == STYLE_HIFLOAT8)
         WITH_CONSTANT_TYPE(in, divide_groups, ahead, group, divisors, to, out, true);
     else
@@ -173,7 +173,7 @@ ALWAYS_INLINE vec encode_products(const uint8_t *values, const float *factors, s
 }
 
 ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const float *factors,
-                                   const number_format *to, uint8_t *out, unsigned bits, bool is_e2m1,
+                                   const number_encoding *to, uint8_t *out, unsigned bits, bool is_e2m1,
                                    wide_float type) {
     enum { PAIR = 2 * BATCH };
     narrow_encoder encoder = make_encoder(to, true, BF16_BIAS);
@@ -198,7 +198,7 @@ ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const float *fa
     }
 }
 
-static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_format *to,
+static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_encoding *to,
                               uint8_t *out) {
     if (block == NVFP4_BLOCK)
         WITH_CONSTANT_TYPE(in, multiply_blocks, NVFP4_BLOCK, factors, to, out, 4, true);

@@ -27,15 +27,15 @@ hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loo
 /* The largest finite magnitude, as a maximum. */
 hansa_status hansa_find_maximum(hansa_context *context, const tensor_view *view, uint32_t *maximum);
 
-static inline bool needs_tensor_maximum(const quant_format *format) {
-    return format->scaling == HANSA_SCALING_TENSOR || format->scaling == HANSA_SCALING_NVFP4;
+static inline bool needs_tensor_maximum(const quant_scheme *quant) {
+    return quant->scaling == HANSA_SCALING_TENSOR || quant->scaling == HANSA_SCALING_NVFP4;
 }
 
 /* The one scale that such a format takes from that. */
-float hansa_tensor_scale(const quant_format *format, uint32_t maximum);
+float hansa_tensor_scale(const quant_scheme *quant, uint32_t maximum);
 
 typedef struct quantize_job {
-    const quant_format *format;
+    const quant_scheme *quant;
     value_reader reader;
     float tensor_scale;
     uint8_t *elements;
@@ -43,7 +43,7 @@ typedef struct quantize_job {
 } quantize_job;
 
 /* For a view that is not empty. It may be some rows of the tensor that `tensor_scale` is from. */
-hansa_status hansa_quantize_view(hansa_context *context, const quant_format *format, const tensor_view *view,
+hansa_status hansa_quantize_view(hansa_context *context, const quant_scheme *quant, const tensor_view *view,
                                  float tensor_scale, uint8_t *elements, uint8_t *scales);
 
 /* Its two halves: tiles.c and blocks.c. */
@@ -57,7 +57,7 @@ typedef struct global_factor {
 } global_factor;
 
 /* The scales are dense, and of the format's own type. */
-hansa_status hansa_dequantize_view(hansa_context *context, const quant_format *format,
+hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *quant,
                                    const tensor_view *elements, const uint8_t *scales, global_factor global,
                                    const tensor_view *out);
 

@@ -8,31 +8,30 @@
 
 #include <stdlib.h>
 
-hansa_status hansa_quantize_view(hansa_context *context, const quant_format *format, const tensor_view *view,
+hansa_status hansa_quantize_view(hansa_context *context, const quant_scheme *quant, const tensor_view *view,
                                  float tensor_scale, uint8_t *elements, uint8_t *scales) {
-    quantize_job job = {
-        .format = format, .tensor_scale = tensor_scale, .elements = elements, .scales = scales};
+    quantize_job job = {.quant = quant, .tensor_scale = tensor_scale, .elements = elements, .scales = scales};
     TRY(hansa_value_reader_open(view, &job.reader));
-    return (has_float_scales(format) ? hansa_quantize_tiles : hansa_quantize_blocks)(context, &job);
+    return (has_float_scales(quant) ? hansa_quantize_tiles : hansa_quantize_blocks)(context, &job);
 }
 
 typedef struct operands {
-    quant_format format;
+    quant_scheme quant;
     tensor_view values, elements, scales;
     tensor_view usual_scales;
 } operands;
 
 static hansa_status import_operands(const hansa_scheme *scheme, const hansa_tensor *values, const char *name,
                                     const hansa_tensor *elements, const hansa_tensor *scales, operands *all) {
-    TRY(hansa_scheme_import(scheme, &all->format));
+    TRY(hansa_scheme_import(scheme, &all->quant));
     TRY(hansa_view_import_named(values, name, &all->values));
     TRY(hansa_view_import_named(elements, "elements", &all->elements));
     TRY(hansa_view_import_named(scales, "scales", &all->scales));
-    if (all->elements.type != all->format.type || !hansa_views_have_one_shape(&all->values, &all->elements))
+    if (all->elements.type != all->quant.type || !hansa_views_have_one_shape(&all->values, &all->elements))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the elements are %s, but must be %s in the shape of %s",
-                    hansa_view_text(&all->elements).text, all->format.type->name,
+                    hansa_view_text(&all->elements).text, all->quant.type->name,
                     hansa_view_text(&all->values).text);
-    TRY(hansa_scales_shape(&all->format, all->values.rank, all->values.shape, &all->usual_scales));
+    TRY(hansa_scales_shape(&all->quant, all->values.rank, all->values.shape, &all->usual_scales));
     if (hansa_views_overlap(&all->values, &all->elements) || hansa_views_overlap(&all->values, &all->scales))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s overlaps the elements or the scales", name);
     return HANSA_OK;
@@ -55,17 +54,17 @@ hansa_status hansa_quantize(hansa_context *context, const hansa_scheme *scheme, 
         hansa_views_overlap(&all.elements, &all.scales))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
                     "the elements and scales must be packed, apart and without gaps");
-    bool is_nvfp4 = all.format.scaling == HANSA_SCALING_NVFP4;
+    bool is_nvfp4 = all.quant.scaling == HANSA_SCALING_NVFP4;
     if (is_nvfp4)
         REQUIRE_POINTER(global_scale);
     uint32_t maximum = 0;
-    if (needs_tensor_maximum(&all.format) || !all.values.count)
+    if (needs_tensor_maximum(&all.quant) || !all.values.count)
         TRY(hansa_find_maximum(context, &all.values, &maximum));
-    float tensor_scale = hansa_tensor_scale(&all.format, maximum);
+    float tensor_scale = hansa_tensor_scale(&all.quant, maximum);
     if (global_scale)
         *global_scale = is_nvfp4 ? tensor_scale : 1;
     if (all.values.count)
-        return hansa_quantize_view(context, &all.format, &all.values, tensor_scale,
+        return hansa_quantize_view(context, &all.quant, &all.values, tensor_scale,
                                    view_first_byte(&all.elements), view_first_byte(&all.scales));
     for (size_t at = 0; at < all.scales.nbytes; at += sizeof(float))
         store_le(view_first_byte(&all.scales) + at, bits_of_float(1), sizeof(float));
@@ -77,11 +76,11 @@ hansa_status hansa_dequantize(hansa_context *context, const hansa_scheme *scheme
                               const hansa_tensor *dst) {
     operands all;
     TRY(import_operands(scheme, dst, "dst", elements, scales, &all));
-    if (all.format.scaling == HANSA_SCALING_MX && all.scales.type->code == HANSA_UINT8)
+    if (all.quant.scaling == HANSA_SCALING_MX && all.scales.type->code == HANSA_UINT8)
         all.scales.type = all.usual_scales.type;
     bool is_usual = all.scales.type == all.usual_scales.type;
     TRY(check_scales(&all,
-                     is_usual || (has_float_scales(&all.format) && all.scales.type->kind == KIND_FLOAT)));
+                     is_usual || (has_float_scales(&all.quant) && all.scales.type->kind == KIND_FLOAT)));
     if (all.values.type->kind != KIND_FLOAT || all.values.type->bits < 8)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "the result must be a float of 8 bits or more, not %s",
                     all.values.type->name);
@@ -97,7 +96,7 @@ hansa_status hansa_dequantize(hansa_context *context, const hansa_scheme *scheme
         status = hansa_cast_views(context, &dense, &all.scales, NULL);
     }
     if (status == HANSA_OK)
-        status = hansa_dequantize_view(context, &all.format, &all.elements,
+        status = hansa_dequantize_view(context, &all.quant, &all.elements,
                                        copy ? copy : view_first_byte(&all.scales),
                                        (global_factor){global_scale, false}, &all.values);
     free(copy);

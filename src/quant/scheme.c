@@ -58,9 +58,9 @@ hansa_status hansa_scheme_from_name(const char *name, hansa_scheme *scheme) {
     return HANSA_OK;
 }
 
-float hansa_code_value(const number_format *codes, uint64_t code) {
-    number_format single;
-    hansa_number_format(hansa_dtype_info(HANSA_FLOAT32), &single);
+float hansa_code_value(const number_encoding *codes, uint64_t code) {
+    number_encoding single;
+    hansa_number_encoding(hansa_dtype_info(HANSA_FLOAT32), &single);
     uint32_t bits = (uint32_t)hansa_cast_code(codes, &single, false, code);
     float value = 0;
     memcpy(&value, &bits, sizeof value);
@@ -82,8 +82,8 @@ static hansa_status check_settings(const hansa_scheme *scheme) {
     return HANSA_OK;
 }
 
-hansa_status hansa_scheme_import(const hansa_scheme *scheme, quant_format *format) {
-    static const quant_format by_scaling[] = {
+hansa_status hansa_scheme_import(const hansa_scheme *scheme, quant_scheme *quant) {
+    static const quant_scheme by_scaling[] = {
         [HANSA_SCALING_TENSOR] = {.scale_dtype = HANSA_FLOAT32, .scale_size = 4},
         [HANSA_SCALING_CHANNEL] = {.scale_dtype = HANSA_FLOAT32, .scale_size = 4, .group_rows = 1},
         [HANSA_SCALING_BLOCK] = {.scale_dtype = HANSA_FLOAT32,
@@ -107,59 +107,57 @@ hansa_status hansa_scheme_import(const hansa_scheme *scheme, quant_format *forma
     TRY(hansa_import_struct(&ours, sizeof ours, scheme, SIZE_THROUGH(hansa_scheme, block_columns),
                             "the scheme"));
     TRY(check_settings(&ours));
-    *format = by_scaling[ours.scaling];
-    format->scaling = ours.scaling;
-    format->type = hansa_dtype_info(ours.dtype);
-    format->rounds_up = ours.rule == HANSA_MX_CEIL;
-    format->group_rows = ours.block_rows ? ours.block_rows : format->group_rows;
-    format->group_columns = ours.block_columns ? ours.block_columns : format->group_columns;
-    hansa_number_format(hansa_dtype_info(ours.dtype == HANSA_HIFLOAT4 ? HANSA_FLOAT4_E1M2 : ours.dtype),
-                        &format->codes);
-    float limit = hansa_code_value(&format->codes, largest_finite_code(&format->codes));
-    if (ours.largest != 0 && !(has_float_scales(format) && ours.largest >= 1 && ours.largest <= limit))
+    *quant = by_scaling[ours.scaling];
+    quant->scaling = ours.scaling;
+    quant->type = hansa_dtype_info(ours.dtype);
+    quant->rounds_up = ours.rule == HANSA_MX_CEIL;
+    quant->group_rows = ours.block_rows ? ours.block_rows : quant->group_rows;
+    quant->group_columns = ours.block_columns ? ours.block_columns : quant->group_columns;
+    hansa_number_encoding(hansa_dtype_info(ours.dtype == HANSA_HIFLOAT4 ? HANSA_FLOAT4_E1M2 : ours.dtype),
+                          &quant->codes);
+    float limit = hansa_code_value(&quant->codes, largest_finite_code(&quant->codes));
+    if (ours.largest != 0 && !(has_float_scales(quant) && ours.largest >= 1 && ours.largest <= limit))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "largest is for float32 scales, and from 1 to %g; it is %g",
                     (double)limit, (double)ours.largest);
     /* HiFloat8 is most precise below 16. */
-    format->largest = ours.largest != 0 ? ours.largest : ours.dtype == HANSA_HIFLOAT8 ? 16 : limit;
+    quant->largest = ours.largest != 0 ? ours.largest : ours.dtype == HANSA_HIFLOAT8 ? 16 : limit;
     return HANSA_OK;
 }
 
-scale_grid hansa_scale_grid(const quant_format *format, int rank, const int64_t *shape) {
+scale_grid hansa_scale_grid(const quant_scheme *quant, int rank, const int64_t *shape) {
     scale_grid grid = {.matrices = 1, .rows = 1, .columns = rank ? shape[rank - 1] : 1};
     for (int axis = 0; axis + 1 < rank; axis++)
-        *(format->scaling == HANSA_SCALING_BLOCK && axis + 2 < rank ? &grid.matrices : &grid.rows) *=
+        *(quant->scaling == HANSA_SCALING_BLOCK && axis + 2 < rank ? &grid.matrices : &grid.rows) *=
             shape[axis];
-    grid.group_rows = format->group_rows ? format->group_rows : grid.rows;
-    grid.group_columns = format->group_columns ? format->group_columns : grid.columns;
+    grid.group_rows = quant->group_rows ? quant->group_rows : grid.rows;
+    grid.group_columns = quant->group_columns ? quant->group_columns : grid.columns;
     grid.bands = (int64_t)divide_up((uint64_t)grid.rows, (uint64_t)grid.group_rows);
     grid.groups = (int64_t)divide_up((uint64_t)grid.columns, (uint64_t)grid.group_columns);
     return grid;
 }
 
-hansa_status hansa_scales_shape(const quant_format *format, int rank, const int64_t *shape,
+hansa_status hansa_scales_shape(const quant_scheme *quant, int rank, const int64_t *shape,
                                 tensor_view *scales) {
     int64_t lengths[HANSA_MAX_RANK + 1] = {1};
     int64_t columns = rank ? shape[rank - 1] : 1;
-    if (!has_float_scales(format) && columns % format->group_columns)
+    if (!has_float_scales(quant) && columns % quant->group_columns)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "rows of %" PRId64 " are not whole blocks of %" PRId64,
-                    columns, format->group_columns);
-    if (format->scaling == HANSA_SCALING_TENSOR || !rank) {
+                    columns, quant->group_columns);
+    if (quant->scaling == HANSA_SCALING_TENSOR || !rank) {
         rank = 1;
     } else {
         memcpy(lengths, shape, (size_t)rank * sizeof *shape);
-        lengths[rank - 1] = format->group_columns
-                                ? (int64_t)divide_up((uint64_t)columns, (uint64_t)format->group_columns)
-                                : 1;
+        lengths[rank - 1] =
+            quant->group_columns ? (int64_t)divide_up((uint64_t)columns, (uint64_t)quant->group_columns) : 1;
         if (rank > 1)
-            lengths[rank - 2] = (int64_t)divide_up((uint64_t)shape[rank - 2], (uint64_t)format->group_rows);
+            lengths[rank - 2] = (int64_t)divide_up((uint64_t)shape[rank - 2], (uint64_t)quant->group_rows);
     }
-    if (format->scaling == HANSA_SCALING_HIFLOAT4)
+    if (quant->scaling == HANSA_SCALING_HIFLOAT4)
         lengths[rank++] = HIFLOAT4_SCALE_BYTES;
-    return hansa_view_import_shape(&(hansa_tensor){.struct_size = sizeof(hansa_tensor),
-                                                   .dtype = format->scale_dtype,
-                                                   .rank = rank,
-                                                   .shape = lengths},
-                                   scales);
+    return hansa_view_import_shape(
+        &(hansa_tensor){
+            .struct_size = sizeof(hansa_tensor), .dtype = quant->scale_dtype, .rank = rank, .shape = lengths},
+        scales);
 }
 
 hansa_status hansa_scheme_scales(const hansa_scheme *scheme, const hansa_tensor *tensor, hansa_dtype *dtype,
@@ -167,12 +165,12 @@ hansa_status hansa_scheme_scales(const hansa_scheme *scheme, const hansa_tensor 
     REQUIRE_POINTER(dtype);
     REQUIRE_POINTER(rank);
     REQUIRE_POINTER(shape);
-    quant_format format;
+    quant_scheme quant;
     tensor_view view;
     tensor_view scales;
-    TRY(hansa_scheme_import(scheme, &format));
+    TRY(hansa_scheme_import(scheme, &quant));
     TRY(hansa_view_import_shape(tensor, &view));
-    TRY(hansa_scales_shape(&format, view.rank, view.shape, &scales));
+    TRY(hansa_scales_shape(&quant, view.rank, view.shape, &scales));
     *dtype = scales.type->code;
     *rank = scales.rank;
     memcpy(shape, scales.shape, (size_t)scales.rank * sizeof *shape);

@@ -2,7 +2,7 @@
 #ifndef HANSA_QUANT_SCHEME_H
 #define HANSA_QUANT_SCHEME_H
 
-#include "cast/number_format.h"
+#include "cast/encoding.h"
 #include "core/view.h"
 
 #include <hansa/quantize.h>
@@ -16,28 +16,28 @@ enum {
     NAN_SCALE = 0xFF
 };
 
-typedef struct quant_format {
+typedef struct quant_scheme {
     const dtype_info *type;
     hansa_scaling scaling;
-    number_format codes; /* hifloat4's are those of float4_e1m2 */
+    number_encoding codes; /* hifloat4's are those of float4_e1m2 */
     hansa_dtype scale_dtype;
     size_t scale_size;  /* the bytes for one group */
     int64_t group_rows; /* 0 for all */
     int64_t group_columns;
     float largest; /* what a group's largest value is scaled to */
     bool rounds_up;
-} quant_format;
+} quant_scheme;
 
-hansa_status hansa_scheme_import(const hansa_scheme *scheme, quant_format *format);
+hansa_status hansa_scheme_import(const hansa_scheme *scheme, quant_scheme *quant);
 
-static inline bool has_float_scales(const quant_format *format) {
-    return format->scaling <= HANSA_SCALING_BLOCK;
+static inline bool has_float_scales(const quant_scheme *quant) {
+    return quant->scaling <= HANSA_SCALING_BLOCK;
 }
 
 /* The value of a code. */
-float hansa_code_value(const number_format *codes, uint64_t code);
+float hansa_code_value(const number_encoding *codes, uint64_t code);
 
-static inline uint64_t largest_finite_code(const number_format *codes) {
+static inline uint64_t largest_finite_code(const number_encoding *codes) {
     return codes->style == STYLE_HIFLOAT8 ? HIFLOAT8_LARGEST : largest_code(codes);
 }
 
@@ -49,10 +49,10 @@ typedef struct scale_grid {
 } scale_grid;
 
 /* For a shape that is not empty. */
-scale_grid hansa_scale_grid(const quant_format *format, int rank, const int64_t *shape);
+scale_grid hansa_scale_grid(const quant_scheme *quant, int rank, const int64_t *shape);
 
 /* Fills in the type and the shape. Fails if rows are not whole blocks. */
-hansa_status hansa_scales_shape(const quant_format *format, int rank, const int64_t *shape,
+hansa_status hansa_scales_shape(const quant_scheme *quant, int rank, const int64_t *shape,
                                 tensor_view *scales);
 
 #endif

@@ -19,8 +19,8 @@ static void run_kernel(const quantize_job *job, wide_values in, size_t group, ui
     const quant_kernels *kernels = quant_kernels_for(hansa_isa_level());
     size_t row_size = (size_t)view_row_length(job->reader.view) * wide_size(in.type);
     if (out)
-        kernels->encode_divided(in, (size_t)job->format->group_rows * row_size, group, scales,
-                                &job->format->codes, out);
+        kernels->encode_divided(in, (size_t)job->quant->group_rows * row_size, group, scales,
+                                &job->quant->codes, out);
     else
         kernels->raise_maxima(in, group, scales);
 }
@@ -94,7 +94,7 @@ static void quantize_band(const quantize_job *job, group_run run, int64_t rows, 
     for (int64_t i = 0; i < rows; i++, row.first += run.count)
         visit(job, row, false, scratch);
     for (uint8_t *slot = run.scales; slot < run.scales + groups * sizeof(float); slot += sizeof(float)) {
-        float scale = float_of_bits((uint32_t)load_le(slot, sizeof(float))) / job->format->largest;
+        float scale = float_of_bits((uint32_t)load_le(slot, sizeof(float))) / job->quant->largest;
         store_le(slot, bits_of_float(scale == 0 ? 1 : scale), sizeof(float));
     }
     for (int64_t i = 0; i < rows; i++, run.first += run.count)
@@ -103,7 +103,7 @@ static void quantize_band(const quantize_job *job, group_run run, int64_t rows, 
 
 static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
     const quantize_job *job = shared;
-    scale_grid grid = hansa_scale_grid(job->format, job->reader.view->rank, job->reader.view->shape);
+    scale_grid grid = hansa_scale_grid(job->quant, job->reader.view->rank, job->reader.view->shape);
     uint64_t columns = (uint64_t)grid.columns;
     bool joins_rows = grid.group_rows == 1 && grid.columns % grid.group_columns == 0;
     for (uint64_t band = first, taken = 0; band < end; band += taken) {
@@ -118,11 +118,11 @@ static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uin
 }
 
 hansa_status hansa_quantize_tiles(hansa_context *context, const quantize_job *job) {
-    if (job->format->scaling == HANSA_SCALING_TENSOR) {
+    if (job->quant->scaling == HANSA_SCALING_TENSOR) {
         memcpy(job->scales, &job->tensor_scale, sizeof(float));
         return run_flat(context, encode_flat, job);
     }
-    scale_grid grid = hansa_scale_grid(job->format, job->reader.view->rank, job->reader.view->shape);
+    scale_grid grid = hansa_scale_grid(job->quant, job->reader.view->rank, job->reader.view->shape);
     uint64_t bands = (uint64_t)(grid.matrices * grid.bands);
     return hansa_run_in_default_mode(context, (parallel_loop){quantize_bands, job, bands,
                                                               divide_up(job->reader.view->nbytes, bands),

@@ -16,8 +16,8 @@ hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *read
     reader->flat = view_is_flat(view) ? view_first_byte(view) : NULL;
     reader->type = dtype == HANSA_BFLOAT16 ? WIDE_BF16 : dtype == HANSA_FLOAT16 ? WIDE_F16 : WIDE_F32;
     cast_pair pair = {.from_bits = view->element_bits, .to_bits = 32};
-    hansa_number_format(view->type, &pair.from);
-    hansa_number_format(hansa_dtype_info(HANSA_FLOAT32), &pair.to);
+    hansa_number_encoding(view->type, &pair.from);
+    hansa_number_encoding(hansa_dtype_info(HANSA_FLOAT32), &pair.to);
     reader->widens = reader->type == WIDE_F32 && hansa_cast_route(&reader->route, &pair, hansa_isa_level());
     return HANSA_OK;
 }
@@ -47,14 +47,14 @@ hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loo
     return hansa_parallel_run(context, outer) ? HANSA_OK : FAIL_MEMORY("a thread's work");
 }
 
-float hansa_tensor_scale(const quant_format *format, uint32_t maximum) {
-    bool is_nvfp4 = format->scaling == HANSA_SCALING_NVFP4;
+float hansa_tensor_scale(const quant_scheme *quant, uint32_t maximum) {
+    bool is_nvfp4 = quant->scaling == HANSA_SCALING_NVFP4;
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
     /* Being volatile keeps the arithmetic between the two changes of mode. */
     volatile float scale = float_of_bits(maximum);
-    scale = scale / (is_nvfp4 ? 6 * 448 : format->largest);
+    scale = scale / (is_nvfp4 ? 6 * 448 : quant->largest);
     scale = (is_nvfp4 ? scale < 0x1p-120F : scale == 0) ? 1 : scale;
     fesetenv(&callers);
     return scale;

@@ -1,6 +1,6 @@
 #include "core/bytes.h"
 #include "core/error.h"
-#include "runtime/cores.h"
+#include "os/cores.h"
 #include "runtime/pool.h"
 
 #include <stdatomic.h>

@@ -1,14 +1,14 @@
 #include "runtime/isa.h"
 
+#include "os/threads.h"
 #include "simd/lane_tables.h"
 
 #include <hansa/context.h>
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
 
-static pthread_once_t detected = PTHREAD_ONCE_INIT;
+static os_once detected = OS_ONCE_INIT;
 static bool available[ISA_COUNT];
 static isa_level chosen;
 
@@ -49,12 +49,12 @@ static void detect(void) {
 }
 
 isa_level hansa_isa_level(void) {
-    pthread_once(&detected, detect);
+    os_run_once(&detected, detect);
     return chosen;
 }
 
 bool hansa_isa_is_available(isa_level level) {
-    pthread_once(&detected, detect);
+    os_run_once(&detected, detect);
     return available[level];
 }
 

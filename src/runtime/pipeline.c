@@ -1,10 +1,9 @@
 #include "runtime/pipeline.h"
 
 #include "core/error.h"
+#include "os/threads.h"
 #include "runtime/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -18,25 +17,25 @@ typedef struct pipeline {
     const pipeline_stages *stages;
     void *job;
 
-    pthread_mutex_t claim_lock;
+    os_lock claim_lock;
     uint64_t claimed;
     bool finished;
 
-    pthread_mutex_t lock;
-    pthread_cond_t turn_passed;
+    os_lock lock;
+    os_condition turn_passed;
     _Atomic uint64_t turn;
     _Atomic uint64_t failed_item;
     saved_error failure;
 } pipeline;
 
 static void record_failure(pipeline *line, uint64_t item, hansa_status status) {
-    pthread_mutex_lock(&line->lock);
+    os_acquire(&line->lock);
     if (item < line->failed_item) {
         line->failed_item = item;
         hansa_save_error(status, &line->failure);
     }
-    pthread_cond_broadcast(&line->turn_passed);
-    pthread_mutex_unlock(&line->lock);
+    os_wake_all(&line->turn_passed);
+    os_release(&line->lock);
 }
 
 static bool must_wait(pipeline *line, uint64_t item) {
@@ -46,29 +45,29 @@ static bool must_wait(pipeline *line, uint64_t item) {
 /* False if an earlier item failed. */
 static bool await_turn(pipeline *line, uint64_t item) {
     for (int i = 0; i < YIELDS_BEFORE_SLEEP && must_wait(line, item); i++)
-        sched_yield();
+        os_yield();
     if (must_wait(line, item)) {
-        pthread_mutex_lock(&line->lock);
+        os_acquire(&line->lock);
         while (must_wait(line, item))
-            pthread_cond_wait(&line->turn_passed, &line->lock);
-        pthread_mutex_unlock(&line->lock);
+            os_wait(&line->turn_passed, &line->lock);
+        os_release(&line->lock);
     }
     return line->turn == item;
 }
 
 static void pass_turn(pipeline *line) {
-    pthread_mutex_lock(&line->lock);
+    os_acquire(&line->lock);
     line->turn++;
-    pthread_cond_broadcast(&line->turn_passed);
-    pthread_mutex_unlock(&line->lock);
+    os_wake_all(&line->turn_passed);
+    os_release(&line->lock);
 }
 
 static bool claim(pipeline *line, void *worker, uint64_t *item) {
     bool locked = false;
-    for (int i = 0; i < YIELDS_BEFORE_SLEEP && !(locked = pthread_mutex_trylock(&line->claim_lock) == 0); i++)
-        sched_yield();
+    for (int i = 0; i < YIELDS_BEFORE_SLEEP && !(locked = os_try_acquire(&line->claim_lock)); i++)
+        os_yield();
     if (!locked)
-        pthread_mutex_lock(&line->claim_lock);
+        os_acquire(&line->claim_lock);
     if (line->failed_item != NO_FAILURE)
         line->finished = true;
     if (!line->finished) {
@@ -81,7 +80,7 @@ static bool claim(pipeline *line, void *worker, uint64_t *item) {
         }
     }
     bool claimed = !line->finished;
-    pthread_mutex_unlock(&line->claim_lock);
+    os_release(&line->claim_lock);
     return claimed;
 }
 
@@ -115,14 +114,14 @@ hansa_status hansa_pipeline_run(hansa_context *context, uint64_t most_threads, c
     pipeline line = {
         .stages = stages,
         .job = job,
-        .claim_lock = PTHREAD_MUTEX_INITIALIZER,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .turn_passed = PTHREAD_COND_INITIALIZER,
+        .claim_lock = OS_LOCK_INIT,
+        .lock = OS_LOCK_INIT,
+        .turn_passed = OS_CONDITION_INIT,
         .failed_item = NO_FAILURE,
     };
     hansa_context_run(context, most_threads, work, &line);
-    pthread_cond_destroy(&line.turn_passed);
-    pthread_mutex_destroy(&line.lock);
-    pthread_mutex_destroy(&line.claim_lock);
+    os_destroy_condition(&line.turn_passed);
+    os_destroy_lock(&line.lock);
+    os_destroy_lock(&line.claim_lock);
     return line.failure.status == HANSA_OK ? HANSA_OK : hansa_restore_error(&line.failure);
 }

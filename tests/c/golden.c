@@ -1,6 +1,6 @@
 #include "golden.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "core/error.h"
 
 #include <glob.h>

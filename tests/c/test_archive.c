@@ -1,7 +1,7 @@
 /* Whole archives, through the public calls. */
 #include "golden.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 
 #include <errno.h>
 #include <stdio.h>

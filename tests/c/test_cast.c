@@ -19,13 +19,13 @@ static size_t type_count;
 
 static cast_pair pair_of(hansa_dtype from, size_t from_bits, hansa_dtype to, size_t to_bits, bool saturates) {
     cast_pair pair = {.from_bits = (unsigned)from_bits, .to_bits = (unsigned)to_bits, .saturates = saturates};
-    assert_true(hansa_number_format(hansa_dtype_info(from), &pair.from));
-    assert_true(hansa_number_format(hansa_dtype_info(to), &pair.to));
+    assert_true(hansa_number_encoding(hansa_dtype_info(from), &pair.from));
+    assert_true(hansa_number_encoding(hansa_dtype_info(to), &pair.to));
     return pair;
 }
 
 /* Runs of equal bits, which make ties and their neighbours, at an exponent near some type's limits. */
-static uint64_t awkward_code(const number_format *format) {
+static uint64_t awkward_code(const number_encoding *format) {
     uint64_t code = random_bits();
     uint64_t low = low_bits((unsigned)random_below(format->bits));
     code = (random_below(2) ? code | low : code & ~low) + random_below(3) - 1;

@@ -1,7 +1,7 @@
 /* One chunk at a time: what comes back, how small it is, and what damage does. */
 #include "support.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "codec/sample.h"
 
 static codec_workspace best;

@@ -52,16 +52,16 @@ static void check_format(hansa_format format) {
 
 static void strides_and_overlap_change_nothing(void **state) {
     (void)state;
-    int tiled_formats = 0;
+    int tiled_layouts = 0;
     for (hansa_format format = 0; format < HANSA_FORMAT_END; format++) {
         hansa_format_kind kind = hansa_format_get_kind(format);
         if (kind != HANSA_FORMAT_KIND_TILED && kind != HANSA_FORMAT_KIND_TILED_INFERRED)
             continue;
-        tiled_formats++;
+        tiled_layouts++;
         for (int i = 0; i < 20; i++)
             check_format(format);
     }
-    assert_int_equal(tiled_formats, 17);
+    assert_int_equal(tiled_layouts, 17);
 }
 
 static void huge_shapes_are_refused(void **state) {

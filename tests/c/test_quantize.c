@@ -89,8 +89,8 @@ static void a_nan_has_the_same_bits_on_every_cpu(void **state) {
 static uint64_t quantized_hash(const quant_kernels *kernels, wide_values in, hansa_dtype dtype,
                                const float *factors) {
     static uint32_t out[5][TWIN_COUNT];
-    number_format to;
-    hansa_number_format(hansa_dtype_info(dtype), &to);
+    number_encoding to;
+    hansa_number_encoding(hansa_dtype_info(dtype), &to);
     memset(out, 0, sizeof out);
     kernels->raise_maxima(in, 96, (uint8_t *)out[0]);
     if (to.bits == 8)

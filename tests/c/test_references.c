@@ -1,7 +1,7 @@
 /* Chunks that need more than themselves: deltas, duplicates and modelled ones. */
 #include "golden.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "delta/kernels.h"
 #include "scale_model/kernels.h"
 

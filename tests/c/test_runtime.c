@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "core/error.h"
-#include "runtime/cores.h"
+#include "os/cores.h"
 #include "runtime/pipeline.h"
 #include "runtime/pool.h"
 

@@ -4,7 +4,7 @@
 
 #include "golden.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 #include "core/cursor.h"
 
 /* A target defines these two. The second passes its sound inputs to add_seed(). */

@@ -4,7 +4,7 @@
 
 #include "device.h"
 
-#include "hans/format.h"
+#include "hans/stream.h"
 
 enum { VALUES, PDF, MANTISSA, FIXED, VAR, OPERANDS };
 

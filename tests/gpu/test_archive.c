@@ -1,7 +1,7 @@
 /* Archives and models, read into a GPU's memory. */
 #include "archives.h"
 
-#include "archive/format.h"
+#include "archive/container.h"
 
 static bytes compress_tensor(bytes values, hansa_dtype dtype) {
     size_t capacity = hansa_compress_bound(values.size);

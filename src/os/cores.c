@@ -1,12 +1,12 @@
-#include "runtime/cores.h"
-
-#include "core/bytes.h"
+#include "os/cores.h"
 
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* The first two numbers of a file. Whatever is missing or no number ("max") reads as 0. */
@@ -25,6 +25,10 @@ static void read_numbers(const char *folder, const char *name, long long numbers
     numbers[1] = strtoll(rest, NULL, 10);
 }
 
+static uint64_t fewer(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
 static uint64_t quota_of(const char *folder, bool version_2) {
     long long quota[2];
     long long period[2];
@@ -33,7 +37,7 @@ static uint64_t quota_of(const char *folder, bool version_2) {
         period[0] = quota[1];
     else
         read_numbers(folder, "cpu.cfs_period_us", period);
-    return quota[0] > 0 && period[0] > 0 ? divide_up((uint64_t)quota[0], (uint64_t)period[0]) : INT_MAX;
+    return quota[0] > 0 && period[0] > 0 ? (uint64_t)((quota[0] - 1) / period[0] + 1) : INT_MAX;
 }
 
 /* A container often sees its own group at the mount's root under a path that does not exist there, which the
@@ -43,7 +47,7 @@ static uint64_t tightest_quota(const char *mount, char *group, bool version_2) {
     for (;;) {
         char folder[PATH_MAX];
         snprintf(folder, sizeof folder, "%s%s%s", mount, version_2 ? "" : "/cpu", group);
-        cores = min_u64(cores, quota_of(folder, version_2));
+        cores = fewer(cores, quota_of(folder, version_2));
         char *slash = strrchr(group, '/');
         if (!slash)
             return cores;
@@ -74,7 +78,7 @@ int hansa_cgroup_cores(const char *membership, const char *mount) {
             continue;
         bool version_2 = !*controllers;
         if (version_2 || lists_cpu(controllers))
-            cores = min_u64(cores, tightest_quota(mount, group, version_2));
+            cores = fewer(cores, tightest_quota(mount, group, version_2));
     }
     fclose(file);
     return cores == INT_MAX ? 0 : (int)cores;

@@ -1,7 +1,7 @@
 /* The stored form of a chunk, as far as the CPU's and the GPU's decoders share it. docs/format.md defines
  * it. */
-#ifndef HANSA_CODEC_FORMAT_H
-#define HANSA_CODEC_FORMAT_H
+#ifndef HANSA_CODEC_PAYLOAD_H
+#define HANSA_CODEC_PAYLOAD_H
 
 #include "core/cursor.h"
 

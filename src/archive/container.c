@@ -1,4 +1,4 @@
-#include "archive/format.h"
+#include "archive/container.h"
 
 #include "core/cursor.h"
 #include "core/error.h"

@@ -1,6 +1,6 @@
 /* The container's fixed parts, to and from bytes. docs/format.md is the definition. */
-#ifndef HANSA_ARCHIVE_FORMAT_H
-#define HANSA_ARCHIVE_FORMAT_H
+#ifndef HANSA_ARCHIVE_CONTAINER_H
+#define HANSA_ARCHIVE_CONTAINER_H
 
 #include "archive/record.h"
 #include "codec/chunk.h"

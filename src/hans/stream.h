@@ -1,6 +1,6 @@
 /* The sizes, the header and the division among cores that docs/hans.md defines. */
-#ifndef HANSA_HANS_FORMAT_H
-#define HANSA_HANS_FORMAT_H
+#ifndef HANSA_HANS_STREAM_H
+#define HANSA_HANS_STREAM_H
 
 #include "core/bytes.h"
 

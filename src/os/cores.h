@@ -1,6 +1,6 @@
 /* How many cores this process may really use. */
-#ifndef HANSA_RUNTIME_CORES_H
-#define HANSA_RUNTIME_CORES_H
+#ifndef HANSA_OS_CORES_H
+#define HANSA_OS_CORES_H
 
 /* The lesser of the affinity mask and the cgroup quota; at least 1. */
 int hansa_usable_cores(void);

@@ -1,0 +1,92 @@
+/* Every call that the library makes about files. They stand in one table, so that a test can put its own in
+ * their place, to fail a call or to act between two. Each returns 0 or an errno value. */
+#ifndef HANSA_OS_FILES_H
+#define HANSA_OS_FILES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { PATH_CAPACITY = 4096 };
+
+enum { NO_FILE = -1, STANDARD_INPUT, STANDARD_OUTPUT };
+
+typedef enum file_kind {
+    IS_MISSING,
+    IS_FILE,
+    IS_FOLDER,
+    IS_LINK,
+    IS_STREAM, /* a pipe or a character device */
+    IS_OTHER
+} file_kind;
+
+typedef struct file_time {
+    int64_t seconds, nanoseconds;
+} file_time;
+
+typedef struct file_facts {
+    file_kind kind;
+    uint32_t permissions, owner, group;
+    uint64_t device, inode;
+    uint64_t size;
+    file_time accessed, modified;
+} file_facts;
+
+static inline bool same_file(const file_facts *a, const file_facts *b) {
+    return a->kind != IS_MISSING && a->kind == b->kind && a->device == b->device && a->inode == b->inode;
+}
+
+static inline bool same_version(const file_facts *a, const file_facts *b) {
+    return same_file(a, b) && a->size == b->size && a->modified.seconds == b->modified.seconds &&
+           a->modified.nanoseconds == b->modified.nanoseconds;
+}
+
+/* The last two make a new file to read and write, and fail if the name is taken. */
+typedef enum open_mode { OPEN_TO_READ, OPEN_TO_WRITE, CREATE_PRIVATE, CREATE_USUAL } open_mode;
+
+/* Returns 0 to go on. */
+typedef int name_visitor(void *user, const char *name);
+
+typedef struct file_calls {
+    int (*open)(const char *path, open_mode mode, int *fd);
+    int (*close)(int fd);
+    /* Both may give fewer bytes than fit, and none only at the end. */
+    int (*read)(int fd, void *out, size_t capacity, size_t *size);
+    int (*read_at)(int fd, uint64_t offset, void *out, size_t capacity, size_t *size);
+    int (*write)(int fd, const void *data, size_t size);
+    int (*tell)(int fd, uint64_t *offset);
+    int (*sync)(int fd);
+    /* Makes the names in a folder survive a power cut. */
+    int (*sync_folder)(const char *path);
+    /* After a failure the kind is IS_MISSING. */
+    int (*describe)(const char *path, bool follows_links, file_facts *facts);
+    int (*describe_open)(int fd, file_facts *facts);
+    /* In any order, and without "." and "..". */
+    int (*list)(const char *path, name_visitor *visit, void *user);
+    /* Gives the path from the root, with no links in it. */
+    int (*resolve)(const char *path, char resolved[PATH_CAPACITY]);
+    int (*make_folder)(const char *path, uint32_t permissions);
+    int (*rename)(const char *from, const char *to, bool replaces);
+    /* A folder must be empty. */
+    int (*remove)(const char *path, bool is_folder);
+
+    /* These may do nothing, since some file systems have no owners, permissions or times. */
+    void (*copy_access)(int fd, const file_facts *from);
+    void (*copy_times)(int fd, const file_facts *from);
+    void (*set_permissions)(const char *path, uint32_t permissions);
+    /* Has later reads come from the disk. */
+    void (*drop_cached)(int fd);
+    void (*expect_read)(int fd, uint64_t offset, uint64_t size);
+    bool (*is_terminal)(int fd);
+} file_calls;
+
+/* Only a test changes it, while no call is running. */
+extern const file_calls *hansa_os;
+
+/* Where temporary files belong. */
+const char *hansa_temporary_folder(void);
+
+/* Differs from call to call and from process to process, for naming a new file. */
+uint64_t hansa_fresh_number(void);
+
+#endif
