@@ -1,7 +1,7 @@
 #include "convert/plan.h"
 
 #include "core/bytes.h"
-#include "model/json.h"
+#include "core/json.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "convert/weights.h"
 
 #include "core/bytes.h"
-#include "model/json.h"
+#include "core/json.h"
 
 #include <stdlib.h>
 
@@ -256,11 +256,11 @@ static hansa_status read_metadata(const hansa_model *model, weight_search *searc
     if (!model->info.metadata)
         return HANSA_OK;
     json_error_t error;
-    TRY(hansa_json_parse((hansa_text){model->info.metadata, model->info.metadata_size}, &list->metadata,
-                         &error));
+    TRY(hansa_json_parse((hansa_text){model->info.metadata, model->info.metadata_size}, HEADER_SUBJECT,
+                         &list->metadata, &error));
     const char *types = json_string_value(json_object_get(list->metadata, TYPES_KEY));
     if (types)
-        TRY(hansa_json_parse((hansa_text){types, strlen(types)}, &search->types, &error));
+        TRY(hansa_json_parse((hansa_text){types, strlen(types)}, HEADER_SUBJECT, &search->types, &error));
     if (!list->metadata || (types && !search->types))
         return FAIL(HANSA_ERROR_CORRUPT, "the metadata is invalid: %s", hansa_printable(error.text).text);
     json_object_del(list->metadata, TYPES_KEY);

@@ -1,8 +1,8 @@
 #include "model/header.h"
 
 #include "core/bytes.h"
+#include "core/json.h"
 #include "core/view.h"
-#include "model/json.h"
 #include "model/safetensors.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "core/buffer.h"
 #include "core/bytes.h"
 #include "core/dtype.h"
-#include "model/json.h"
+#include "core/json.h"
 
 #include <stdlib.h>
 
@@ -11,24 +11,18 @@
 
 #define PAST_LIMIT(...) FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT __VA_ARGS__)
 
-static size_t skip_space(const uint8_t *text, size_t size, size_t at) {
-    while (at < size && text[at] && strchr(" \t\r\n", text[at]))
-        at++;
-    return at;
-}
-
 size_t hansa_safetensors_header_size(const uint8_t *start, size_t size) {
     if (size <= SAFETENSORS_LENGTH_SIZE)
         return 0;
     uint64_t length = load_le(start, SAFETENSORS_LENGTH_SIZE);
     if (length < 2 || length >> 40)
         return 0;
-    size = min_u64(size, SNIFF_SIZE);
-    size_t brace = skip_space(start, size, SAFETENSORS_LENGTH_SIZE);
-    if (brace < size && start[brace] != '{')
-        return 0;
-    size_t first = skip_space(start, size, brace + 1);
-    bool opens_object = first >= size || start[first] == '"' || start[first] == '}';
+    json_scanner scanner = {{(const char *)start, min_u64(size, SNIFF_SIZE)}, SAFETENSORS_LENGTH_SIZE};
+    json_span token;
+    int brace = hansa_json_next_token(&scanner, &token);
+    int first = hansa_json_next_token(&scanner, &token);
+    bool opens_object =
+        brace == TOKEN_END || (brace == '{' && (first == TOKEN_END || first == '"' || first == '}'));
     return opens_object ? SAFETENSORS_LENGTH_SIZE + length : 0;
 }
 
@@ -94,71 +88,42 @@ static int compare_entries(const void *first, const void *second) {
            (hansa_entry_element_count(a) < hansa_entry_element_count(b));
 }
 
-typedef struct piece {
-    size_t start;
-    size_t size;
-} piece;
-
 /* The header's members go to Jansson one at a time, and metadata not at all. A tree of the whole would take
  * ten times the header's size, and real metadata holds things that Jansson rejects, such as NaN or a NUL in a
  * key. */
 typedef struct member_reader {
-    const uint8_t *text;
-    size_t size;
-    size_t at;
-    piece metadata;
+    json_scanner scanner;
+    json_span metadata;
     size_t other_members;
 } member_reader;
 
-/* Takes the text up to the next comma, colon or closing bracket that is outside all strings and brackets.
- * Returns that character, or 0 at the end of the header. */
-static uint8_t next_piece(member_reader *reader, piece *found) {
-    size_t depth = 0;
-    bool in_string = false;
-    found->start = skip_space(reader->text, reader->size, reader->at);
-    for (size_t at = found->start; at < reader->size; at++) {
-        uint8_t next = reader->text[at];
-        bool closes = next == '}' || next == ']';
-        if (in_string) {
-            at += next == '\\';
-            in_string = next != '"';
-        } else if (!depth && (closes || next == ',' || next == ':')) {
-            found->size = at - found->start;
-            reader->at = at + 1;
-            return next;
-        } else {
-            in_string = next == '"';
-            depth = depth + (next == '{' || next == '[') - closes;
-        }
-    }
-    return 0;
-}
-
-static hansa_status parse_piece(const member_reader *reader, piece text, json_t **value) {
+static hansa_status parse_piece(const member_reader *reader, json_span text, json_t **value) {
     if (text.size > LONGEST_HEADER_PIECE)
         return PAST_LIMIT("the name or entry at byte %zu is longer than %d bytes", text.start,
                           LONGEST_HEADER_PIECE);
     json_error_t error;
-    TRY(hansa_json_parse((hansa_text){(const char *)reader->text + text.start, text.size}, value, &error));
+    TRY(hansa_json_parse((hansa_text){reader->scanner.text.data + text.start, text.size}, HEADER_SUBJECT,
+                         value, &error));
     return *value ? HANSA_OK
                   : INVALID("%s, at byte %zu", hansa_printable(error.text).text,
                             text.start + (size_t)error.position);
 }
 
-static hansa_status add_member(member_reader *reader, const json_t *key, piece value, buffer *entries) {
+static hansa_status add_member(member_reader *reader, const json_t *key, json_span value, buffer *entries) {
     if (!json_is_string(key))
         return INVALID("the name before byte %zu is not a string", value.start);
     bool is_metadata =
         compare_text((hansa_text){json_string_value(key), json_string_length(key)}, METADATA_KEY) == 0;
     if (is_metadata)
         reader->metadata = value;
-    reader->other_members += !is_metadata && reader->text[value.start] != '{';
-    if (is_metadata || reader->text[value.start] != '{')
+    bool is_object = reader->scanner.text.data[value.start] == '{';
+    reader->other_members += !is_metadata && !is_object;
+    if (is_metadata || !is_object)
         return HANSA_OK;
     json_t *fields = NULL;
     hansa_model_entry entry = {0};
     TRY(parse_piece(reader, value, &fields));
-    hansa_status status = read_entry(key, fields, reader->size, &entry);
+    hansa_status status = read_entry(key, fields, reader->scanner.text.size, &entry);
     if (status == HANSA_OK)
         status = hansa_buffer_append(entries, &entry, sizeof entry);
     if (status != HANSA_OK)
@@ -168,15 +133,15 @@ static hansa_status add_member(member_reader *reader, const json_t *key, piece v
 }
 
 /* Counting is far faster than parsing, so a refusal comes at once. */
-static hansa_status check_member_count(member_reader reader) {
+static hansa_status check_member_count(json_scanner scanner) {
     static const char metadata[] = "\"__metadata__\"";
     size_t count = 0;
-    piece name;
-    piece value;
-    for (uint8_t after = ','; after == ',' && next_piece(&reader, &name) == ':';) {
-        after = next_piece(&reader, &value);
-        count +=
-            name.size < strlen(metadata) || memcmp(reader.text + name.start, metadata, strlen(metadata)) != 0;
+    json_span name;
+    json_span value;
+    for (int after = ','; after == ',' && hansa_json_next_piece(&scanner, &name) == ':';) {
+        after = hansa_json_next_piece(&scanner, &value);
+        count += name.size < strlen(metadata) ||
+                 memcmp(scanner.text.data + name.start, metadata, strlen(metadata)) != 0;
         if (count > MOST_TENSORS)
             return PAST_LIMIT("it has more than %d tensors", MOST_TENSORS);
     }
@@ -185,17 +150,16 @@ static hansa_status check_member_count(member_reader reader) {
 
 /* Whatever follows the closing brace is padding. */
 static hansa_status read_members(member_reader *reader, buffer *entries) {
-    reader->at = skip_space(reader->text, reader->size, SAFETENSORS_LENGTH_SIZE);
-    if (reader->at == reader->size || reader->text[reader->at++] != '{')
+    if (hansa_json_next_token(&reader->scanner, &(json_span){0}) != '{')
         return INVALID("it is not a JSON object");
-    TRY(check_member_count(*reader));
-    for (uint8_t after = ','; after != '}';) {
-        piece name;
-        piece value;
-        after = next_piece(reader, &name);
+    TRY(check_member_count(reader->scanner));
+    for (int after = ','; after != '}';) {
+        json_span name;
+        json_span value;
+        after = hansa_json_next_piece(&reader->scanner, &name);
         if (after == '}' && !name.size)
             break;
-        after = after == ':' ? next_piece(reader, &value) : 0;
+        after = after == ':' ? hansa_json_next_piece(&reader->scanner, &value) : 0;
         if (after != ',' && after != '}')
             return INVALID("the member at byte %zu is not a name and a value", name.start);
         json_t *key = NULL;
@@ -208,7 +172,7 @@ static hansa_status read_members(member_reader *reader, buffer *entries) {
 }
 
 hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_list *list) {
-    member_reader reader = {.text = header, .size = size};
+    member_reader reader = {.scanner = {{(const char *)header, size}, SAFETENSORS_LENGTH_SIZE}};
     buffer entries = {0};
     hansa_status status = read_members(&reader, &entries);
     *list = (tensor_list){(hansa_model_entry *)entries.data,

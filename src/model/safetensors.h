@@ -18,6 +18,9 @@ enum {
     SNIFF_SIZE = 1024
 };
 
+#define HEADER_SUBJECT "the safetensors header"
+#define PAST_A_LIMIT HEADER_SUBJECT " passes a limit: "
+
 #define METADATA_KEY ((hansa_text){"__metadata__", sizeof "__metadata__" - 1})
 
 /* From a file's start: the size of its header, the length included, or 0 if it is not safetensors. It may

@@ -1,7 +1,7 @@
 #include "model/survey.h"
 
 #include "core/bytes.h"
-#include "model/json.h"
+#include "core/error.h"
 
 #include <inttypes.h>
 
