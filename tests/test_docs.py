@@ -13,19 +13,31 @@ import hansa
 from helpers import BUILD, ROOT, example, run, two_tensors, weights
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        *(
-            f"docs/{name}.md"
-            for name in ("hans", "cast", "copy", "layouts", "models", "smallest", "quantize")
-        ),
-    ],
-)
-def test_the_python_examples(here, page):
-    subprocess.run([sys.executable, "-c", example(page, "python")], check=True)
+def python_examples():
+    """The tests of CUDA tensors and of activations run those of cuda.md."""
+    for page in "README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md")):
+        if page != "docs/cuda.md":
+            yield from ((page, i) for i in range((ROOT / page).read_text().count("```python\n")))
+
+
+def compress_a_tiny_model(page):
+    """With the page's own command."""
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=100, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained("my-model")
+    run(*re.search(r"^    hansa (compress my-model .*)", (ROOT / page).read_text(), re.M)[1].split())
+
+
+@pytest.mark.parametrize(("page", "number"), list(python_examples()))
+def test_the_python_examples(here, page, number):
+    """Each stands alone, so that a reader can copy it."""
+    code = example(page, "python", number)
+    if re.search(r"^(import|from) (torch|transformers|hansa\.torch)", code, re.M):
+        pytest.importorskip("torch")
+    if "my-model-small" in code:
+        compress_a_tiny_model(page)
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_readmes_commands(here):
