@@ -4,6 +4,8 @@
 #include "core/bytes.h"
 #include "os/threads.h"
 
+#include <assert.h>
+
 static const hansa_dtype sources[] = {HANSA_HIFLOAT8,           HANSA_FLOAT8_E4M3FN,   HANSA_FLOAT8_E5M2,
                                       HANSA_FLOAT4_E2M1FN,      HANSA_FLOAT4_E1M2,     HANSA_FLOAT6_E3M2FN,
                                       HANSA_FLOAT6_E2M3FN,      HANSA_FLOAT8_E4M3FNUZ, HANSA_FLOAT8_E5M2FNUZ,
@@ -62,6 +64,7 @@ static void make_tables(void) {
 }
 
 const code_table *hansa_code_table(const number_encoding *encoding, hansa_dtype target) {
+    assert(is_float(encoding) && encoding->bits <= 8);
     os_run_once(&tables_made, make_tables);
     size_t found = 0;
     while (sources[found] != encoding->real_type)

@@ -1,6 +1,8 @@
 /* Steps from floats of 8 bits or fewer, by looking up the two bytes of a 16-bit float. */
 #include "cast/wide_simd.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE void xor_section(vec planes[2], const code_table *table, unsigned section, vec index) {
     UNROLLED
     for (size_t plane = 0; plane < 2; plane++)
@@ -101,6 +103,7 @@ ALWAYS_INLINE void from_e5m2(uint8_t *out, const uint8_t *in, size_t count, cons
 }
 
 static void unpack_nibbles(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+    assert(count % STEP_MULTIPLE == 0);
     bool streams = settings->streams;
     for (size_t i = 0; i < count; i += VEC_BYTES) {
         vec pairs = vec_load_widened(in + i / 2, 1, 2, false);

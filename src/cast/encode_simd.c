@@ -1,6 +1,8 @@
 /* Steps to floats of 8 bits or fewer. */
 #include "cast/encode_simd.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE half_batch load_as_halves(const uint8_t *in, wide_float from) {
     half_batch batch = from_halves(vec_load(in), vec_load(in + VEC_BYTES), 1);
     vec infinity = vec_splat_u16(2 * (from == WIDE_F16 ? F16_INFINITY : BF16_INFINITY));
@@ -82,6 +84,7 @@ ALWAYS_INLINE void to_packed_e2m1(uint8_t *out, const uint8_t *in, size_t count,
 }
 
 static void pack_nibbles(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+    assert(count % STEP_MULTIPLE == 0);
     step_mode mode = mode_of(settings);
     for (size_t i = 0; i < count; i += 2 * (size_t)VEC_BYTES)
         vec_put(out + i / 2,

@@ -2,6 +2,8 @@
 #include "cast/steps.h"
 #include "simd/vector.h"
 
+#include <assert.h>
+
 #ifdef __clang__
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
@@ -13,6 +15,8 @@ typedef void group_body(uint8_t *out, const uint8_t *in, const step_settings *se
 
 ALWAYS_INLINE void run_groups(uint8_t *out, const uint8_t *in, size_t count, const step_settings *given,
                               size_t in_width, size_t out_width, group_body *body) {
+    assert(count % STEP_MULTIPLE == 0);
+    assert(!given->streams || (uintptr_t)out % VEC_STREAM_ALIGNMENT == 0);
     const step_settings settings = *given;
     size_t in_size = STEP_MULTIPLE * in_width;
     size_t out_size = STEP_MULTIPLE * out_width;
@@ -251,10 +255,12 @@ ALWAYS_INLINE void pack_words(uint8_t *out, const uint8_t *in, size_t count, uns
                    : function(__VA_ARGS__, 6))
 
 static void unpack(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+    assert(count % STEP_MULTIPLE == 0);
     WITH_CONSTANT_BITS(settings->pair.from.bits, unpack_words, out, in, count);
 }
 
 static void pack(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {
+    assert(count % STEP_MULTIPLE == 0);
     WITH_CONSTANT_BITS(settings->pair.to.bits, pack_words, out, in, count);
 }
 

@@ -2,6 +2,8 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
+
 const cast_kernels hansa_cast_kernels_scalar = {0};
 
 /* A route in the making. `now` is what the steps so far have made. */
@@ -42,6 +44,7 @@ static wide_float wide_kind(const number_encoding *encoding) {
 }
 
 static void add(builder *build, cast_step *step, const number_encoding *result) {
+    assert(!step || build->route->step_count < MOST_STEPS);
     if (step) {
         build->route->steps[build->route->step_count++] = (route_step){step, build->parts};
         build->route->widest = max_u64(build->route->widest, (size_t)build->parts * result->bits / 8);

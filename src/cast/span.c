@@ -2,6 +2,8 @@
 #include "cast/route.h"
 #include "core/bytes.h"
 
+#include <assert.h>
+
 /* Two of these and a little input fit the first-level cache. */
 enum { BLOCK_SIZE = 4096 };
 
@@ -49,6 +51,7 @@ static void run_tail(const cast_route *route, blocks *work, uint8_t *out, const 
 
 void hansa_cast_span(const void *job, uint8_t *out, const uint8_t *const *inputs, size_t count,
                      bool streams) {
+    assert(!streams || (uintptr_t)out % CACHE_LINE == 0);
     const cast_route *route = job;
     const cast_pair *pair = &route->settings.pair;
     if (!route->step_count) {

@@ -5,6 +5,8 @@
 #include "cast/steps.h"
 #include "simd/vector.h"
 
+#include <assert.h>
+
 enum { BATCH = VEC_BYTES, BF16_INFINITY = 0x7F80, F16_INFINITY = 0x7C00 };
 
 /* What a step keeps of its settings in registers. */
@@ -97,6 +99,8 @@ ALWAYS_INLINE void store_singles(uint8_t *out, vec singles[4], wide_float type, 
 /* Defines a step for each wide float, from a body that takes it as a constant. */
 #define STEP(name, body, ...)                                                                                \
     static void name(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {         \
+        assert(count % STEP_MULTIPLE == 0);                                                                  \
+        assert(!settings->streams || (uintptr_t)out % VEC_STREAM_ALIGNMENT == 0);                            \
         body(out, in, count, settings, __VA_ARGS__);                                                         \
     }
 #define WIDE_STEPS(body)                                                                                     \

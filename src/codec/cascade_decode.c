@@ -1,5 +1,7 @@
 #include "codec/cascade.h"
 
+#include <assert.h>
+
 /* The inverse of encode_short_group(). False if the padding is not zero. */
 static bool decode_short_group(const codec_kernels *kernels, const uint8_t *packed, size_t count, tier step,
                                const uint8_t **rest, uint8_t *ranks) {
@@ -57,6 +59,7 @@ static unsigned sections_needed(const cascade *code) {
 
 bool hansa_cascade_open(const codec_kernels *kernels, const cascade *code, const uint8_t *packed,
                         uint8_t *kept, uint8_t *scratch, cascade_reader *reader) {
+    assert((code->contexts == 1 || code->contexts == 2) && code->tier_count <= MAX_TIERS);
     for (unsigned context = 0; context < 2; context++)
         memcpy(reader->symbols.table[context], code->symbols[context % code->contexts], 256);
     hansa_byte_map_focus(&reader->symbols, 0, sections_needed(code));

@@ -1,7 +1,10 @@
 #include "codec/cascade.h"
 
+#include <assert.h>
+
 /* Unlisted symbols follow in falling order, because that is how the tail of exponents thins out. */
 bool hansa_cascade_complete_ranking(uint8_t symbols[256], unsigned listed) {
+    assert(listed >= 1 && listed <= 256);
     bool used[256] = {false};
     for (unsigned rank = 0; rank < listed; rank++) {
         if (used[symbols[rank]])
@@ -43,6 +46,7 @@ uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out) {
 }
 
 bool hansa_cascade_read_description(cursor *from, unsigned contexts, size_t count, cascade *code) {
+    assert(contexts == 1 || contexts == 2);
     code->contexts = contexts;
     for (unsigned context = 0; context < contexts; context++) {
         unsigned listed = (unsigned)cursor_number(from, 1) + 1;

@@ -1,5 +1,7 @@
 #include "codec/cascade.h"
 
+#include <assert.h>
+
 /* The sample shows little of the tail, so the forecast for it is often off. A fresh plan takes a tenth as
  * long as the whole chunk, so a thin tail is mended by rule of thumb: it halves with each rank, as exponents
  * do. */
@@ -66,6 +68,7 @@ static void correct_forecast(cascade *code, unsigned index, const uint8_t *ranks
 
 bool hansa_cascade_encode(const codec_kernels *kernels, cascade *code, unsigned first, size_t count,
                           uint8_t *const scratch[2], uint8_t *out, size_t capacity) {
+    assert(scratch[0] != scratch[1]);
     for (unsigned index = first;; index++) {
         const uint8_t *ranks = scratch[index % 2];
         correct_forecast(code, index, ranks, count);

@@ -1,5 +1,7 @@
 #include "codec/cascade.h"
 
+#include <assert.h>
+
 /* Costs are in 1/256 bit, and count time as well as size. */
 enum {
     BIT = 256,
@@ -69,6 +71,7 @@ static const tier_choice *best_tier(tier_search *search, unsigned start, unsigne
 }
 
 uint64_t hansa_cascade_plan_tiers(const uint32_t rank_counts[256], unsigned first, cascade *code) {
+    assert(first < MAX_TIERS);
     tier_search search;
     search.rank_limit = 256;
     while (search.rank_limit > 1 && !rank_counts[search.rank_limit - 1])
@@ -150,6 +153,7 @@ static void plan_candidate(const uint32_t (*counts)[256], unsigned contexts, uin
 }
 
 void hansa_cascade_plan(const plane_histogram *sample, size_t count, cascade_plan *plan) {
+    assert(sample->total > 0);
     uint32_t merged[1][256];
     for (unsigned symbol = 0; symbol < 256; symbol++)
         merged[0][symbol] = sample->counts[0][symbol] + sample->counts[1][symbol];

@@ -49,6 +49,11 @@ typedef size_t encode_tier_kernel(const uint8_t *ranks, size_t groups, tier step
 typedef size_t decode_tier_kernel(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                                   uint8_t *ranks);
 
+/* read_tiers() refuses any other. */
+static inline bool tier_is_valid(tier step) {
+    return step.bits + step.scale <= 8 && step.escape_bits < step.bits && (step.last || step.bits < 8);
+}
+
 typedef void copy_kernel(uint8_t *to, const uint8_t *from, size_t size);
 
 typedef struct codec_kernels {

@@ -3,12 +3,15 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
+
 static unsigned rotate_left_16(unsigned value, unsigned bits) {
     return (value << bits | value >> (16 - bits)) & 0xFFFF;
 }
 
 static void split(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
                   uint8_t *const *planes) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
     size_t width = layout.width;
     for (size_t plane = 0; plane + 2 < width; plane++) {
         uint8_t *out = planes[plane];
@@ -31,6 +34,8 @@ static void split(const uint8_t *elements, size_t count, plane_layout layout, co
 
 static void join(const uint8_t *const *planes, size_t count, plane_layout layout, const byte_map *map,
                  uint8_t *elements, side_copy copy) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
+    assert(!copy.to || count % GROUP_DIGITS == 0);
     size_t width = layout.width;
     if (copy.to)
         memcpy(copy.to, copy.from, count * width);
@@ -53,6 +58,7 @@ static void join(const uint8_t *const *planes, size_t count, plane_layout layout
 /* Both tier loops avoid a branch on whether a digit escapes, which no predictor can guess. */
 static size_t encode_tier(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed, uint8_t *rest,
                           side_fetch fetch) {
+    assert(tier_is_valid(step));
     (void)fetch;
     unsigned stop = step.last ? 256 : tier_stop(step);
     unsigned carried = tier_carried_mask(step);
@@ -77,6 +83,7 @@ static size_t encode_tier(const uint8_t *ranks, size_t groups, tier step, uint8_
 
 static size_t decode_tier(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                           uint8_t *ranks) {
+    assert(tier_is_valid(step));
     unsigned stop = step.last ? 256 : tier_stop(step);
     size_t escapes = 0;
     for (size_t group = 0; group < groups; group++) {

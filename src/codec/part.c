@@ -3,7 +3,10 @@
 #include "codec/planes.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 hansa_status hansa_append_number(buffer *payload, uint64_t value, size_t size) {
+    assert(size <= sizeof value);
     return hansa_buffer_append(payload, &value, size);
 }
 

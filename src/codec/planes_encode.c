@@ -3,6 +3,8 @@
 #include "codec/sample.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 typedef struct plane_job {
     bool is_raw;
     bool repeats;
@@ -216,6 +218,8 @@ static bool start_payload(planes_encoder *encoder, const uint8_t *data, bool lea
 hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, size_t size,
                                  plane_layout layout, bool counting, uint8_t *room, coded_chunk *chunk,
                                  bool *repeats) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
+    assert(size > 0 && size % layout.width == 0);
     planes_encoder encoder = {.space = space, .layout = layout, .count = size / layout.width};
     TRY(lay_out_memory(&encoder));
     plan_planes(&encoder, data, size, counting, repeats);

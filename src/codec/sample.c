@@ -1,9 +1,12 @@
 #include "codec/sample.h"
 
+#include <assert.h>
+
 /* Many short runs, because rows of weights differ in scale. */
 enum { RUN_COUNT = 128 };
 
 const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room) {
+    assert(sample_size <= size && sample_size <= MAX_SAMPLE_SIZE);
     if (size == sample_size)
         return data;
     /* Each run lies at a random place in its share of the chunk. Even spacing would see the same few columns
@@ -31,6 +34,7 @@ static bool starts_run_of_zeros(const uint8_t *bytes, size_t size) {
 }
 
 bool hansa_sample_repeats(const uint8_t *sample, size_t size, repeat_probe probe) {
+    assert((probe.word_size == 4 || probe.word_size == 8) && probe.stride > 0);
     enum { SLOT_BITS = 10, SEEN_TWICE = 1, IN_USE = 2 };
     uint32_t slots[1 << SLOT_BITS] = {0};
     uint64_t word_mask = UINT64_MAX >> (64 - 8 * probe.word_size);
@@ -79,6 +83,7 @@ bool hansa_sample_is_noise(const uint8_t *plane, size_t count) {
 
 void hansa_sample_count(const uint8_t *plane, const uint8_t *context, size_t count,
                         plane_histogram *histogram) {
+    assert(count <= MAX_SAMPLE_SIZE);
     /* Several tables, so that runs of one symbol do not queue on one counter. */
     enum { TABLES = 4 };
     uint32_t counts[TABLES][512] = {{0}};

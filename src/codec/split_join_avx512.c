@@ -4,6 +4,8 @@
 #include "codec/kernels_simd.h"
 #include "lookup/translate_avx512.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE void deal_bytes(wide_vec *run, size_t width) {
     wide_vec even = _mm512_add_epi8(byte_places(), byte_places());
     wide_vec odd = _mm512_add_epi8(even, _mm512_set1_epi8(1));
@@ -101,6 +103,7 @@ static void move_bytes(const uint8_t *in, size_t count, const byte_map *map, uin
 
 void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
                            uint8_t *const *planes) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
     size_t whole = count - count % WIDE_BYTES;
     if (layout.width == 1)
         move_bytes(elements, whole, map, planes[0]);
@@ -111,6 +114,8 @@ void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout l
 
 void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layout layout,
                           const byte_map *map, uint8_t *elements, side_copy copy) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
+    assert(!copy.to || (count % GROUP_DIGITS == 0 && (uintptr_t)copy.to % CACHE_LINE == 0));
     size_t whole = count - count % WIDE_BYTES;
     if (layout.width == 1) {
         move_bytes(planes[0], whole, map, elements);

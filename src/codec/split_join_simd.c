@@ -2,6 +2,8 @@
  * same loop; a wider one goes through the translate kernel. */
 #include "codec/kernels_simd.h"
 
+#include <assert.h>
+
 /* Elements between two checks for a byte outside the map's section. */
 enum { BATCH = 4 * VEC_BYTES };
 
@@ -159,6 +161,7 @@ ALWAYS_INLINE void join_batches(const uint8_t *const *planes, size_t count, size
 
 void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
                            uint8_t *const *planes) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
     size_t whole = count - count % BATCH;
     size_t top = layout.width - 1;
     if (top && map && map->sections == 1) {
@@ -205,6 +208,8 @@ static void translate_then_join(const uint8_t *const *planes, size_t count, plan
 
 void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layout layout,
                           const byte_map *map, uint8_t *elements, side_copy copy) {
+    assert(is_word_width(layout.width) && layout.rotation < 8);
+    assert(!copy.to || (count % GROUP_DIGITS == 0 && (uintptr_t)copy.to % CACHE_LINE == 0));
     size_t whole = count - count % BATCH;
     if (layout.width > 1 && map && map->sections == 1 && !map->first) {
         WITH_WIDE_WIDTH(layout.width,

@@ -2,6 +2,8 @@
  * group, one in each half. */
 #include "codec/kernels_simd.h"
 
+#include <assert.h>
+
 enum { PAIRS = 4 };
 
 _Static_assert((int)REST_SLACK >= (int)WIDE_BYTES, "the rest is read and written a whole vector at a time");
@@ -84,6 +86,7 @@ ALWAYS_INLINE size_t encode_groups(const uint8_t *ranks, size_t groups, tier ste
 
 size_t ISA_NAME(hansa_encode_tier)(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
                                    uint8_t *rest, side_fetch fetch) {
+    assert(tier_is_valid(step));
     size_t escapes = 0;
     WITH_CONSTANT_TIER(step, escapes = encode_groups(ranks, groups, CONSTANT_STEP, packed, rest, fetch))
     return escapes;
@@ -115,6 +118,7 @@ ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier st
 
 size_t ISA_NAME(hansa_decode_tier)(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                                    uint8_t *ranks) {
+    assert(tier_is_valid(step));
     size_t escapes = 0;
     WITH_CONSTANT_TIER(step, escapes = decode_groups(packed, groups, CONSTANT_STEP, rest, ranks))
     return escapes;

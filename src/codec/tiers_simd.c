@@ -1,6 +1,8 @@
 /* The tiers of a cascade. */
 #include "codec/kernels_simd.h"
 
+#include <assert.h>
+
 _Static_assert((int)VEC_BYTES == (int)GROUP_LANES, "a row of a group is one vector");
 
 /* A lane's eight digits lie back to back in its `bits` bytes, one byte in each row. Shifts move 16 bits at a
@@ -49,6 +51,7 @@ ALWAYS_INLINE void cut_digits(const uint8_t *ranks, size_t groups, tier step, ui
 /* Two tight passes over a batch take 9 cycles a vector on Zen 3, where one loop that does both takes 15. */
 size_t ISA_NAME(hansa_encode_tier)(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
                                    uint8_t *rest, side_fetch fetch) {
+    assert(tier_is_valid(step));
     enum { BATCH_GROUPS = 8 };
     _Alignas(VEC_BYTES) uint8_t remains[BATCH_GROUPS * GROUP_DIGITS];
     uint32_t escaping[BATCH_GROUPS * 8];
@@ -88,6 +91,7 @@ ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier st
 
 size_t ISA_NAME(hansa_decode_tier)(const uint8_t *packed, size_t groups, tier step, const uint8_t *rest,
                                    uint8_t *ranks) {
+    assert(tier_is_valid(step));
     size_t escapes = 0;
     WITH_CONSTANT_TIER(step, escapes = decode_groups(packed, groups, CONSTANT_STEP, rest, ranks))
     return escapes;

@@ -2,9 +2,12 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 void hansa_space_from_views(index_space *space, const tensor_view *const *views, int count) {
+    assert(count >= 1 && count <= MAX_OPERANDS);
+    assert(views[0]->rank <= HANSA_MAX_RANK);
     space->rank = 0;
     for (int operand = 0; operand < MAX_OPERANDS; operand++)
         space->starts[operand] = operand < count ? views[operand]->offset * views[operand]->element_bits : 0;
@@ -87,6 +90,7 @@ static uint64_t sorting_key(const index_space *space, int number, int operand) {
 }
 
 void hansa_space_order(const index_space *space, int operand, uint8_t order[HANSA_MAX_RANK]) {
+    assert(operand >= 0 && operand < MAX_OPERANDS);
     for (int number = 0; number < space->rank; number++) {
         int place = number;
         for (;

@@ -2,6 +2,8 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
+
 /* With a start inside a byte, this many still fit in 64. */
 enum { MOST_BITS = 56 };
 
@@ -22,6 +24,7 @@ static void store_bits(uint8_t *to, int64_t position, unsigned count, uint64_t v
 }
 
 void hansa_copy_bits(const copy_job *job) {
+    assert(job->to_bits > 0 && job->from_bits > 0);
     odometer walk;
     odometer_start(&walk, &job->space, 0);
     do {

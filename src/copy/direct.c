@@ -1,5 +1,7 @@
 #include "copy/direct.h"
 
+#include <assert.h>
+
 enum { BUFFER = 2 };
 
 /* In bytes, and tuned on Zen 3. */
@@ -65,6 +67,7 @@ static void flush_buffer(const direct_plan *plan, index_space *tile, const uint8
 }
 
 void hansa_direct_tiles(const void *job, uint64_t first, uint64_t end, uint8_t *scratch) {
+    assert(first <= end && end <= ((const direct_plan *)job)->tiles.count);
     (void)scratch;
     const direct_plan *plan = job;
     const unit_copy *copy = plan->copy;
@@ -179,6 +182,8 @@ static void plan_units(direct_plan *plan, index_space *space) {
 }
 
 void hansa_direct_plan(direct_plan *plan, unit_copy *copy) {
+    assert(copy->width > 0);
+    assert(!hansa_space_may_revisit(&copy->space));
     plan->copy = copy;
     plan->kernels = copy_kernels_for(hansa_isa_level());
     plan->column_axis = plan->run_axes = 0;

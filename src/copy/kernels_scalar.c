@@ -1,5 +1,7 @@
 #include "copy/kernels.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE void move_units(uint8_t *to, const uint8_t *from, copy_plane plane, size_t width) {
     for (int64_t row = 0; row < plane.rows; row++)
         for (int64_t column = 0; column < plane.columns; column++)
@@ -27,6 +29,7 @@ void hansa_copy_move_scalar(uint8_t *to, const uint8_t *from, const copy_plane *
 }
 
 void hansa_copy_rows(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    assert(plane->width == 1 && plane->to_column == 1 && plane->from_column == 1);
     for (int64_t row = 0; row < plane->rows; row++)
         memcpy(to + row * plane->to_row, from + row * plane->from_row, (size_t)plane->columns);
 }

@@ -1,6 +1,8 @@
 /* Kernels that keep a row's units together. */
 #include "copy/kernels_simd.h"
 
+#include <assert.h>
+
 /* Moves `width` bytes as pieces of a constant size, of which the last may overlap. */
 ALWAYS_INLINE void move_unit(uint8_t *to, const uint8_t *from, size_t width, size_t piece, int64_t ahead) {
     if (piece < VEC_BYTES) {
@@ -78,6 +80,8 @@ ALWAYS_INLINE void fill_rows(uint8_t *to, const uint8_t *from, copy_plane plane,
 }
 
 static void fill(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    assert(is_word_width(plane->width) || plane->width == COPY_HALF);
+    assert(plane->to_column == (int64_t)plane->width && plane->from_column == 0);
     if (plane->columns * (int64_t)plane->width < VEC_BYTES)
         ISA_NAME(hansa_copy_move)(to, from, plane);
     else if (plane->width == COPY_HALF)
@@ -87,6 +91,8 @@ static void fill(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
 }
 
 static void reverse(uint8_t *to, const uint8_t *from, const copy_plane *given) {
+    assert(is_word_width(given->width));
+    assert(given->to_column == (int64_t)given->width && given->from_column == -given->to_column);
     copy_plane plane = *given;
     int64_t width = (int64_t)plane.width;
     int64_t size = plane.columns * width;
@@ -125,6 +131,7 @@ ALWAYS_INLINE void move_few(uint8_t *to, const uint8_t *from, size_t size) {
 
 /* Lines that a run only partly covers go through the cache, and are asked for some rows earlier. */
 static void stream(uint8_t *to, const uint8_t *from, const copy_plane *given) {
+    assert(given->width == 1 && given->to_column == 1 && given->from_column == 1);
     enum { ROWS_AHEAD = 8 };
     copy_plane plane = *given;
     size_t size = (size_t)plane.columns;

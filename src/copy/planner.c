@@ -3,6 +3,8 @@
 #include "copy/bits.h"
 #include "copy/staged.h"
 
+#include <assert.h>
+
 /* Below this, planning tiles takes longer than the copy. */
 enum { SMALL_COUNT = 64 };
 
@@ -39,6 +41,8 @@ static bool cast_to_bytes(const copy_job *job, unit_copy *copy) {
 /* Does at once what cannot be tiled or is not worth it, and returns 0. Otherwise returns the size in bytes.
  */
 static uint64_t simplify(copy_job *job, unit_copy *copy) {
+    assert(job->to_bits > 0 && job->from_bits > 0);
+    assert(job->space.rank >= 0 && job->space.rank <= HANSA_MAX_RANK);
     drop_overwritten_axes(&job->space);
     bool keeps_order = hansa_space_may_revisit(&job->space);
     if (!keeps_order)

@@ -2,6 +2,7 @@
  * stage in the cache. The second takes runs of the output from there. Both are direct copies. */
 #include "copy/staged.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { STAGE = 2 };
@@ -96,6 +97,8 @@ static bool has_source_runs(const index_space *space, int64_t width) {
 }
 
 bool hansa_copy_staged(hansa_context *context, const unit_copy *copy) {
+    assert(copy->width > 0);
+    assert(!hansa_space_may_revisit(&copy->space));
     const index_space *space = &copy->space;
     int64_t width = (int64_t)copy->width;
     if (count_streams(space, width) <= MOST_STREAMS || !has_source_runs(space, width))

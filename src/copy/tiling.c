@@ -2,6 +2,8 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
+
 void hansa_tiling_start(tiling *tiles, const index_space *space) {
     for (int number = 0; number < space->rank; number++)
         tiles->extents[number] = 1;
@@ -17,6 +19,7 @@ static int64_t extent_within(int64_t length, int64_t room) {
 }
 
 void hansa_tiling_grow(tiling *tiles, const index_space *space, int operand, int64_t run, int64_t most) {
+    assert(tiles->volume > 0);
     uint8_t order[HANSA_MAX_RANK];
     hansa_space_order(space, operand, order);
     for (int i = 0; i < space->rank && space->axes[order[i]].steps[operand]; i++) {
@@ -62,6 +65,7 @@ void hansa_tiling_get(const tiling *tiles, const index_space *space, uint64_t nu
 }
 
 int64_t hansa_first_box(axis *digits, int digit_count, int64_t first, int64_t end, int64_t *starts) {
+    assert(first >= 0 && first < end);
     int64_t left = end - first;
     int64_t volume = 1;
     bool is_whole = true;

@@ -1,6 +1,8 @@
 /* Kernels that turn rows into columns. */
 #include "copy/kernels_simd.h"
 
+#include <assert.h>
+
 /* Interleaves the low halves of `side` vectors, and the high halves; for a square, that is its transpose. A
  * zip of vectors i and i + side / 2 rotates the bits of each unit's (vector, lane) number by one, so
  * log2(side) swap the two.
@@ -69,6 +71,8 @@ ALWAYS_INLINE void transpose_plane(uint8_t *to, const uint8_t *from, copy_plane 
 }
 
 void ISA_NAME(hansa_copy_transpose)(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    assert(is_word_width(plane->width));
+    assert(plane->to_column == (int64_t)plane->width && plane->from_row == plane->to_column);
     if ((plane->rows < plane->columns ? plane->rows : plane->columns) * (int64_t)plane->width < COPY_HALF)
         ISA_NAME(hansa_copy_move)(to, from, plane);
     else
@@ -123,6 +127,10 @@ ALWAYS_INLINE void zip_channels(uint8_t *to, const uint8_t *from, copy_plane pla
 }
 
 void ISA_NAME(hansa_copy_interleave)(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    assert(is_word_width(plane->width));
+    assert(plane->to_column == (int64_t)plane->width && plane->from_row == plane->to_column);
+    assert((plane->columns >= 2 && plane->columns <= MOST_CHANNELS) || plane->columns == WIDE_CHANNELS);
+    assert(plane->to_row == plane->columns * plane->to_column);
     if (plane->rows * (int64_t)plane->width < VEC_BYTES)
         ISA_NAME(hansa_copy_move)(to, from, plane);
     else if (plane->columns == WIDE_CHANNELS)
@@ -170,6 +178,9 @@ ALWAYS_INLINE void deinterleave_channels(uint8_t *to, const uint8_t *from, copy_
 }
 
 void ISA_NAME(hansa_copy_deinterleave)(uint8_t *to, const uint8_t *from, const copy_plane *plane) {
+    assert(is_word_width(plane->width) && plane->to_column == (int64_t)plane->width);
+    assert(plane->from_column >= 2 * plane->to_column &&
+           plane->from_column <= MOST_CHANNELS * plane->to_column);
     int64_t width = (int64_t)plane->width;
     if (plane->columns * width <= VEC_BYTES)
         ISA_NAME(hansa_copy_move)(to, from, plane);

@@ -4,6 +4,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 hansa_status hansa_view_check_writable(const tensor_view *view) {
@@ -18,6 +19,8 @@ hansa_status hansa_view_check_writable(const tensor_view *view) {
 }
 
 void hansa_copy_apart(hansa_context *context, const tensor_view *to, const tensor_view *from) {
+    assert(hansa_views_have_one_shape(to, from));
+    assert(!hansa_views_overlap(to, from));
     if (!to->count)
         return;
     copy_job job;
@@ -41,6 +44,7 @@ static hansa_status make_dense(hansa_context *context, tensor_view *view, void *
 
 hansa_status hansa_view_force_shape(hansa_context *context, tensor_view *view, const tensor_view *model,
                                     void **memory) {
+    assert(view->count == model->count);
     *memory = NULL;
     if (!view->count || hansa_views_have_one_shape(view, model) ||
         hansa_view_reshape(view, model->rank, model->shape))
@@ -92,6 +96,7 @@ hansa_status hansa_view_detach(hansa_context *context, tensor_view *view, const 
 }
 
 hansa_status hansa_copy_views(hansa_context *context, const tensor_view *to, const tensor_view *from) {
+    assert(hansa_views_have_one_shape(to, from));
     if (hansa_views_coincide(to, from))
         return HANSA_OK;
     if (to->element_bits >= 8 && from->element_bits >= 8 && hansa_view_is_dense(to) &&

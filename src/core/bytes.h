@@ -30,6 +30,10 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+static inline bool is_word_width(size_t width) {
+    return width == 1 || width == 2 || width == 4 || width == 8;
+}
+
 /* Calls an inlined function with a width of 1, 2, 4 or 8 as its last argument, as a constant. */
 #define WITH_CONSTANT_WIDTH(width, function, ...)                                                            \
     ((width) == 1   ? function(__VA_ARGS__, 1)                                                               \

@@ -4,6 +4,8 @@
 #include "core/error.h"
 #include "delta/kernels.h"
 
+#include <assert.h>
+
 /* Compared, hashed and picked together while it is in the first-level cache. */
 enum { BLOCK_SIZE = 2048 };
 
@@ -138,6 +140,7 @@ static hansa_status append_smaller(delta_encoder *encoder, buffer *payload, uint
 hansa_status hansa_delta_encode(codec_workspace *space, delta_workspace *work, const uint8_t *data,
                                 const uint8_t *base, size_t size, unsigned width, buffer *payload,
                                 coded_chunk *chunk) {
+    assert(is_word_width(width) && size % width == 0);
     hansa_workspace_choose_kernels(space);
     delta_encoder encoder = {
         space, work, step_loops_for(hansa_isa_level()), data, base, width, .count = size / width};

@@ -2,6 +2,8 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE size_t mark(const uint8_t *data, const uint8_t *base, size_t count, uint64_t *marks,
                           size_t width) {
     size_t changes = 0;
@@ -16,5 +18,6 @@ ALWAYS_INLINE size_t mark(const uint8_t *data, const uint8_t *base, size_t count
 
 size_t hansa_mark_changes_scalar(const uint8_t *data, const uint8_t *base, size_t count, size_t width,
                                  uint64_t *marks) {
+    assert(is_word_width(width));
     return WITH_CONSTANT_WIDTH(width, mark, data, base, count, marks);
 }

@@ -2,6 +2,8 @@
 
 #include "simd/vector.h"
 
+#include <assert.h>
+
 /* A bit for each of VEC_BYTES elements. Narrowing halves lanes of all ones, whatever their width. */
 ALWAYS_INLINE uint32_t equal_bits(const uint8_t *data, const uint8_t *base, size_t width) {
     vec equal[8];
@@ -33,6 +35,7 @@ ALWAYS_INLINE size_t mark(const uint8_t *data, const uint8_t *base, size_t words
 
 size_t ISA_NAME(hansa_mark_changes)(const uint8_t *data, const uint8_t *base, size_t count, size_t width,
                                     uint64_t *marks) {
+    assert(is_word_width(width));
     size_t words = count / MARKS_PER_WORD;
     size_t done = words * MARKS_PER_WORD;
     return WITH_CONSTANT_WIDTH(width, mark, data, base, words, marks) +

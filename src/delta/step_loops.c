@@ -2,6 +2,8 @@
 
 #include "simd/loops.h"
 
+#include <assert.h>
+
 /* flip() turns two's complement into sign and magnitude, and back. The least integer stays as it is. */
 #define DEFINE_LOOPS(bits)                                                                                   \
     static uint##bits##_t flip##bits(uint##bits##_t value) {                                                 \
@@ -36,14 +38,17 @@ DEFINE_LOOPS(64)
                     : name##64(__VA_ARGS__))
 
 static void subtract(const uint8_t *data, const uint8_t *base, size_t count, size_t width, uint8_t *steps) {
+    assert(is_word_width(width));
     BY_WIDTH(width, subtract, (const void *)data, (const void *)base, count, (void *)steps);
 }
 
 static void unfold(uint8_t *steps, size_t count, size_t width) {
+    assert(is_word_width(width));
     BY_WIDTH(width, unfold, (void *)steps, count);
 }
 
 static void add(uint8_t *data, const uint8_t *addends, size_t count, size_t width) {
+    assert(is_word_width(width));
     BY_WIDTH(width, add, (void *)data, (const void *)addends, count);
 }
 

@@ -1,6 +1,8 @@
 /* The plain twins. */
 #include "hans/kernels.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE void split_values(const uint8_t *values, size_t count, size_t width, uint8_t *mantissa,
                                 bool as_keys, uint8_t *tops) {
     for (size_t i = 0; mantissa && i < count; i++)
@@ -11,6 +13,7 @@ ALWAYS_INLINE void split_values(const uint8_t *values, size_t count, size_t widt
 
 static void split(const uint8_t *values, size_t rows, value_form form, uint8_t *mantissa, bool as_keys,
                   uint8_t *tops, row_fetch fetch) {
+    assert(form.width == 2 || form.width == 4);
     (void)fetch;
     if (form.width == 2)
         split_values(values, rows * ROW_VALUES, 2, mantissa, as_keys, tops);
@@ -28,6 +31,7 @@ ALWAYS_INLINE void join_values(const uint8_t *mantissa, const uint8_t *tops, siz
 
 static void join(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form, uint8_t *values,
                  row_fetch fetch) {
+    assert(form.width == 2 || form.width == 4);
     (void)fetch;
     if (form.width == 2)
         join_values(mantissa, tops, rows * ROW_VALUES, 2, values);
@@ -52,6 +56,7 @@ static void find_widths(const uint8_t *ranks, size_t rows, uint8_t *widths) {
 
 static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *states, uint8_t *stream,
                  row_fetch fetch) {
+    assert(tile->rows <= TILE_ROWS);
     (void)fetch;
     for (size_t row = 0; row < tile->rows; row++) {
         bool full = tile->full_lines >> row & 1;
@@ -66,6 +71,7 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
 }
 
 static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks) {
+    assert(tile->rows <= TILE_ROWS);
     for (size_t row = 0; row < tile->rows; row++) {
         bool full = tile->full_lines >> row & 1;
         for (size_t i = 0; i < ROW_VALUES; i++) {

@@ -2,6 +2,8 @@
 
 #include "lookup/translate_simd.h"
 
+#include <assert.h>
+
 _Static_assert(ROW_VALUES == 2 * VEC_BYTES, "a row of bytes is two vectors");
 
 /* About two tiles of weights. */
@@ -50,6 +52,7 @@ ALWAYS_INLINE void split_rows(const uint8_t *values, size_t rows, size_t width, 
 
 static void split(const uint8_t *values, size_t rows, value_form form, uint8_t *mantissa, bool as_keys,
                   uint8_t *tops, row_fetch fetch) {
+    assert(form.width == 2 || form.width == 4);
     bool streams = streams_to(mantissa, form);
     /* The two loops that large tensors of 16-bit values spend their time in get no branches. */
     bool usual = form.width == 2 && as_keys && fetch.lines_per_row == 1;
@@ -79,6 +82,7 @@ ALWAYS_INLINE void join_rows(const uint8_t *mantissa, const uint8_t *tops, size_
 
 static void join(const uint8_t *mantissa, const uint8_t *tops, size_t rows, value_form form, uint8_t *values,
                  row_fetch fetch) {
+    assert(form.width == 2 || form.width == 4);
     if (form.width == 2 && streams_to(values, form) && fetch.lines_per_row == 1)
         join_rows(mantissa, tops, rows, 2, values, true, (row_fetch){fetch.from, 1});
     else if (form.width == 2)
@@ -149,6 +153,7 @@ static size_t keep_strays(const uint8_t *keys, size_t rows, uint8_t first, uint8
 /* Weights need one section. Where many keys lie outside it, as zeros do, the next section is put around one
  * of them. */
 static void count(uint8_t common, const uint8_t *keys, size_t rows, uint32_t counts[256], row_fetch fetch) {
+    assert(rows <= TILE_ROWS);
     enum { MOST_PASSES = 3, FEWEST_ROWS = 4 };
     uint8_t strays[2][TILE_VALUES + VEC_BYTES];
     size_t left = rows * ROW_VALUES;
@@ -167,6 +172,7 @@ static void count(uint8_t common, const uint8_t *keys, size_t rows, uint32_t cou
 }
 
 static void find_widths(const uint8_t *ranks, size_t rows, uint8_t *widths) {
+    assert(rows <= TILE_ROWS);
     enum { BATCH = 4 };
     static const uint8_t low_widths[SECTION_SIZE] = {1, 1, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4};
     static const uint8_t high_widths[SECTION_SIZE] = {0, 5, 6, 6, 7, 7, 7, 7, 8, 8, 8, 8, 8, 8, 8, 8};
@@ -195,6 +201,7 @@ static void find_widths(const uint8_t *ranks, size_t rows, uint8_t *widths) {
  * gives both halves of a state that has grown past 16 bits. */
 static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *states, uint8_t *stream,
                  row_fetch fetch) {
+    assert(tile->rows <= TILE_ROWS);
     uint64_t full_lines = tile->full_lines;
     for (size_t row = 0, rows = tile->rows; row < rows; row++, full_lines >>= 1) {
         fetch_for_row(&fetch);
@@ -216,6 +223,7 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
 }
 
 static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks) {
+    assert(tile->rows <= TILE_ROWS);
     /* The tiles are read last to first, so the next one's lines lie before these. */
     uint64_t full_lines = tile->full_lines;
     for (size_t row = 0, rows = tile->rows; row < rows; row++, full_lines >>= 1, ranks += ROW_VALUES) {

@@ -5,6 +5,8 @@
 #include "copy/views.h"
 #include "layout/tiled.h"
 
+#include <assert.h>
+
 /* A copy between the tiled tensor and the other side: the plain tensor, or a zero. Steps are in bits. */
 typedef struct transfer {
     hansa_context *context;
@@ -145,6 +147,8 @@ static void write_padding(hansa_context *context, const tiled_layout *layout, co
 
 void hansa_tile(hansa_context *context, const tiled_layout *layout, const tensor_view *tiled,
                 const tensor_view *plain) {
+    assert(tiled->count > 0 && tiled->rank == layout->rank);
+    assert(!hansa_views_overlap(tiled, plain));
     write_padding(context, layout, tiled);
     if (!plain->count)
         return;
@@ -155,6 +159,8 @@ void hansa_tile(hansa_context *context, const tiled_layout *layout, const tensor
 
 void hansa_untile(hansa_context *context, const tiled_layout *layout, const tensor_view *tiled,
                   const tensor_view *plain) {
+    assert(plain->count > 0 && tiled->rank == layout->rank);
+    assert(!hansa_views_overlap(tiled, plain));
     transfer move;
     begin(&move, context, layout, tiled, FROM, plain);
     copy_elements(&move, layout, plain);

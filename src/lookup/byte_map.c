@@ -1,10 +1,13 @@
 #include "lookup/byte_map.h"
 
+#include <assert.h>
+
 /* A shuffle looks up 16 entries, and gives zero for an index with its top bit set. Adding 0x70 - 16 s to an
  * index, with saturation, leaves that bit clear exactly when the index is in section s or below. An index so
  * hits its own section and all later ones, and their differences XOR to its entry. This reaches eight
  * sections, so the upper eight form a second chain. */
 void hansa_byte_map_focus(byte_map *map, uint8_t first, unsigned sections) {
+    assert(sections >= 1 && sections <= MAX_SECTIONS);
     map->uses_context = memcmp(map->table[0], map->table[1], 256) != 0;
     map->first = first;
     map->sections = sections;
@@ -22,6 +25,7 @@ void hansa_byte_map_focus(byte_map *map, uint8_t first, unsigned sections) {
 }
 
 uint32_t hansa_fullest_window(const uint32_t counts[256], unsigned span, uint8_t *first) {
+    assert(span <= 256);
     uint32_t inside = 0;
     for (unsigned byte = 0; byte < span; byte++)
         inside += counts[byte];

@@ -1,6 +1,8 @@
 /* Mapping bytes through a table of up to 256 entries, 16 to a shuffle. */
 #include "lookup/translate_simd.h"
 
+#include <assert.h>
+
 /* Vectors translated together, so that they share each table load and the loop over sections. */
 enum { BATCH = 4, BATCH_BYTES = BATCH * VEC_BYTES };
 
@@ -93,6 +95,7 @@ ALWAYS_INLINE void translate_batches(const byte_map *map, unsigned sections, con
 
 void ISA_NAME(hansa_translate)(const byte_map *map, const uint8_t *in, const uint8_t *context, size_t count,
                                uint8_t *out) {
+    assert(map->sections >= 1 && map->sections <= MAX_SECTIONS);
     size_t whole = count - count % BATCH_BYTES;
     if (context && map->uses_context)
         translate_batches(map, map->sections, in, context, whole, out);

@@ -4,6 +4,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 
 /* Measured and then encoded while it is in the first-level cache. */
@@ -71,6 +72,7 @@ static void quantize_turns(const void *shared, uint64_t first_turn, uint64_t end
 }
 
 hansa_status hansa_quantize_blocks(hansa_context *context, const quantize_job *job) {
+    assert(!has_float_scales(job->quant));
     atomic_bool met_non_finite = false;
     block_job work = {job, &met_non_finite};
     uint64_t turns = divide_up((uint64_t)job->reader.view->count, LONGEST_READ);

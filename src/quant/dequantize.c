@@ -4,6 +4,8 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 /* Widened, multiplied and narrowed while it is in the first-level cache. */
 enum { PIECE = 2048, HIFLOAT4_GROUP = 4 };
 
@@ -107,6 +109,7 @@ static void dequantize_turns(const void *shared, uint64_t first, uint64_t end, u
 hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *quant,
                                    const tensor_view *elements, const uint8_t *scales, global_factor global,
                                    const tensor_view *out) {
+    assert(elements->count == out->count);
     dequantize_job job = {.quant = quant,
                           .elements = elements,
                           .out = out,

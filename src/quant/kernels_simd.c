@@ -3,6 +3,8 @@
 
 #include "cast/encode_simd.h"
 
+#include <assert.h>
+
 #define WITH_CONSTANT_TYPE(in, function, ...)                                                                \
     ((in).type == WIDE_F32    ? function(in, __VA_ARGS__, WIDE_F32)                                          \
      : (in).type == WIDE_BF16 ? function(in, __VA_ARGS__, WIDE_BF16)                                         \
@@ -48,6 +50,7 @@ ALWAYS_INLINE void raise_groups(wide_values in, size_t group, uint8_t *maxima, w
 }
 
 static void raise_maxima(wide_values in, size_t group, uint8_t *maxima) {
+    assert(in.count % QUANT_BATCH == 0 && group > 0 && group % QUANT_BATCH == 0);
     WITH_CONSTANT_TYPE(in, raise_groups, group, maxima);
 }
 
@@ -96,6 +99,7 @@ ALWAYS_INLINE void divide_groups(wide_values in, size_t ahead, size_t group, con
 
 static void encode_divided(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
                            const number_encoding *to, uint8_t *out) {
+    assert(in.count % QUANT_BATCH == 0 && group > 0 && group % QUANT_BATCH == 0);
     if (to->style == STYLE_HIFLOAT8)
         WITH_CONSTANT_TYPE(in, divide_groups, ahead, group, divisors, to, out, true);
     else
@@ -140,6 +144,8 @@ ALWAYS_INLINE void fold_blocks(wide_values in, size_t block, uint32_t *maxima, w
 }
 
 static void block_maxima(wide_values in, size_t block, uint32_t *maxima) {
+    assert(in.count % BLOCKS_MULTIPLE == 0);
+    assert(block == NVFP4_BLOCK || block == MX_BLOCK || block == HIFLOAT4_BLOCK);
     if (block == NVFP4_BLOCK)
         WITH_CONSTANT_TYPE(in, fold_blocks, NVFP4_BLOCK, maxima);
     else if (block == MX_BLOCK)
@@ -200,6 +206,8 @@ ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const float *fa
 
 static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_encoding *to,
                               uint8_t *out) {
+    assert(in.count % BLOCKS_MULTIPLE == 0);
+    assert(block == MX_BLOCK || (block == NVFP4_BLOCK && to->real_type == HANSA_FLOAT4_E2M1FN));
     if (block == NVFP4_BLOCK)
         WITH_CONSTANT_TYPE(in, multiply_blocks, NVFP4_BLOCK, factors, to, out, 4, true);
     else if (to->real_type == HANSA_FLOAT4_E2M1FN)
@@ -293,6 +301,7 @@ ALWAYS_INLINE void hifloat4_blocks(wide_values in, const float *reciprocals, uin
 
 /* Only the products of 16-bit values are exact in float32. */
 static void encode_hifloat4(wide_values in, const float *reciprocals, uint8_t *scales, uint8_t *out) {
+    assert(in.count % BLOCKS_MULTIPLE == 0);
     if (in.type == WIDE_F32)
         hansa_quant_kernels_scalar.encode_hifloat4(in, reciprocals, scales, out);
     else if (in.type == WIDE_BF16)

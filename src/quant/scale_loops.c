@@ -2,6 +2,8 @@
 
 #include "simd/loops.h"
 
+#include <assert.h>
+
 enum { MANTISSA_BITS = 23, BIAS = 127, HALF_LEAST_NORMAL = 1 << (MANTISSA_BITS - 1) };
 
 ALWAYS_INLINE uint32_t within(uint32_t value, uint32_t low, uint32_t high) {
@@ -103,6 +105,7 @@ static void multiply_carefully(float *values, size_t count, size_t group, const 
 }
 
 static void multiply(float *values, size_t count, size_t group, const float *factors) {
+    assert(group > 0);
     if (!are_ordinary(factors, divide_up(count, group))) {
         multiply_carefully(values, count, group, factors);
         return;

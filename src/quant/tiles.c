@@ -4,6 +4,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 
 /* Short rows are taken together up to this many values. */
@@ -118,6 +119,7 @@ static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uin
 }
 
 hansa_status hansa_quantize_tiles(hansa_context *context, const quantize_job *job) {
+    assert(has_float_scales(job->quant));
     if (job->quant->scaling == HANSA_SCALING_TENSOR) {
         memcpy(job->scales, &job->tensor_scale, sizeof(float));
         return run_flat(context, encode_flat, job);

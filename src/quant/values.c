@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <assert.h>
 #include <fenv.h>
 
 hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *reader) {
@@ -23,6 +24,7 @@ hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *read
 }
 
 wide_values hansa_read_values(const value_reader *reader, uint64_t first, size_t count, uint8_t *scratch) {
+    assert(count <= LONGEST_READ && first + count <= (uint64_t)reader->view->count);
     size_t width = reader->view->element_bits / 8;
     uint8_t *gathered = scratch + (size_t)4 * LONGEST_READ;
     const uint8_t *data = reader->flat ? reader->flat + first * width : gathered;

@@ -3,8 +3,11 @@
 #include "codec/part.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 void hansa_scale_model_keys(const scale_model *model, const uint8_t *data, size_t first, size_t count,
                             uint16_t *keys) {
+    assert(count <= HEAD_BLOCK);
     const head_loops *loops = head_loops_for(hansa_isa_level());
     uint16_t tops[HEAD_BLOCK];
     uint16_t contexts[HEAD_BLOCK];
@@ -31,6 +34,7 @@ static uint8_t *put_escapes(const scale_model *model, const uint8_t *data, size_
 
 hansa_status hansa_modelled_encode(codec_workspace *space, scale_model *model, const uint8_t *data,
                                    size_t size, size_t offset, buffer *payload) {
+    assert(size % model->shape.width == 0 && offset % model->shape.width == 0);
     size_t width = model->shape.width;
     size_t count = size / width;
     TRY(hansa_buffer_reserve(&model->scratch[0], size));

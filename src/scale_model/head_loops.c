@@ -2,6 +2,8 @@
 
 #include "simd/loops.h"
 
+#include <assert.h>
+
 enum { SIGN = 0x8000 };
 
 /* Shifts by a variable are written as multiplications, which compilers keep in 16-bit lanes. The factors go
@@ -23,6 +25,7 @@ ALWAYS_INLINE bool has_bits(uint16_t top, unsigned shift) {
 }
 
 static void tops(const uint8_t *elements, size_t count, unsigned width, uint16_t *restrict out) {
+    assert(is_word_width(width) && width <= 4);
     const lane32 *wide = (const lane32 *)elements;
     if (width == 2)
         memcpy(out, elements, 2 * count);
@@ -41,6 +44,7 @@ ALWAYS_INLINE int16_t miss_of(uint16_t magnitude, int16_t row, int16_t column, m
 
 static miss_sum row_misses(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
                            const int16_t *columns, miss_limits limits) {
+    assert(shift < 16);
     uint16_t factor = power_of_two(15 - shift);
     miss_sum total = {0};
     for (size_t i = 0; i < count; i++) {
@@ -53,6 +57,7 @@ static miss_sum row_misses(const uint16_t *tops, size_t count, unsigned shift, i
 
 static void add_column_misses(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
                               const int16_t *columns, miss_limits limits, int32_t *restrict sums) {
+    assert(shift < 16);
     uint16_t factor = power_of_two(15 - shift);
     for (size_t i = 0; i < count; i++)
         sums[i] += (int16_t)(miss_of(below_sign(tops[i], factor), row, columns[i], limits) &
@@ -61,6 +66,7 @@ static void add_column_misses(const uint16_t *tops, size_t count, unsigned shift
 
 static void count_signs(const uint16_t *tops, size_t count, unsigned shift, int32_t *restrict nonzero,
                         int32_t *restrict negative) {
+    assert(shift < 16);
     for (size_t i = 0; i < count; i++) {
         uint16_t counts = has_bits(tops[i], shift);
         nonzero[i] += counts;
@@ -80,6 +86,7 @@ ALWAYS_INLINE uint16_t whole_octaves(uint16_t context) {
 
 static void keys(const uint16_t *tops, const uint16_t *contexts, size_t count, head_shape shape,
                  uint16_t *restrict out) {
+    assert(shape.head_bits >= 1 && shape.head_bits <= 15);
     uint16_t factor = power_of_two(shape.head_bits);
     uint16_t sign_mask = shape.codes_signs ? SIGN : 0;
     for (size_t i = 0; i < count; i++) {
@@ -94,6 +101,7 @@ static void keys(const uint16_t *tops, const uint16_t *contexts, size_t count, h
 
 static void tops_of_symbols(const uint8_t *symbols, const uint16_t *contexts, size_t count, head_shape shape,
                             uint16_t *restrict out, uint8_t *restrict escapes) {
+    assert(shape.head_bits >= 1 && shape.head_bits <= 15);
     uint16_t factor = power_of_two(15 - shape.head_bits);
     uint16_t sign_mask = shape.codes_signs ? SIGN : 0;
     for (size_t i = 0; i < count; i++) {
@@ -138,10 +146,12 @@ DEFINE_RESTS(32)
     } while (0)
 
 static void split_rests(const uint8_t *elements, size_t count, head_shape shape, uint8_t *rests) {
+    assert(is_word_width(shape.width) && shape.width <= 4 && shape.head_bits < 8 * shape.width);
     BY_SHAPE(shape, split, elements, count, rests);
 }
 
 static void join_rests(const uint16_t *tops, size_t count, head_shape shape, uint8_t *rests) {
+    assert(is_word_width(shape.width) && shape.width <= 4 && shape.head_bits < 8 * shape.width);
     BY_SHAPE(shape, join, tops, count, rests);
 }
 

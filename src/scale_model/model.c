@@ -4,6 +4,8 @@
 #include "codec/part.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 /* A frequency below this takes one byte. */
 enum { SMALL_FREQUENCY = 128 };
 
@@ -31,6 +33,7 @@ hansa_status hansa_scale_model_prepare(scale_model *model) {
 }
 
 void hansa_scale_model_contexts(const scale_model *model, size_t first, size_t count, uint16_t *contexts) {
+    assert(model->first_column + first + count <= model->row_count * model->row_length);
     const head_loops *loops = head_loops_for(hansa_isa_level());
     size_t row = (model->first_column + first) / model->row_length;
     size_t column = (model->first_column + first) % model->row_length;

@@ -4,6 +4,8 @@
 #include "codec/part.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 enum {
     /* For data with no usable rows. Stretches of it can still differ in scale. */
     STAND_IN_ROW_LENGTH = 256,
@@ -134,6 +136,7 @@ static hansa_status lay_out_memory(scale_fit *fit) {
 hansa_status hansa_fit_scales(codec_workspace *space, const uint8_t *data, size_t size,
                               const dtype_info *type, uint64_t row_length, uint64_t elements_before,
                               scale_model *model) {
+    assert(scale_model_suits(type));
     hansa_workspace_choose_kernels(space);
     model->shape = (head_shape){.width = type->bits / 8U, .head_bits = type->exponent_bits + 2U};
     scale_fit fit = {.loops = head_loops_for(hansa_isa_level()),

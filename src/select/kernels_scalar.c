@@ -1,5 +1,7 @@
 #include "select/kernels.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE void select_each(select_span span, uint8_t *out, size_t count, size_t mask_width,
                                size_t width) {
     for (size_t i = 0; i < count; i++) {
@@ -11,6 +13,7 @@ ALWAYS_INLINE void select_each(select_span span, uint8_t *out, size_t count, siz
 }
 
 static void select_values(const select_span *span, uint8_t *out, size_t count, bool streams) {
+    assert(is_word_width(span->width) && is_word_width(span->mask_width) && span->mask_width <= 4);
     (void)streams;
     if (span->mask_width == 1)
         WITH_CONSTANT_WIDTH(span->width, select_each, *span, out, count, 1);

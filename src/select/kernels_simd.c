@@ -1,6 +1,8 @@
 #include "select/kernels.h"
 #include "simd/vector.h"
 
+#include <assert.h>
+
 _Static_assert((int)SCALAR_PATTERN_SIZE >= (int)VEC_BYTES, "a scalar is loaded as a vector");
 
 ALWAYS_INLINE vec load_zeros(const uint8_t *mask, size_t which, size_t mask_width) {
@@ -47,6 +49,8 @@ ALWAYS_INLINE void select_lines(select_span span, uint8_t *out, size_t count, bo
 }
 
 static void select_values(const select_span *span, uint8_t *out, size_t count, bool streams) {
+    assert(is_word_width(span->width) && is_word_width(span->mask_width) && span->mask_width <= 4);
+    assert(!streams || (uintptr_t)out % CACHE_LINE == 0);
     if (span->mask_width == 1)
         WITH_CONSTANT_WIDTH(span->width, select_lines, *span, out, count, streams, 1);
     else if (span->mask_width == 2)
