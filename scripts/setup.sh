@@ -76,9 +76,45 @@ build() {
     quietly cmake --build "$1" --parallel "$(getconf _NPROCESSORS_ONLN)"
 }
 
+# From here on, new build folders and pip's builds take from one cache what another has compiled with the same flags.
+share_objects() {
+    need_packages ccache
+    if command -v ccache >/dev/null; then
+        export CMAKE_C_COMPILER_LAUNCHER="env;CCACHE_DIR=$PWD/build/ccache;ccache"
+        # CMake would choose cc and pip gcc, which the cache takes for two compilers.
+        export CC=${CC:-cc}
+    fi
+}
+
+# Reads the names of skipped tests. With HANSA_STRICT=ON, it fails if tests/allowed_skips.txt lacks one.
+refuse_skips() {
+    local name pattern failed=0
+    while read -r name; do
+        [ "${HANSA_STRICT:-}" = ON ] || continue
+        while read -r pattern; do
+            # shellcheck disable=SC2053  # It is meant as a pattern.
+            [[ $name != $pattern ]] || continue 2
+        done <tests/allowed_skips.txt
+        echo "Skipped, but not in tests/allowed_skips.txt: $name" >&2
+        failed=1
+    done
+    return "$failed"
+}
+
+# cmocka_skips TEST: names what cmocka skipped, from the output of TEST or from ctest's log, which names each test itself.
+cmocka_skips() {
+    awk -v test="$1" '$2 == "Test:" { test = $3 } $2 == "SKIPPED" && NF == 4 { print test ": " $4 }' | sort -u
+}
+
 # run_c_tests FOLDER [CTEST OPTION]...
 run_c_tests() {
-    (cd "$1" && ctest --output-on-failure --parallel "$(getconf _NPROCESSORS_ONLN)" "${@:2}")
+    local logs=$1/Testing/Temporary
+    rm -f "$logs/LastTestsDisabled.log"
+    (cd "$1" && ctest --output-on-failure --no-tests=error --parallel "$(getconf _NPROCESSORS_ONLN)" "${@:2}") || return
+    {
+        [ ! -f "$logs/LastTestsDisabled.log" ] || cut -d : -f 2- "$logs/LastTestsDisabled.log"
+        cmocka_skips "" <"$logs/LastTest.log"
+    } | refuse_skips
 }
 
 # python_environment FOLDER PIP-ARGUMENT...

@@ -1,5 +1,6 @@
 """Holds the public names to the lists in tests/api. A release may add to those, and never takes from them."""
 
+import importlib
 import inspect
 import subprocess
 
@@ -25,6 +26,10 @@ def test_the_static_library_keeps_to_its_prefix():
     names = symbols("libhansa.a", "--extern-only")
     assert set(names) >= set(recorded("symbols.txt"))
     assert [name for name in names if not name.startswith("hansa_")] == []
+
+
+def test_the_library_under_test_has_its_assertions():
+    assert b" __assert_fail" in subprocess.check_output(["nm", "--undefined-only", BUILD / "libhansa.a"])
 
 
 def signature(function):
@@ -53,4 +58,4 @@ def python_surface(module):
 def test_python_has_the_listed_signatures(name):
     if name in ("hansa.torch", "hansa.distributed"):
         pytest.importorskip("torch")
-    assert list(python_surface(pytest.importorskip(name))) == recorded(f"{name}.txt")
+    assert list(python_surface(importlib.import_module(name))) == recorded(f"{name}.txt")

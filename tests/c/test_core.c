@@ -127,8 +127,16 @@ static void text_is_escaped_for_terminals(void **state) {
     assert_string_equal(out, "a");
 }
 
+static void assertions_are_on(void **state) {
+    (void)state;
+#ifdef NDEBUG
+    fail_msg("%s", "NDEBUG is defined, so no test checks the library's assertions");
+#endif
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(assertions_are_on),
         cmocka_unit_test(types_are_found_by_every_spelling),
         cmocka_unit_test(byte_counts_round_once_and_do_not_overflow),
         cmocka_unit_test(views_must_lie_in_their_buffers),

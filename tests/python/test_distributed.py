@@ -1,3 +1,4 @@
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from helpers import ROOT, run, snapshot
 
 torch = pytest.importorskip("torch")
 dcp = pytest.importorskip("torch.distributed.checkpoint")
-storage = pytest.importorskip("hansa.distributed")
+storage = importlib.import_module("hansa.distributed")
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 

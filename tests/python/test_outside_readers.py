@@ -16,11 +16,8 @@ Auto = transformers.AutoModelForCausalLM
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_transformers_loads_a_real_model(here, dtype):
-    try:
-        for name in "config.json", "model.safetensors":
-            hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", name, local_dir="real")
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+    for name in "config.json", "model.safetensors":
+        hub.hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", name, local_dir="real")
     run("cast", "real", "--to", str(dtype).removeprefix("torch."), "-o", "out")
     ours, theirs = (
         transformers.AutoModel.from_pretrained("out"),
