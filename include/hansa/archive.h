@@ -32,7 +32,11 @@ HANSA_API const hansa_base_info *hansa_archive_needed_base(const hansa_archive *
  * error if the archive needs a base. */
 HANSA_API hansa_status hansa_archive_set_base(hansa_archive *archive, const hansa_base *base);
 
-/* Restores `size` bytes from `offset` of the original. Reads and checks only the chunks that hold them. */
+/* Restores `size` bytes from `offset` of the original. Reads and checks only the chunks that hold them.
+ *
+ * A chunk that is needed only in part goes into a cache of at most 32 MiB, which the whole process shares, so
+ * that short reads near each other are cheap. Its bytes have been checked, and are given again without a look
+ * at the source or the base. They go when the archive is closed or is given a base. */
 HANSA_API hansa_status hansa_archive_read(hansa_context *context, const hansa_archive *archive,
                                           uint64_t offset, void *out, size_t size);
 

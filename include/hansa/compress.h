@@ -28,7 +28,7 @@ typedef bool hansa_progress_fn(void *user, const hansa_progress *progress);
 /* Gets one printable line about something that does not stop the call. */
 typedef void hansa_warning_fn(void *user, const char *message);
 
-/* Take the input even if it looks like a failed download. */
+/* Take the input even if it looks like a failed download, and give no warning if it is an archive already. */
 #define HANSA_COMPRESS_RAW 1U
 /* Code floats in the context of their rows and columns: about a point smaller, and up to 15 times slower. */
 #define HANSA_COMPRESS_BEST 2U

@@ -36,6 +36,14 @@ HANSA_API hansa_status hansa_source_from_read(hansa_read_fn *read, void *user, h
 HANSA_API hansa_status hansa_source_from_read_at(hansa_read_at_fn *read_at, void *user, uint64_t size,
                                                  hansa_source **source);
 
+/* Says that a range within the source will soon be read, in several calls, so that a slow source can fetch it
+ * in one go. It is only a hint: the range may be the whole source, a call that fails leaves it unread, and
+ * other reads come without one. Calls may come from several threads at once, and should not wait. */
+typedef void hansa_expect_fn(void *user, uint64_t offset, uint64_t size);
+
+/* For a source from hansa_source_from_read_at(), before it is first used. NULL means no hints. */
+HANSA_API hansa_status hansa_source_set_expect(hansa_source *source, hansa_expect_fn *expect);
+
 /* Accepts NULL. */
 HANSA_API void hansa_source_close(hansa_source *source);
 

@@ -25,6 +25,13 @@ typedef struct hansa_model_info {
     const hansa_base_info *needed_base; /* NULL unless it is a delta */
 } hansa_model_info;
 
+/* Elements that are stored in blocks, each with its own scales, as in GGUF. */
+typedef struct hansa_block_layout {
+    const char *name; /* such as "Q4_K" */
+    uint32_t length;  /* of a block, in elements along the last axis */
+    uint32_t size;    /* of a block, in bytes */
+} hansa_block_layout;
+
 typedef struct hansa_model_entry {
     const char *name;       /* UTF-8 from the file: pass it through hansa_escape_text() before printing */
     size_t name_size;       /* without the closing NUL; the name may hold others */
@@ -35,6 +42,12 @@ typedef struct hansa_model_entry {
     uint64_t offset; /* of its bytes in the original */
     uint64_t size;
     uint64_t stored_size;
+    /* In safetensors these are always zero: the bytes are the elements, row-major and little-endian. A
+     * program that takes a tensor's bytes itself must look at them. Calls that read values refuse what they
+     * cannot honour, with HANSA_ERROR_UNSUPPORTED. */
+    const int64_t *strides; /* in elements, from the one at `offset`; NULL for row-major order */
+    const hansa_block_layout *blocks;
+    bool is_big_endian;
 } hansa_model_entry;
 
 /* Reads the list of tensors. The source must be able to seek, and must outlive the handle.

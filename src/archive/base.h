@@ -1,4 +1,6 @@
-/* A base, as the archive layer sees it: stretches of bytes, each known by a key. */
+/* A delta's base, as the archive layer sees it: a resolver, which is asked for a key and hands over a range
+ * of a source. Nothing is read until a chunk needs it. The source may be memory, a file, or the original of
+ * another archive, and this layer cannot tell which. */
 #ifndef HANSA_ARCHIVE_BASE_H
 #define HANSA_ARCHIVE_BASE_H
 
@@ -7,30 +9,40 @@
 
 #include <hansa/archive.h>
 
+/* It lasts as long as its base. */
 typedef struct base_part {
     uint64_t key;
-    size_t order;                 /* among parts with one key */
-    const hansa_archive *archive; /* or else: */
     const hansa_source *source;
     uint64_t offset;
     uint64_t size;
     const tensor_view *view; /* if it is a caller's tensor */
+    size_t order;            /* in which the base was given its parts */
 } base_part;
 
-struct hansa_base {
-    char name[LONGEST_BASE_NAME + 1];
-    base_part *parts; /* by key */
+/* A folder can hold several tensors with one key, such as weights and their moving average. */
+typedef struct base_match {
+    const base_part *parts;
     size_t count;
-    struct held_tensor *tensors;
-    _Atomic uint64_t fingerprint; /* 0 until it is first needed */
+} base_match;
+
+/* The first two may be called from several threads at once. */
+typedef struct base_resolver {
+    /* An unknown key is no failure: it has no parts. */
+    hansa_status (*resolve)(const hansa_base *base, uint64_t key, base_match *match);
+    /* Fills in all but the name. */
+    hansa_status (*describe)(const hansa_base *base, hansa_base_info *info);
+    /* Frees all but the base's own struct. */
+    void (*release)(hansa_base *base);
+} base_resolver;
+
+/* A kind of base puts this first in a struct of its own. */
+struct hansa_base {
+    const base_resolver *resolver;
+    char name[LONGEST_BASE_NAME + 1];
     /* The files of a base that was opened by its path, which it closes; or NULL. */
     void *owner;
     void (*release_owner)(void *owner);
 };
-
-/* The caller fills in the parts, and then has them sorted. */
-hansa_status hansa_base_create(size_t count, const char *name, hansa_base **base);
-void hansa_base_sort(hansa_base *base);
 
 uint64_t hansa_base_key(hansa_text name, hansa_dtype dtype, int32_t rank, const int64_t *shape,
                         uint64_t size);
@@ -39,33 +51,19 @@ static inline uint64_t base_key_of_view(hansa_text name, const tensor_view *view
     return hansa_base_key(name, view->type->code, view->rank, view->shape, view->nbytes);
 }
 
-/* A folder can hold several tensors with one key, such as weights and their moving average. */
-typedef struct base_match {
-    const base_part *parts;
-    size_t count;
-} base_match;
-
 /* `base` may be NULL. */
-base_match hansa_base_find(const hansa_base *base, uint64_t key);
+hansa_status hansa_base_resolve(const hansa_base *base, uint64_t key, base_match *match);
 
-/* What one thread needs to read bases. Zero it to begin. */
-typedef struct base_reader {
-    struct range_reader *archives;
-    buffer room;
-} base_reader;
+/* Says that a failure lay in the base. Damage there makes it the wrong one, and says nothing of the delta. */
+hansa_status hansa_blame_base(hansa_status status);
 
-/* For a range within the part. The bytes last until the next call. */
-hansa_status hansa_base_view(base_reader *reader, const base_part *part, uint64_t offset, size_t size,
+/* As hansa_source_view(), for a range within the part. */
+hansa_status hansa_base_view(const base_part *part, uint64_t offset, size_t size, buffer *room,
                              const uint8_t **data);
-
-void hansa_base_reader_free(base_reader *reader);
 
 hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info);
 
 /* Says which base is needed, and what is wrong with the one given. Either may be NULL. */
 hansa_status hansa_refuse_base(const hansa_base_info *needed, const hansa_base *given, const char *fault);
-
-/* Shows a view's elements as a source. The view must outlive it. */
-hansa_source hansa_view_source(const tensor_view *view);
 
 #endif

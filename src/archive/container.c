@@ -80,7 +80,7 @@ hansa_status hansa_check_record_kind(const record *header) {
         return FAIL(HANSA_ERROR_UNSUPPORTED, "uses codec %u, %s", header->kind, advice);
     if (header->kind > RECORD_SCALE_MODEL && header->kind < RECORD_FIRST_OPTIONAL)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "is of kind %u, %s", header->kind, advice);
-    bool can_be_kept = record_is_chunk(header) && header->kind != CODEC_DUPLICATE;
+    bool can_be_kept = record_is_chunk(header) && need_of(header->kind) != NEEDS_PRECEDENT;
     if (header->flags > (can_be_kept ? RECORD_KEPT : 0))
         return FAIL(HANSA_ERROR_UNSUPPORTED, "has flags 0x%02x, %s", header->flags, advice);
     return HANSA_OK;
@@ -93,7 +93,8 @@ hansa_status hansa_read_record(const uint8_t bytes[RECORD_HEADER_SIZE], const ui
         load_le(bytes + RECORD_CHECK_OFFSET, 4) != record_check(bytes, header, payload, content_offset))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its header or tables do not match their checksum");
     TRY(hansa_check_record_kind(header));
-    if ((header->kind > CODEC_PLANES && header->tail_size != header->payload_size) ||
+    tail_rule rule = record_is_chunk(header) ? hansa_codec_info(header->kind)->tail : TAIL_ALL;
+    if (!tail_suits(rule, header->tail_size, header->payload_size) ||
         (!record_is_chunk(header) && header->hash))
         return FAIL(HANSA_ERROR_CORRUPT, "is damaged: its fields do not suit its kind");
     return HANSA_OK;

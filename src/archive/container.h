@@ -2,8 +2,8 @@
 #ifndef HANSA_ARCHIVE_CONTAINER_H
 #define HANSA_ARCHIVE_CONTAINER_H
 
+#include "archive/codecs.h"
 #include "archive/record.h"
-#include "codec/chunk.h"
 #include "core/view.h"
 
 #include <hansa/delta.h>

@@ -3,12 +3,31 @@
 #include "core/cursor.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 void hansa_record_decoder_free(record_decoder *decoder) {
+    hansa_buffer_free(&decoder->input);
     hansa_workspace_free(&decoder->space);
     delta_workspace_free(&decoder->delta);
-    hansa_base_reader_free(&decoder->base);
+    hansa_buffer_free(&decoder->base);
     hansa_buffer_free(&decoder->spare);
-    hansa_scale_model_free(&decoder->model);
+    hansa_buffer_free(&decoder->scale_model.room);
+    hansa_scale_model_free(&decoder->scale_model.parsed);
+}
+
+size_t hansa_record_decoder_size(const record_decoder *decoder) {
+    /* zstd's own count is not in its stable interface. */
+    enum { ZSTD_DECODER_SIZE = 160 << 10 };
+    const scale_model *parsed = &decoder->scale_model.parsed;
+    const buffer *const large[] = {&decoder->input,      &decoder->space.scratch,    &decoder->delta.places,
+                                   &decoder->delta.gaps, &decoder->delta.steps,      &decoder->base,
+                                   &decoder->spare,      &decoder->scale_model.room, &parsed->rows,
+                                   &parsed->columns,     &parsed->column_contexts,   &parsed->coding,
+                                   &parsed->scratch[0]};
+    size_t size = sizeof *decoder + (decoder->space.zstd_decoder ? ZSTD_DECODER_SIZE : 0);
+    for (size_t i = 0; i < COUNT_OF(large); i++)
+        size += large[i]->capacity;
+    return size;
 }
 
 static hansa_status blame(hansa_status status, const checked_record *culprit) {
@@ -19,75 +38,132 @@ static hansa_status blame(hansa_status status, const checked_record *culprit) {
     return hansa_blame_record(status, culprit->place.stored_offset);
 }
 
-hansa_status hansa_decoder_take_model(record_decoder *decoder, const checked_record *model) {
-    decoder->model_place = 0;
-    TRY(blame(
-        hansa_scale_model_read(&decoder->space, model->payload, model->header.payload_size, &decoder->model),
-        model));
-    decoder->model_place = model->place.stored_offset;
-    decoder->model_content_offset = model->place.content_offset;
+/* ---- References to other records ---- */
+
+static hansa_status load_precedent(record_decoder *decoder, const record_table *table, size_t *number,
+                                   checked_record *chunk) {
+    const checked_record duplicate = *chunk;
+    uint64_t offset = duplicate.header.payload_size == 8 ? load_le(duplicate.payload, 8) : UINT64_MAX;
+    if (table->count && offset < duplicate.place.content_offset) {
+        *number = hansa_table_find(table, offset);
+        TRY(hansa_table_load(table, *number, &decoder->input, chunk));
+        if (chunk->place.content_offset == offset && chunk->header.flags & RECORD_KEPT &&
+            chunk->header.hash == duplicate.header.hash &&
+            chunk->header.content_size == duplicate.header.content_size)
+            return HANSA_OK;
+    }
+    return blame(FAIL(HANSA_ERROR_CORRUPT, "it repeats no chunk that was kept"), &duplicate);
+}
+
+static hansa_status load_scale_model(record_decoder *decoder, const record_table *table, size_t before) {
+    held_scale_model *held = &decoder->scale_model;
+    size_t number = 0;
+    bool exists = hansa_table_find_scale_model(table, before, &number);
+    if (exists && held->stored.place.stored_offset == table->places[number].stored_offset)
+        return HANSA_OK;
+    record_decoder_forget(decoder);
+    if (!exists)
+        return HANSA_OK;
+    checked_record stored;
+    TRY(hansa_table_load(table, number, &held->room, &stored));
+    held->stored = stored;
+    held->is_parsed = false;
     return HANSA_OK;
 }
 
+hansa_status hansa_follow_references(record_decoder *decoder, const record_table *table, size_t number,
+                                     checked_record *chunk) {
+    if (need_of(chunk->header.kind) == NEEDS_PRECEDENT)
+        TRY(load_precedent(decoder, table, &number, chunk));
+    return need_of(chunk->header.kind) == NEEDS_SCALE_MODEL ? load_scale_model(decoder, table, number)
+                                                            : HANSA_OK;
+}
+
+/* ---- Decoding ---- */
+
+static hansa_status parse_scale_model(record_decoder *decoder) {
+    held_scale_model *held = &decoder->scale_model;
+    if (held->is_parsed || !held->stored.place.stored_offset)
+        return HANSA_OK;
+    TRY(blame(hansa_scale_model_read(&decoder->space, held->stored.payload, held->stored.header.payload_size,
+                                     &held->parsed),
+              &held->stored));
+    held->is_parsed = true;
+    return HANSA_OK;
+}
+
+static hansa_status decode_by_scale_model(record_decoder *decoder, coded_chunk chunk, uint64_t content_offset,
+                                          decode_job job) {
+    held_scale_model *held = &decoder->scale_model;
+    if (!held->stored.place.stored_offset)
+        return FAIL(HANSA_ERROR_CORRUPT, "no scale model comes before it");
+    job.scale_model = &held->parsed;
+    job.scale_model_offset = content_offset - held->stored.place.content_offset;
+    uint64_t hash = 0;
+    TRY(hansa_codec_info(chunk.codec)->decode(&job, &chunk, &hash));
+    return hansa_chunk_check_hash(&chunk, hash);
+}
+
+/* The next chunks will need the next bytes of the part. */
+static void expect_rest_of(const base_part *part, uint64_t offset, size_t size, const decode_target *target) {
+    uint64_t following = min_u64(target->following, part->size - offset - size);
+    if (following && (target->is_first || !offset))
+        source_expect(part->source, part->offset + offset, size + following);
+}
+
 /* The payload has passed its check, so a result that fails its own is the base's fault. */
-static hansa_status decode_delta(record_decoder *decoder, coded_chunk chunk, uint64_t content_offset,
-                                 decode_target target) {
+static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, uint64_t content_offset,
+                                   decode_job job, const decode_target *target) {
     cursor from = {.next = chunk.payload, .left = chunk.payload_size};
-    base_match match = hansa_base_find(target.base, cursor_number(&from, 8));
+    uint64_t key = cursor_number(&from, 8);
     uint64_t offset = cursor_number(&from, 8);
     if (from.overrun)
         return FAIL(HANSA_ERROR_CORRUPT, "it does not say where its base is");
-    if (target.update && offset != content_offset)
+    if (target->update && offset != content_offset)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "it moves its base, and so cannot be applied in place");
     chunk.payload = from.next;
     chunk.payload_size = from.left;
-    for (const base_part *part = match.parts; match.count && part < match.parts + match.count; part++) {
+    job.delta = &decoder->delta;
+    base_match match;
+    TRY(hansa_base_resolve(target->base, key, &match));
+    for (size_t i = 0; i < match.count; i++) {
+        const base_part *part = &match.parts[i];
         if (offset > part->size || chunk.size > part->size - offset)
             return FAIL(HANSA_ERROR_CORRUPT, "it passes the end of its base");
-        const uint8_t *base = NULL;
+        expect_rest_of(part, offset, chunk.size, target);
+        TRY(hansa_base_view(part, offset, chunk.size, &decoder->base, &job.base));
+        if (target->update == UPDATE_APPLY && job.base == job.out)
+            return hansa_delta_apply(job.space, job.delta, &chunk, job.out);
         uint64_t hash = 0;
-        TRY(hansa_base_view(&decoder->base, part, offset, chunk.size, &base));
-        if (target.update == UPDATE_APPLY && base == target.out)
-            return hansa_delta_apply(&decoder->space, &decoder->delta, &chunk, target.out);
-        TRY(hansa_delta_decode(&decoder->space, &decoder->delta, &chunk, base, target.out, target.past_cache,
-                               &hash));
+        TRY(hansa_codec_info(chunk.codec)->decode(&job, &chunk, &hash));
         if (hash == chunk.hash)
             return HANSA_OK;
     }
-    return hansa_refuse_base(target.needed_base, target.base,
+    return hansa_refuse_base(target->needed_base, target->base,
                              match.count ? "has other values" : "has no tensor of this name, type and shape");
 }
 
-static hansa_status decode(record_decoder *decoder, const checked_record *stored, decode_target target) {
+static hansa_status decode(record_decoder *decoder, const checked_record *stored,
+                           const decode_target *target) {
     const record *header = &stored->header;
     coded_chunk chunk = {header->kind,    header->content_size, header->hash,
                          stored->payload, header->payload_size, header->tail_size};
-    if (codec_needs_base(chunk.codec))
-        return decode_delta(decoder, chunk, stored->place.content_offset, target);
-    if (!target.out) {
+    decode_job job = {.space = &decoder->space, .out = target->out, .past_cache = target->past_cache};
+    codec_need need = need_of(chunk.codec);
+    if (need == NEEDS_BASE)
+        return decode_by_base(decoder, chunk, stored->place.content_offset, job, target);
+    if (!job.out) {
         TRY(hansa_buffer_reserve(&decoder->spare, chunk.size));
-        target.out = decoder->spare.data;
+        job.out = decoder->spare.data;
     }
-    if (chunk.codec != CODEC_MODELLED)
-        return hansa_chunk_decode(&decoder->space, &chunk, target.out, target.past_cache);
-    if (!decoder->model_place)
-        return FAIL(HANSA_ERROR_CORRUPT, "no scale model comes before it");
-    return hansa_modelled_decode(&decoder->space, &decoder->model, &chunk,
-                                 stored->place.content_offset - decoder->model_content_offset, target.out);
+    return need == NEEDS_SCALE_MODEL
+               ? decode_by_scale_model(decoder, chunk, stored->place.content_offset, job)
+               : hansa_chunk_decode(job.space, &chunk, job.out, job.past_cache);
 }
 
 hansa_status hansa_decode_record(record_decoder *decoder, const checked_record *chunk, decode_target target) {
-    return blame(decode(decoder, chunk, target), chunk);
-}
-
-hansa_status hansa_read_duplicate(const checked_record *duplicate, uint64_t *twin_offset) {
-    *twin_offset = duplicate->header.payload_size == 8 ? load_le(duplicate->payload, 8) : UINT64_MAX;
-    return *twin_offset < duplicate->place.content_offset ? HANSA_OK : hansa_check_twin(duplicate, NULL);
-}
-
-hansa_status hansa_check_twin(const checked_record *duplicate, const checked_record *twin) {
-    if (twin && twin->header.flags & RECORD_KEPT && twin->header.hash == duplicate->header.hash &&
-        twin->header.content_size == duplicate->header.content_size)
-        return HANSA_OK;
-    return blame(FAIL(HANSA_ERROR_CORRUPT, "it repeats no chunk that was kept"), duplicate);
+    assert(record_is_chunk(&chunk->header) && need_of(chunk->header.kind) != NEEDS_PRECEDENT);
+    if (need_of(chunk->header.kind) == NEEDS_SCALE_MODEL)
+        TRY(parse_scale_model(decoder));
+    return blame(decode(decoder, chunk, &target), chunk);
 }

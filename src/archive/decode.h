@@ -1,35 +1,47 @@
-/* Restoring one chunk, with whatever its codec needs. */
+/* Restoring one chunk, with whatever its codec needs. Every reader of archives comes through here. */
 #ifndef HANSA_ARCHIVE_DECODE_H
 #define HANSA_ARCHIVE_DECODE_H
 
 #include "archive/base.h"
+#include "archive/table.h"
 #include "delta/delta.h"
 #include "scale_model/model.h"
 
 /* An update in place first rehearses, which checks everything and writes nothing. */
 typedef enum update_step { UPDATE_NONE, UPDATE_REHEARSE, UPDATE_APPLY } update_step;
 
-/* What one thread needs. Zero it to begin. */
+/* The last one that a chunk needed, since its neighbours need the same. */
+typedef struct held_scale_model {
+    checked_record stored; /* its stored offset is 0 if there is none */
+    buffer room;
+    bool is_parsed;
+    scale_model parsed;
+} held_scale_model;
+
+/* What one thread needs to read one archive. Zero it to begin. */
 typedef struct record_decoder {
+    buffer input; /* for the chunk's record */
     codec_workspace space;
     delta_workspace delta;
-    base_reader base;
+    buffer base;
     buffer spare;
-    scale_model model;
-    uint64_t model_place; /* where its record is stored; 0 if it has none */
-    uint64_t model_content_offset;
+    held_scale_model scale_model;
 } record_decoder;
 
 void hansa_record_decoder_free(record_decoder *decoder);
 
-/* A record that hansa_read_record() has passed. */
-typedef struct checked_record {
-    record header;
-    const uint8_t *payload;
-    record_place place;
-} checked_record;
+/* About how much memory it holds. */
+size_t hansa_record_decoder_size(const record_decoder *decoder);
 
-hansa_status hansa_decoder_take_model(record_decoder *decoder, const checked_record *model);
+/* Readies it for another archive. */
+static inline void record_decoder_forget(record_decoder *decoder) {
+    decoder->scale_model.stored.place.stored_offset = 0;
+}
+
+/* Fetches the records that a chunk needs, from among those before `number` in the table. A duplicate is
+ * replaced by its precedent. Of any other chunk only the kind is used, so it need not be loaded yet. */
+hansa_status hansa_follow_references(record_decoder *decoder, const record_table *table, size_t number,
+                                     checked_record *chunk);
 
 typedef struct decode_target {
     uint8_t *out; /* NULL only checks */
@@ -37,15 +49,13 @@ typedef struct decode_target {
     update_step update;
     const hansa_base *base;
     const hansa_base_info *needed_base;
+    /* So that a base can be told what to expect: whether a read starts in this chunk, and how many bytes it
+     * takes after it. */
+    bool is_first;
+    uint64_t following;
 } decode_target;
 
-/* For any chunk but a duplicate. A modelled one needs its model taken first. */
+/* For a chunk whose references have been followed. It no longer needs the table. */
 hansa_status hansa_decode_record(record_decoder *decoder, const checked_record *chunk, decode_target target);
-
-/* The content offset of the chunk that a duplicate repeats. */
-hansa_status hansa_read_duplicate(const checked_record *duplicate, uint64_t *twin_offset);
-
-/* `twin` is what was found there, or NULL. */
-hansa_status hansa_check_twin(const checked_record *duplicate, const checked_record *twin);
 
 #endif

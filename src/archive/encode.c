@@ -4,6 +4,8 @@
 #include "codec/part.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 enum {
     /* A chunk that has shrunk this many times is not worth another codec's try. */
     GOOD_ENOUGH = 32,
@@ -23,9 +25,9 @@ typedef struct run {
 void hansa_record_encoder_free(record_encoder *encoder) {
     hansa_workspace_free(&encoder->space);
     delta_workspace_free(&encoder->delta);
-    hansa_base_reader_free(&encoder->base);
-    hansa_scale_model_free(&encoder->model);
-    hansa_buffer_free(&encoder->twin);
+    hansa_buffer_free(&encoder->base);
+    hansa_scale_model_free(&encoder->scale_model);
+    hansa_buffer_free(&encoder->precedent);
     hansa_buffer_free(&encoder->payload);
     hansa_buffer_free(&encoder->modelled);
 }
@@ -50,12 +52,12 @@ static size_t put_record(const coded_chunk *chunk, uint8_t flags, uint64_t offse
 
 static hansa_status try_duplicate(record_encoder *encoder, const span_job *job, run piece,
                                   coded_chunk *chunk) {
-    uint64_t twin_offset = job->range->twin->offset + (piece.offset - job->range->offset);
-    const uint8_t *twin = NULL;
-    TRY(hansa_source_view(job->source, twin_offset, piece.size, &encoder->twin, &twin));
-    if (memcmp(twin, piece.data, piece.size) != 0)
+    uint64_t precedent_offset = job->range->precedent->offset + (piece.offset - job->range->offset);
+    const uint8_t *precedent = NULL;
+    TRY(hansa_source_view(job->source, precedent_offset, piece.size, &encoder->precedent, &precedent));
+    if (memcmp(precedent, piece.data, piece.size) != 0)
         return HANSA_OK;
-    TRY(hansa_append_number(&encoder->payload, twin_offset, 8));
+    TRY(hansa_append_number(&encoder->payload, precedent_offset, 8));
     *chunk = (coded_chunk){CODEC_DUPLICATE,       piece.size, hash_bytes(piece.data, piece.size, 0),
                            encoder->payload.data, 8,          8};
     return HANSA_OK;
@@ -68,7 +70,7 @@ static hansa_status choose_part(record_encoder *encoder, base_match match, uint6
     *chosen = match.parts;
     for (size_t i = 0; match.count > 1 && i < match.count; i++) {
         const uint8_t *sample = NULL;
-        TRY(hansa_base_view(&encoder->base, &match.parts[i], offset, size, &sample));
+        TRY(hansa_base_view(&match.parts[i], offset, size, &encoder->base, &sample));
         size_t alike = 0;
         for (size_t at = 0; at < size; at++)
             alike += sample[at] == piece.data[at];
@@ -78,13 +80,17 @@ static hansa_status choose_part(record_encoder *encoder, base_match match, uint6
     return HANSA_OK;
 }
 
-static hansa_status try_delta(record_encoder *encoder, const typed_range *range, run piece, unsigned width,
+static hansa_status try_delta(record_encoder *encoder, const span_job *job, run piece, unsigned width,
                               coded_chunk *chunk) {
+    const typed_range *range = job->range;
     uint64_t offset = piece.offset - range->offset;
     const base_part *part = NULL;
-    const uint8_t *base = NULL;
+    const uint8_t *base = job->base ? job->base + offset : NULL;
     TRY(choose_part(encoder, range->base, offset, piece, &part));
-    TRY(hansa_base_view(&encoder->base, part, offset, piece.size, &base));
+    if (!offset && part->size > piece.size)
+        source_expect(part->source, part->offset, part->size);
+    if (!base)
+        TRY(hansa_base_view(part, offset, piece.size, &encoder->base, &base));
     TRY(hansa_buffer_append(&encoder->payload, (uint64_t[]){part->key, offset}, 16));
     return hansa_delta_encode(&encoder->space, &encoder->delta, piece.data, base, piece.size, width,
                               &encoder->payload, chunk);
@@ -96,11 +102,11 @@ static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece)
     coded_chunk chunk = {.payload = piece.data, .payload_size = SIZE_MAX};
     encoder->payload.size = 0;
     bool refers =
-        (range->twin || range->base.count) && !hansa_chunk_is_constant(piece.data, piece.size, width);
-    if (refers && range->twin)
+        (range->precedent || range->base.count) && !hansa_chunk_is_constant(piece.data, piece.size, width);
+    if (refers && range->precedent)
         TRY(try_duplicate(encoder, job, piece, &chunk));
     if (refers && range->base.count && !chunk.size)
-        TRY(try_delta(encoder, range, piece, width, &chunk));
+        TRY(try_delta(encoder, job, piece, width, &chunk));
     uint8_t *out = job->out + job->out_size;
     if (chunk.payload_size > piece.size / GOOD_ENOUGH) {
         coded_chunk alone;
@@ -118,16 +124,16 @@ static hansa_status append_record(buffer *records, const coded_chunk *chunk, uin
     return HANSA_OK;
 }
 
-static hansa_status append_model(record_encoder *encoder, const typed_range *range, run whole) {
+static hansa_status append_scale_model(record_encoder *encoder, const typed_range *range, run whole) {
     const dtype_info *type = hansa_dtype_info(whole.dtype);
     buffer *payload = &encoder->payload;
     payload->size = 0;
     TRY(hansa_fit_scales(&encoder->space, whole.data, whole.size, type, range->row_length,
-                         (whole.offset - range->offset) / (type->bits / 8U), &encoder->model));
-    TRY(hansa_fit_tables(&encoder->space, whole.data, whole.size, &encoder->model));
-    TRY(hansa_scale_model_append(&encoder->space, &encoder->model, payload));
-    coded_chunk model = {RECORD_SCALE_MODEL, 0, 0, payload->data, payload->size, payload->size};
-    return append_record(&encoder->modelled, &model, 0, whole.offset);
+                         (whole.offset - range->offset) / (type->bits / 8U), &encoder->scale_model));
+    TRY(hansa_fit_tables(&encoder->space, whole.data, whole.size, &encoder->scale_model));
+    TRY(hansa_scale_model_append(&encoder->space, &encoder->scale_model, payload));
+    coded_chunk stored = {RECORD_SCALE_MODEL, 0, 0, payload->data, payload->size, payload->size};
+    return append_record(&encoder->modelled, &stored, 0, whole.offset);
 }
 
 /* Codes again the run whose records begin at `start`, and keeps whatever is smaller. */
@@ -135,13 +141,13 @@ static hansa_status try_scale_model(record_encoder *encoder, span_job *job, run 
     buffer *modelled = &encoder->modelled;
     buffer *payload = &encoder->payload;
     modelled->size = 0;
-    TRY(append_model(encoder, job->range, whole));
+    TRY(append_scale_model(encoder, job->range, whole));
     const uint8_t *present = job->out + start;
     for (size_t done = 0; done < whole.size;) {
         record header = read_record_fields(present);
         payload->size = 0;
         if (header.payload_size > header.content_size / GOOD_ENOUGH)
-            TRY(hansa_modelled_encode(&encoder->space, &encoder->model, whole.data + done,
+            TRY(hansa_modelled_encode(&encoder->space, &encoder->scale_model, whole.data + done,
                                       header.content_size, done, payload));
         coded_chunk chunk = {CODEC_MODELLED, header.content_size, header.hash,
                              payload->data,  payload->size,       payload->size};
@@ -174,6 +180,8 @@ static hansa_status add_run(record_encoder *encoder, span_job *job, size_t from,
 
 hansa_status hansa_encode_span(record_encoder *encoder, span_job *job) {
     const source_span *span = &job->span;
+    assert(span->size && span->data && job->out);
+    assert(!job->range->precedent || source_can_seek(job->source));
     hansa_dtype dtype = job->range->dtype;
     size_t done = 0;
     job->out_size = 0;

@@ -11,9 +11,9 @@
 typedef struct record_encoder {
     codec_workspace space;
     delta_workspace delta;
-    base_reader base;
-    scale_model model;
-    buffer twin;
+    scale_model scale_model;
+    buffer base;
+    buffer precedent;
     buffer payload;
     buffer modelled;
 } record_encoder;
@@ -24,6 +24,7 @@ typedef struct span_job {
     const hansa_source *source;
     source_span span;
     const typed_range *range; /* which holds the span */
+    const uint8_t *base;      /* the bytes of the range's one part of a base, if they are at hand; or NULL */
     bool is_best;
     uint8_t *out;
     size_t out_size; /* so far */

@@ -47,7 +47,6 @@ typedef struct read_job {
 
 typedef struct read_worker {
     gpu_channel *channel;
-    range_reader reader;
     piece *first, *end; /* of which it takes those of the present round */
     uint8_t *memory;    /* on the device */
     size_t memory_size;
@@ -55,10 +54,6 @@ typedef struct read_worker {
 
 static uint8_t *output_of(const piece *part) {
     return part->range->out + (part->offset - part->range->offset);
-}
-
-static const uint8_t *entry_of(const hansa_archive *archive, size_t number) {
-    return archive->index + number * INDEX_ENTRY_SIZE;
 }
 
 /* ---- Cutting ---- */
@@ -69,9 +64,9 @@ static piece piece_at(const read_job *job, const gpu_range *range, uint64_t offs
     piece part = {range, offset, .size = (uint32_t)min_u64(left, CHUNK_SIZE), .state = FOR_CPU};
     if (!archive)
         return part;
-    part.record = hansa_archive_find(archive, offset);
-    part.size = (uint32_t)min_u64(left, archive->places[part.record + 1].content_offset - offset);
-    record entry = read_index_entry(entry_of(archive, part.record));
+    part.record = hansa_table_find(&archive->records, offset);
+    part.size = (uint32_t)min_u64(left, archive->records.places[part.record + 1].content_offset - offset);
+    record entry = read_index_entry(table_entry(&archive->records, part.record));
     part.sent_size = job->on_device ? 0 : RECORD_HEADER_SIZE + entry.payload_size;
     bool has_codec = entry.kind == CODEC_PLANES || entry.kind == CODEC_STORED || entry.kind == CODEC_CONSTANT;
     if (has_codec && part.size == entry.content_size && part.size >= LEAST_GPU_CHUNK &&
@@ -151,7 +146,7 @@ static hansa_status size_batch(const read_job *job, read_worker *worker, record_
 
 /* Neighbours are read with one call. */
 static hansa_status read_records(const read_job *job, const read_worker *worker) {
-    const record_place *places = job->read->archive->places;
+    const record_place *places = job->read->archive->records.places;
     uint8_t *to = worker->channel->pinned + RECORD_MARGIN;
     for (const piece *first = worker->first, *end = first + 1; first < worker->end; first = end++) {
         if (first->state != FOR_GPU)
@@ -176,9 +171,9 @@ static hansa_status start_batch(const read_job *job, read_worker *worker, chunk_
         if (part->state != FOR_GPU)
             continue;
         const uint8_t *stored =
-            job->on_device ? job->on_device + archive->places[part->record].stored_offset : sent;
+            job->on_device ? job->on_device + archive->records.places[part->record].stored_offset : sent;
         *tasks = (chunk_task){.record = stored, .out = output_of(part), .content_offset = part->offset};
-        memcpy(tasks++->entry, entry_of(archive, part->record), INDEX_ENTRY_SIZE);
+        memcpy(tasks++->entry, table_entry(&archive->records, part->record), INDEX_ENTRY_SIZE);
         sent += part->sent_size;
     }
     if (!job->on_device) {
@@ -205,9 +200,9 @@ static hansa_status decode_on_cpu(const read_job *job, read_worker *worker) {
     for (const piece *part = worker->first; part < worker->end; part++) {
         if (part->state != FOR_CPU)
             continue;
-        TRY(hansa_blame_tensor(read->archive ? hansa_range_read(&worker->reader, read->archive, part->offset,
-                                                                to, part->size, false)
-                                             : hansa_source_read(read->source, part->offset, to, part->size),
+        TRY(hansa_blame_tensor(read->archive
+                                   ? hansa_range_read(read->archive, part->offset, to, part->size, NULL)
+                                   : hansa_source_read(read->source, part->offset, to, part->size),
                                part->range->tensor));
         TRY(hansa_gpu_copy(worker->channel->queue, output_of(part), to, part->size));
         to += part->size;
@@ -229,7 +224,6 @@ static void release_worker(void *own) {
     if (worker->channel)
         hansa_gpu_free(worker->channel->queue, worker->memory);
     hansa_channel_return(worker->channel);
-    hansa_range_reader_free(&worker->reader);
 }
 
 static hansa_status run_round(hansa_context *context, read_job *job, piece_state round) {
@@ -270,6 +264,7 @@ hansa_status hansa_cuda_archive_read(hansa_context *context, const hansa_archive
     REQUIRE_POINTER(out);
     gpu_queue queue = queue_of(stream);
     TRY(hansa_gpu_place(&queue, out, "out"));
-    return hansa_gpu_read(context, queue,
-                          &(gpu_read){archive->source, archive, &(gpu_range){offset, size, out, ""}, 1, 0});
+    return hansa_gpu_read(
+        context, queue,
+        &(gpu_read){archive->records.source, archive, &(gpu_range){offset, size, out, ""}, 1, 0});
 }

@@ -1,5 +1,7 @@
 #include "archive/index.h"
 
+#include "archive/cache.h"
+#include "archive/range.h"
 #include "core/error.h"
 
 #include <inttypes.h>
@@ -12,18 +14,18 @@ static hansa_status damaged_index(void) {
 }
 
 static hansa_status read_footer(hansa_archive *archive, buffer *room, uint8_t footer[FOOTER_SIZE]) {
-    uint64_t size = archive->source->size;
+    uint64_t size = archive->records.source->size;
     const uint8_t *bytes = NULL;
     uint64_t count = 0;
     if (size >= SMALLEST_ARCHIVE)
-        TRY(hansa_source_view(archive->source, size - FOOTER_SIZE, FOOTER_SIZE, room, &bytes));
+        TRY(hansa_source_view(archive->records.source, size - FOOTER_SIZE, FOOTER_SIZE, room, &bytes));
     if (!bytes || !hansa_read_footer(bytes, &count))
         return FAIL(HANSA_ERROR_TRUNCATED,
                     "the archive is cut short or its end is damaged: its %" PRIu64 " bytes end in no footer",
                     size);
     if (count > (size - SMALLEST_ARCHIVE) / (RECORD_HEADER_SIZE + INDEX_ENTRY_SIZE))
         return damaged_index();
-    archive->record_count = count;
+    archive->records.count = count;
     memcpy(footer, bytes, FOOTER_SIZE);
     return HANSA_OK;
 }
@@ -31,72 +33,60 @@ static hansa_status read_footer(hansa_archive *archive, buffer *room, uint8_t fo
 static hansa_status read_index(hansa_archive *archive, buffer *room) {
     uint8_t footer[FOOTER_SIZE];
     TRY(read_footer(archive, room, footer));
-    size_t index_size = archive->record_count * INDEX_ENTRY_SIZE;
-    uint64_t index_offset = archive->source->size - FOOTER_SIZE - index_size;
-    TRY(hansa_source_view(archive->source, index_offset, index_size, &archive->index_room, &archive->index));
-    const uint8_t *index = archive->index;
-    archive->places = calloc(archive->record_count + 1, sizeof *archive->places);
-    if (!archive->places)
+    size_t index_size = archive->records.count * INDEX_ENTRY_SIZE;
+    uint64_t index_offset = archive->records.source->size - FOOTER_SIZE - index_size;
+    TRY(hansa_source_view(archive->records.source, index_offset, index_size, &archive->index_room,
+                          &archive->records.entries));
+    const uint8_t *index = archive->records.entries;
+    record_place *places = calloc(archive->records.count + 1, sizeof *places);
+    archive->records.places = places;
+    if (!places)
         return FAIL_MEMORY("the archive's index");
 
     record_tally tally = {0};
     uint64_t stored_offset = ARCHIVE_HEADER_SIZE;
-    for (size_t i = 0; i < archive->record_count; i++) {
-        archive->places[i] = (record_place){stored_offset, tally.content_size};
+    for (size_t i = 0; i < archive->records.count; i++) {
+        places[i] = (record_place){stored_offset, tally.content_size};
         hansa_tally_entry(&tally, index + i * INDEX_ENTRY_SIZE);
         stored_offset += RECORD_HEADER_SIZE + read_index_entry(index + i * INDEX_ENTRY_SIZE).payload_size;
     }
-    archive->places[archive->record_count] = (record_place){stored_offset, tally.content_size};
+    places[archive->records.count] = (record_place){stored_offset, tally.content_size};
     archive->index_hash = tally.index_hash;
     uint8_t expected[FOOTER_SIZE];
     hansa_write_footer(&tally, expected);
     if (memcmp(expected, footer, FOOTER_SIZE) != 0 || stored_offset + RECORD_HEADER_SIZE != index_offset)
         return damaged_index();
 
-    for (size_t i = 0; i < archive->record_count; i++) {
+    for (size_t i = 0; i < archive->records.count; i++) {
         record entry = read_index_entry(index + i * INDEX_ENTRY_SIZE);
         TRY(hansa_blame_record(hansa_check_record_sizes(&entry, archive->chunk_size),
-                               archive->places[i].stored_offset));
-        TRY(hansa_blame_record(hansa_check_record_kind(&entry), archive->places[i].stored_offset));
+                               places[i].stored_offset));
+        TRY(hansa_blame_record(hansa_check_record_kind(&entry), places[i].stored_offset));
         if (entry.kind == RECORD_END || (entry.kind == RECORD_TENSOR && i > 0))
             return damaged_index();
-        archive->is_delta |= codec_needs_base(entry.kind);
-        archive->model_count += entry.kind == RECORD_SCALE_MODEL;
+        archive->is_delta |= need_of(entry.kind) == NEEDS_BASE;
+        archive->records.scale_model_count += entry.kind == RECORD_SCALE_MODEL;
     }
     return HANSA_OK;
 }
 
-static hansa_status list_models(hansa_archive *archive) {
-    size_t *next = archive->models = malloc((archive->model_count + 1) * sizeof *archive->models);
+static hansa_status list_scale_models(hansa_archive *archive) {
+    size_t *next = malloc((archive->records.scale_model_count + 1) * sizeof *next);
+    archive->records.scale_models = next;
     if (!next)
         return FAIL_MEMORY("the archive's index");
-    for (size_t i = 0; i < archive->record_count; i++)
-        if (archive->index[i * INDEX_ENTRY_SIZE] == RECORD_SCALE_MODEL)
+    for (size_t i = 0; i < archive->records.count; i++)
+        if (*table_entry(&archive->records, i) == RECORD_SCALE_MODEL)
             *next++ = i;
     return HANSA_OK;
 }
 
-hansa_status hansa_archive_load_record(const hansa_archive *archive, size_t index, buffer *room,
-                                       checked_record *loaded) {
-    record_place start = archive->places[index];
-    record_place end = archive->places[index + 1];
-    const uint8_t *bytes = NULL;
-    TRY(hansa_source_view(archive->source, start.stored_offset, end.stored_offset - start.stored_offset, room,
-                          &bytes));
-    *loaded = (checked_record){.payload = bytes + RECORD_HEADER_SIZE, .place = start};
-    bool as_indexed = memcmp(bytes, archive->index + index * INDEX_ENTRY_SIZE, INDEX_ENTRY_SIZE) == 0;
-    return hansa_blame_record(
-        as_indexed ? hansa_read_record(bytes, loaded->payload, start.content_offset, &loaded->header)
-                   : FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
-        start.stored_offset);
-}
-
 hansa_status hansa_archive_check_other_records(const hansa_archive *archive) {
-    record_place end = archive->places[archive->record_count];
+    record_place end = archive->records.places[archive->records.count];
     uint8_t stored[RECORD_HEADER_SIZE];
     uint8_t expected[RECORD_HEADER_SIZE];
-    TRY(hansa_source_read(archive->source, end.stored_offset, stored, sizeof stored));
-    hansa_write_end_record(&(record_tally){archive->record_count, end.content_offset, archive->index_hash},
+    TRY(hansa_source_read(archive->records.source, end.stored_offset, stored, sizeof stored));
+    hansa_write_end_record(&(record_tally){archive->records.count, end.content_offset, archive->index_hash},
                            expected);
     if (memcmp(stored, expected, sizeof stored) != 0)
         return hansa_blame_record(FAIL(HANSA_ERROR_CORRUPT, "is damaged: it does not match the index"),
@@ -104,18 +94,18 @@ hansa_status hansa_archive_check_other_records(const hansa_archive *archive) {
     buffer room = {0};
     checked_record other;
     hansa_status status = HANSA_OK;
-    for (size_t i = 0; i < archive->record_count && status == HANSA_OK; i++)
-        if (archive->index[i * INDEX_ENTRY_SIZE] >= RECORD_TENSOR)
-            status = hansa_archive_load_record(archive, i, &room, &other);
+    for (size_t i = 0; i < archive->records.count && status == HANSA_OK; i++)
+        if (*table_entry(&archive->records, i) >= RECORD_TENSOR)
+            status = hansa_table_load(&archive->records, i, &room, &other);
     hansa_buffer_free(&room);
     return status;
 }
 
 static hansa_status read_description(hansa_archive *archive, buffer *room) {
-    if (!archive->record_count || archive->index[0] != RECORD_TENSOR)
+    if (!archive->records.count || *table_entry(&archive->records, 0) != RECORD_TENSOR)
         return HANSA_OK;
     checked_record first = {0};
-    TRY(hansa_archive_load_record(archive, 0, room, &first));
+    TRY(hansa_table_load(&archive->records, 0, room, &first));
     TRY(hansa_blame_record(
         hansa_read_tensor_payload(first.payload, first.header.payload_size, &archive->description),
         ARCHIVE_HEADER_SIZE));
@@ -125,21 +115,22 @@ static hansa_status read_description(hansa_archive *archive, buffer *room) {
 static hansa_status read_base_note(hansa_archive *archive, buffer *room) {
     size_t number = hansa_archive_tensor(archive) != NULL;
     archive->note.info.name = archive->note.name;
-    if (!archive->is_delta || archive->index[number * INDEX_ENTRY_SIZE] != RECORD_BASE_NOTE)
+    if (!archive->is_delta || *table_entry(&archive->records, number) != RECORD_BASE_NOTE)
         return HANSA_OK;
     checked_record note = {0};
-    TRY(hansa_archive_load_record(archive, number, room, &note));
+    TRY(hansa_table_load(&archive->records, number, room, &note));
     return hansa_blame_record(hansa_read_base_note(note.payload, note.header.payload_size, &archive->note),
                               note.place.stored_offset);
 }
 
 static hansa_status load(hansa_archive *archive, buffer *room) {
-    size_t size = min_u64(archive->source->size, ARCHIVE_HEADER_SIZE);
+    size_t size = min_u64(archive->records.source->size, ARCHIVE_HEADER_SIZE);
     const uint8_t *header = NULL;
-    TRY(hansa_source_view(archive->source, 0, size, room, &header));
+    TRY(hansa_source_view(archive->records.source, 0, size, room, &header));
     TRY(hansa_read_archive_header(header, size, &archive->chunk_size));
     TRY(read_index(archive, room));
-    TRY(list_models(archive));
+    TRY(list_scale_models(archive));
+    archive->original = hansa_original_source(archive);
     TRY(read_description(archive, room));
     return read_base_note(archive, room);
 }
@@ -153,7 +144,7 @@ hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
     hansa_archive *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FAIL_MEMORY("an archive");
-    opened->source = source;
+    opened->records.source = source;
     buffer room = {0};
     hansa_status status = load(opened, &room);
     hansa_buffer_free(&room);
@@ -166,15 +157,16 @@ hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
 
 void hansa_archive_close(hansa_archive *archive) {
     if (archive) {
+        hansa_cache_forget(archive);
         hansa_buffer_free(&archive->index_room);
-        free(archive->places);
-        free(archive->models);
+        free((void *)archive->records.places);
+        free((void *)archive->records.scale_models);
     }
     free(archive);
 }
 
 uint64_t hansa_archive_size(const hansa_archive *archive) {
-    return archive ? archive->places[archive->record_count].content_offset : 0;
+    return archive ? archive->records.places[archive->records.count].content_offset : 0;
 }
 
 const hansa_tensor *hansa_archive_tensor(const hansa_archive *archive) {
@@ -187,18 +179,10 @@ const hansa_base_info *hansa_archive_needed_base(const hansa_archive *archive) {
 
 hansa_status hansa_archive_set_base(hansa_archive *archive, const hansa_base *base) {
     REQUIRE_POINTER(archive);
+    if (archive->is_delta)
+        hansa_cache_forget(archive);
     archive->base = base;
     return archive->is_delta && !base ? hansa_refuse_base(&archive->note.info, NULL, NULL) : HANSA_OK;
-}
-
-size_t hansa_archive_find(const hansa_archive *archive, uint64_t content_offset) {
-    size_t low = 0;
-    size_t high = archive->record_count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(archive->places[middle].content_offset <= content_offset ? &low : &high) = middle;
-    }
-    return low;
 }
 
 hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t offset, uint64_t size) {
@@ -214,7 +198,7 @@ hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t of
 
 /* The stored offset that corresponds to `offset`, within the chunk that holds `byte`. */
 static uint64_t stored_position(const hansa_archive *archive, uint64_t byte, uint64_t offset) {
-    const record_place *place = &archive->places[hansa_archive_find(archive, byte)];
+    const record_place *place = &archive->records.places[hansa_table_find(&archive->records, byte)];
     uint64_t stored = place[1].stored_offset - place->stored_offset;
     uint64_t content = place[1].content_offset - place->content_offset;
     return place->stored_offset + stored * (offset - place->content_offset) / content;

@@ -1,36 +1,31 @@
-/* The records that a reader in one pass must find again, because later duplicates repeat them. In a source
- * that can seek they stay where they are. From a pipe they go to a temporary file. */
+/* The table that one pass builds in place of the index. It has only the records that later chunks can refer
+ * to: the kept chunks, their scale models, and the latest scale model.
+ *
+ * In a source that can seek they stay where they are. From a pipe they go to a temporary file, except that
+ * the latest scale model waits in memory until a chunk is kept. So only duplicates ever need that file. */
 #ifndef HANSA_ARCHIVE_KEPT_H
 #define HANSA_ARCHIVE_KEPT_H
 
-#include "archive/container.h"
-#include "io/source.h"
+#include "archive/table.h"
 
-/* A whole record, not yet checked. */
-typedef struct held_record {
-    buffer bytes;
-    record_place place; /* its stored offset is 0 if there is none */
-} held_record;
-
-/* Zero all but `source` to begin. */
 typedef struct kept_records {
-    const hansa_source *source;
-    buffer list;
-    hansa_sink *spool_sink;
-    hansa_source *spool;
-    int spool_fd;
-    uint64_t last_model;      /* the stored offset of the last model that was kept */
-    uint64_t last_model_spot; /* and where it lies now */
+    record_table table;
+    buffer entries, places, spots, scale_models;
+
+    hansa_source spool; /* the file's bytes, and then those that wait */
+    int fd;
+    hansa_sink *file_sink;
+    hansa_source *file;
+    buffer waiting;
 } kept_records;
 
-/* `payload` need be at hand only for a pipe. `model` is NULL if the chunk needs none. */
-hansa_status hansa_keep_record(kept_records *kept, const uint8_t header[RECORD_HEADER_SIZE],
-                               const uint8_t *payload, record_place place, const held_record *model);
+/* The struct must then stay where it is. */
+void hansa_kept_records_begin(kept_records *kept, const hansa_source *archive);
 
-/* Leaves `chunk` with no place if none was kept at this offset of the original. `model` is read only if the
- * chunk needs another than it holds. */
-hansa_status hansa_recall_record(const kept_records *kept, uint64_t content_offset, held_record *chunk,
-                                 held_record *model);
+/* For a kept chunk or a scale model. `payload` need be at hand only for a pipe. After a failure, the records
+ * can only be freed. */
+hansa_status hansa_keep_record(kept_records *kept, const uint8_t header[RECORD_HEADER_SIZE],
+                               const uint8_t *payload, record_place place);
 
 void hansa_kept_records_free(kept_records *kept);
 

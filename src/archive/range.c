@@ -1,124 +1,146 @@
-/* Restoring any range of the original. */
 #include "archive/range.h"
 
+#include "archive/cache.h"
 #include "archive/effort.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 
-static hansa_status take_model_before(range_reader *reader, const hansa_archive *archive, size_t number) {
-    size_t low = 0;
-    for (size_t high = archive->model_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (archive->models[middle] < number)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low)
-        reader->decoder.model_place = 0;
-    if (!low || reader->decoder.model_place == archive->places[archive->models[low - 1]].stored_offset)
-        return HANSA_OK;
-    checked_record model;
-    TRY(hansa_archive_load_record(archive, archive->models[low - 1], &reader->model, &model));
-    return hansa_decoder_take_model(&reader->decoder, &model);
-}
+#include <assert.h>
 
-static hansa_status decode_chunk(range_reader *reader, const hansa_archive *archive, size_t number,
-                                 uint8_t *out, bool past_cache) {
+static hansa_status decode_chunk(const hansa_archive *archive, size_t number, decode_target target) {
+    record_decoder *decoder = NULL;
     checked_record chunk;
-    TRY(hansa_archive_load_record(archive, number, &reader->input, &chunk));
-    if (chunk.header.kind == CODEC_DUPLICATE) {
-        checked_record duplicate = chunk;
-        uint64_t offset = 0;
-        TRY(hansa_read_duplicate(&duplicate, &offset));
-        number = hansa_archive_find(archive, offset);
-        TRY(hansa_archive_load_record(archive, number, &reader->input, &chunk));
-        TRY(hansa_check_twin(&duplicate, chunk.place.content_offset == offset ? &chunk : NULL));
-    }
-    if (chunk.header.kind == CODEC_MODELLED)
-        TRY(take_model_before(reader, archive, number));
-    return hansa_decode_record(
-        &reader->decoder, &chunk,
-        (decode_target){out, past_cache, UPDATE_NONE, archive->base, &archive->note.info});
+    TRY(hansa_borrow_decoder(archive, &decoder));
+    hansa_status status = hansa_table_load(&archive->records, number, &decoder->input, &chunk);
+    if (status == HANSA_OK)
+        status = hansa_follow_references(decoder, &archive->records, number, &chunk);
+    if (status == HANSA_OK)
+        status = hansa_decode_record(decoder, &chunk, target);
+    hansa_return_decoder(decoder);
+    return status;
 }
 
-hansa_status hansa_range_read(range_reader *reader, const hansa_archive *archive, uint64_t offset,
-                              uint8_t *out, size_t size, bool past_cache) {
-    if (reader->archive != archive)
-        reader->chunk_end = reader->decoder.model_place = 0;
-    reader->archive = archive;
+/* For a range within one chunk. */
+static hansa_status read_in_chunk(const hansa_archive *archive, size_t number, uint64_t offset, uint8_t *out,
+                                  size_t size, const whole_read *whole) {
+    uint64_t start = archive->records.places[number].content_offset;
+    uint64_t end = archive->records.places[number + 1].content_offset;
+    chunk_key key = {archive, number};
+    if (size < end - start && hansa_cache_read(key, offset - start, out, size))
+        return HANSA_OK;
+    decode_target target = {.base = archive->base,
+                            .needed_base = &archive->note.info,
+                            .is_first = start <= whole->start,
+                            .following = whole->end - min_u64(end, whole->end)};
+    if (size == end - start) {
+        target.out = out;
+        target.past_cache = whole->past_cache;
+        return decode_chunk(archive, number, target);
+    }
+    TRY(hansa_cache_reserve(key, end - start, &target.out));
+    hansa_status status = decode_chunk(archive, number, target);
+    if (status == HANSA_OK) {
+        memcpy(out, target.out + (offset - start), size);
+        hansa_cache_add(target.out, size);
+    } else {
+        hansa_cache_discard(target.out);
+    }
+    return status;
+}
+
+hansa_status hansa_range_read(const hansa_archive *archive, uint64_t offset, uint8_t *out, size_t size,
+                              const whole_read *whole) {
+    assert(offset + size <= archive->original.size);
+    const whole_read alone = {offset, offset + size, false};
     for (size_t done = 0, part = 0; done < size; done += part) {
-        size_t number = hansa_archive_find(archive, offset + done);
-        uint64_t start = archive->places[number].content_offset;
-        uint64_t end = archive->places[number + 1].content_offset;
-        part = min_u64(end - (offset + done), size - done);
-        if (part == end - start) {
-            TRY(decode_chunk(reader, archive, number, out + done, past_cache));
-            continue;
-        }
-        if (reader->chunk_end != end) {
-            reader->chunk_end = 0;
-            TRY(hansa_buffer_reserve(&reader->chunk, end - start));
-            TRY(decode_chunk(reader, archive, number, reader->chunk.data, false));
-            reader->chunk_end = end;
-        }
-        memcpy(out + done, reader->chunk.data + (offset + done - start), part);
+        size_t number = hansa_table_find(&archive->records, offset + done);
+        part = min_u64(archive->records.places[number + 1].content_offset - (offset + done), size - done);
+        TRY(read_in_chunk(archive, number, offset + done, out + done, part, whole ? whole : &alone));
     }
     return HANSA_OK;
 }
 
-void hansa_range_reader_free(range_reader *reader) {
-    hansa_record_decoder_free(&reader->decoder);
-    hansa_buffer_free(&reader->model);
-    hansa_buffer_free(&reader->input);
-    hansa_buffer_free(&reader->chunk);
+uint64_t hansa_archive_chunk_end(const hansa_archive *archive, uint64_t offset) {
+    return archive->records.places[hansa_table_find(&archive->records, offset) + 1].content_offset;
 }
 
-uint64_t hansa_archive_chunk_end(const hansa_archive *archive, uint64_t offset) {
-    return archive->places[hansa_archive_find(archive, offset) + 1].content_offset;
+/* ---- The original as a source ---- */
+
+static hansa_status read_original(const hansa_source *original, uint64_t offset, uint8_t *out, size_t size) {
+    return hansa_range_read(original->user, offset, out, size, NULL);
 }
+
+static void expect_records(const record_table *table, size_t first, size_t last) {
+    uint64_t start = table->places[first].stored_offset;
+    source_expect(table->source, start, table->places[last + 1].stored_offset - start);
+}
+
+static void expect_original(const hansa_source *original, uint64_t offset, uint64_t size) {
+    const record_table *table = &((const hansa_archive *)original->user)->records;
+    size_t first = hansa_table_find(table, offset);
+    size_t scale_model_number = 0;
+    if (need_of(*table_entry(table, first)) == NEEDS_SCALE_MODEL &&
+        hansa_table_find_scale_model(table, first, &scale_model_number))
+        expect_records(table, scale_model_number, scale_model_number);
+    expect_records(table, first, hansa_table_find(table, offset + size - 1));
+}
+
+hansa_source hansa_original_source(const hansa_archive *archive) {
+    return (hansa_source){.read_at = read_original,
+                          .expect = archive->records.source->expect ? expect_original : NULL,
+                          .user = (void *)archive,
+                          .size = hansa_archive_size(archive),
+                          .grain = archive->chunk_size};
+}
+
+/* ---- Long reads, on several threads ---- */
 
 typedef struct range_job {
     const hansa_archive *archive;
-    uint64_t start, next, end;
+    whole_read whole;
+    uint64_t next;
     uint8_t *out;
 } range_job;
 
 typedef struct range_worker {
-    range_reader reader;
     uint64_t start, end;
 } range_worker;
 
 static hansa_status claim_chunk(void *shared, void *own, bool *finished) {
     range_job *job = shared;
     range_worker *worker = own;
-    *finished = job->next == job->end;
+    *finished = job->next == job->whole.end;
     worker->start = job->next;
     if (!*finished)
-        worker->end = job->next = min_u64(hansa_archive_chunk_end(job->archive, job->next), job->end);
+        worker->end = job->next = min_u64(hansa_archive_chunk_end(job->archive, job->next), job->whole.end);
     return HANSA_OK;
 }
 
 static hansa_status read_chunk(void *shared, void *own) {
     const range_job *job = shared;
-    range_worker *worker = own;
-    return hansa_range_read(&worker->reader, job->archive, worker->start,
-                            job->out + (worker->start - job->start), worker->end - worker->start,
-                            outgrows_cache(job->end - job->start));
+    const range_worker *worker = own;
+    return hansa_range_read(job->archive, worker->start, job->out + (worker->start - job->whole.start),
+                            worker->end - worker->start, &job->whole);
 }
 
-static void release_worker(void *own) {
-    hansa_range_reader_free(&((range_worker *)own)->reader);
+/* A short read across one boundary is usually the next of a series, with its first chunk in the cache. */
+static bool deserves_hint(const hansa_archive *archive, uint64_t offset, size_t size) {
+    uint64_t end = hansa_archive_chunk_end(archive, offset);
+    return end < offset + size &&
+           (size >= CHUNK_SIZE || hansa_archive_chunk_end(archive, end) < offset + size);
 }
 
 hansa_status hansa_archive_read(hansa_context *context, const hansa_archive *archive, uint64_t offset,
                                 void *out, size_t size) {
-    static const pipeline_stages stages = {sizeof(range_worker), claim_chunk, read_chunk, NULL, NULL,
-                                           release_worker};
+    static const pipeline_stages stages = {sizeof(range_worker), claim_chunk, read_chunk, NULL, NULL, NULL};
     TRY(hansa_archive_check_range(archive, offset, size));
     if (!size)
         return HANSA_OK;
     REQUIRE_POINTER(out);
-    range_job job = {archive, offset, offset, offset + size, out};
+    if (archive->original.expect && deserves_hint(archive, offset, size))
+        source_expect(&archive->original, offset, size);
+    if (threads_for_size(size) == 1)
+        return hansa_range_read(archive, offset, out, size, NULL);
+    range_job job = {archive, {offset, offset + size, outgrows_cache(size)}, offset, out};
     return hansa_pipeline_run(context, threads_for_size(size), &stages, &job);
 }

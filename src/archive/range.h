@@ -1,25 +1,22 @@
-/* Restoring ranges of the original on one thread. */
+/* Restoring ranges of the original. */
 #ifndef HANSA_ARCHIVE_RANGE_H
 #define HANSA_ARCHIVE_RANGE_H
 
 #include "archive/index.h"
 
-/* Zero it to begin. It keeps the last chunk that was needed only in part, since the next range may lie there
- * too. */
-typedef struct range_reader {
-    record_decoder decoder;
-    const hansa_archive *archive; /* the one that it read last */
-    buffer model;
-    buffer input;
-    buffer chunk;
-    uint64_t chunk_end; /* in the original; 0 if none is kept */
-} range_reader;
+/* A read that is carried out in several ranges, which between them cover it. */
+typedef struct whole_read {
+    uint64_t start, end; /* in the original */
+    bool past_cache;     /* its output will not be read soon */
+} whole_read;
 
-/* The range lies within the original. */
-hansa_status hansa_range_read(range_reader *reader, const hansa_archive *archive, uint64_t offset,
-                              uint8_t *out, size_t size, bool past_cache);
+/* On the calling thread, for a range within the original. A chunk that is needed only in part comes from the
+ * cache, or goes into it. `whole` is NULL if the range stands alone. */
+hansa_status hansa_range_read(const hansa_archive *archive, uint64_t offset, uint8_t *out, size_t size,
+                              const whole_read *whole);
 
-void hansa_range_reader_free(range_reader *reader);
+/* Shows the original as a source that reads in that way. It passes hints on as ranges of stored bytes. */
+hansa_source hansa_original_source(const hansa_archive *archive);
 
 /* Where the chunk that holds this byte of the original ends. */
 uint64_t hansa_archive_chunk_end(const hansa_archive *archive, uint64_t offset);

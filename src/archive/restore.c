@@ -1,3 +1,5 @@
+/* Restoring in one pass. It walks from record to record, because a pipe has its index last, and a file that
+ * is cut short has none but should still give its start. */
 #include "archive/stream.h"
 
 #include "archive/effort.h"
@@ -13,7 +15,6 @@ typedef struct restore_job {
     record_tally tally;
     tensor_description description;
     base_note note;
-    held_record model; /* the latest */
     kept_records kept;
     uint64_t end_offset;
     uint8_t end_record[RECORD_HEADER_SIZE];
@@ -27,13 +28,11 @@ typedef struct restore_job {
 
 typedef struct restore_worker {
     record_decoder decoder;
-    buffer input;
     buffer output;
     uint8_t header[RECORD_HEADER_SIZE];
     source_span payload;
     record_place place;
-    held_record model;
-    held_record twin;
+    checked_record chunk; /* to decode: its own record, or a duplicate's precedent */
     uint8_t *content;
     size_t content_size;
 } restore_worker;
@@ -43,29 +42,12 @@ static hansa_status cut_short(const restore_job *job, const char *where) {
                 job->reader->position, where);
 }
 
-static hansa_status check_record(const uint8_t *header, const uint8_t *payload, record_place place,
-                                 checked_record *checked) {
-    *checked = (checked_record){.payload = payload, .place = place};
-    return hansa_blame_record(hansa_read_record(header, payload, place.content_offset, &checked->header),
-                              place.stored_offset);
-}
-
-static hansa_status check_held(const held_record *held, checked_record *checked) {
-    return check_record(held->bytes.data, held->bytes.data + RECORD_HEADER_SIZE, held->place, checked);
-}
-
-static hansa_status check_own(const restore_job *job, restore_worker *worker, checked_record *checked) {
-    TRY(hansa_reader_fetch(job->reader, &worker->input, &worker->payload));
-    return check_record(worker->header, worker->payload.data, worker->place, checked);
-}
-
-static hansa_status hold(held_record *held, const uint8_t *header, const uint8_t *payload,
-                         record_place place) {
-    held->bytes.size = held->place.stored_offset = 0;
-    TRY(hansa_buffer_append(&held->bytes, header, RECORD_HEADER_SIZE));
-    TRY(hansa_buffer_append(&held->bytes, payload, read_index_entry(header).payload_size));
-    held->place = place;
-    return HANSA_OK;
+static hansa_status check_own(const restore_job *job, restore_worker *worker, checked_record *own) {
+    TRY(hansa_reader_fetch(job->reader, &worker->decoder.input, &worker->payload));
+    *own = (checked_record){.payload = worker->payload.data, .place = worker->place};
+    return hansa_blame_record(
+        hansa_read_record(worker->header, own->payload, own->place.content_offset, &own->header),
+        own->place.stored_offset);
 }
 
 /* For the records that say something about others, which must take effect in order. */
@@ -83,31 +65,33 @@ static hansa_status heed_record(restore_job *job, restore_worker *worker) {
     if (own.header.kind == RECORD_BASE_NOTE && !own.place.content_offset)
         return hansa_blame_record(hansa_read_base_note(own.payload, size, &job->note), at);
     if (own.header.kind == RECORD_SCALE_MODEL)
-        return hold(&job->model, worker->header, own.payload, own.place);
-    if (own.header.kind != CODEC_DUPLICATE)
-        return HANSA_OK;
-    if (job->update)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
-    uint64_t twin_offset = 0;
-    TRY(hansa_read_duplicate(&own, &twin_offset));
-    TRY(hansa_recall_record(&job->kept, twin_offset, &worker->twin, &worker->model));
-    return worker->twin.place.stored_offset ? HANSA_OK : hansa_check_twin(&own, NULL);
+        return hansa_keep_record(&job->kept, worker->header, own.payload, own.place);
+    return HANSA_OK;
 }
 
-static hansa_status provide_for_chunk(restore_job *job, restore_worker *worker, const record *header) {
-    const held_record *model = header->kind == CODEC_MODELLED && job->model.bytes.size ? &job->model : NULL;
-    if (model && worker->model.place.stored_offset != model->place.stored_offset)
-        TRY(hold(&worker->model, model->bytes.data, model->bytes.data + RECORD_HEADER_SIZE, model->place));
-    if (!(header->flags & RECORD_KEPT))
-        return HANSA_OK;
-    return hansa_keep_record(&job->kept, worker->header, worker->payload.data, worker->place, model);
+static bool is_duplicate(const restore_worker *worker) {
+    return need_of(read_index_entry(worker->header).kind) == NEEDS_PRECEDENT;
+}
+
+/* The table grows with each claim, so it is searched now. Only a duplicate must be read for that. */
+static hansa_status prepare_chunk(restore_job *job, restore_worker *worker, record header) {
+    worker->chunk = (checked_record){.header = header};
+    if (is_duplicate(worker)) {
+        TRY(check_own(job, worker, &worker->chunk));
+        if (job->update)
+            return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
+    }
+    TRY(hansa_follow_references(&worker->decoder, &job->kept.table, job->kept.table.count, &worker->chunk));
+    return header.flags & RECORD_KEPT
+               ? hansa_keep_record(&job->kept, worker->header, worker->payload.data, worker->place)
+               : HANSA_OK;
 }
 
 static hansa_status claim_record(void *shared, void *own, bool *finished) {
     restore_job *job = shared;
     restore_worker *worker = own;
     source_span span;
-    TRY(hansa_reader_read(job->reader, RECORD_HEADER_SIZE, &worker->input, &span));
+    TRY(hansa_reader_read(job->reader, RECORD_HEADER_SIZE, &worker->decoder.input, &span));
     if (span.size < RECORD_HEADER_SIZE)
         return cut_short(job, "before its last record");
     record header = read_index_entry(span.data);
@@ -122,26 +106,14 @@ static hansa_status claim_record(void *shared, void *own, bool *finished) {
     worker->place = (record_place){span.offset, job->tally.content_size};
     worker->content_size = header.content_size;
     hansa_tally_entry(&job->tally, worker->header);
-    TRY(hansa_reader_take(job->reader, header.payload_size, &worker->input, &worker->payload));
+    TRY(hansa_reader_take(job->reader, header.payload_size, &worker->decoder.input, &worker->payload));
     if (worker->payload.size < header.payload_size)
         return cut_short(job, "inside a record");
-    return record_is_chunk(&header) && header.kind != CODEC_DUPLICATE
-               ? provide_for_chunk(job, worker, &header)
-               : heed_record(job, worker);
+    return record_is_chunk(&header) ? prepare_chunk(job, worker, header) : heed_record(job, worker);
 }
 
 static bool fills_memory(const restore_job *job) {
     return job->sink && !job->sink->write;
-}
-
-static hansa_status take_model(restore_worker *worker) {
-    if (!worker->model.place.stored_offset)
-        worker->decoder.model_place = 0;
-    if (worker->decoder.model_place == worker->model.place.stored_offset)
-        return HANSA_OK;
-    checked_record model;
-    TRY(check_held(&worker->model, &model));
-    return hansa_decoder_take_model(&worker->decoder, &model);
 }
 
 static hansa_status decode_record(void *shared, void *own) {
@@ -149,15 +121,8 @@ static hansa_status decode_record(void *shared, void *own) {
     restore_worker *worker = own;
     if (!worker->content_size)
         return HANSA_OK;
-    checked_record chunk;
-    TRY(check_own(job, worker, &chunk));
-    if (chunk.header.kind == CODEC_DUPLICATE) {
-        checked_record duplicate = chunk;
-        TRY(check_held(&worker->twin, &chunk));
-        TRY(hansa_check_twin(&duplicate, &chunk));
-    }
-    if (chunk.header.kind == CODEC_MODELLED)
-        TRY(take_model(worker));
+    if (!is_duplicate(worker))
+        TRY(check_own(job, worker, &worker->chunk));
     if (fills_memory(job)) {
         TRY(hansa_sink_place(job->sink, job->sink_start + worker->place.content_offset, worker->content_size,
                              &worker->content));
@@ -165,9 +130,13 @@ static hansa_status decode_record(void *shared, void *own) {
         TRY(hansa_buffer_reserve(&worker->output, worker->content_size));
         worker->content = worker->output.data;
     }
-    decode_target target = {worker->content, fills_memory(job) && outgrows_cache(job->sink->capacity),
-                            job->update, job->options->base, job->note.info.name ? &job->note.info : NULL};
-    return hansa_decode_record(&worker->decoder, &chunk, target);
+    decode_target target = {.out = worker->content,
+                            .past_cache = fills_memory(job) && outgrows_cache(job->sink->capacity),
+                            .update = job->update,
+                            .base = job->options->base,
+                            .needed_base = job->note.info.name ? &job->note.info : NULL,
+                            .following = UINT64_MAX};
+    return hansa_decode_record(&worker->decoder, &worker->chunk, target);
 }
 
 static hansa_status commit_record(void *shared, void *own) {
@@ -187,9 +156,6 @@ static hansa_status commit_record(void *shared, void *own) {
 static void release_worker(void *own) {
     restore_worker *worker = own;
     hansa_record_decoder_free(&worker->decoder);
-    hansa_buffer_free(&worker->model.bytes);
-    hansa_buffer_free(&worker->twin.bytes);
-    hansa_buffer_free(&worker->input);
     hansa_buffer_free(&worker->output);
 }
 
@@ -234,6 +200,7 @@ static hansa_status restore_all(hansa_context *context, restore_job *job, buffer
     source_span span;
     TRY(hansa_reader_read(job->reader, ARCHIVE_HEADER_SIZE, room, &span));
     TRY(hansa_read_archive_header(span.data, span.size, &job->chunk_size));
+    hansa_reader_expect_rest(job->reader);
     TRY(hansa_pipeline_run(context, threads_for(job->reader->source), &stages, job));
     return check_closing(job, room);
 }
@@ -246,12 +213,11 @@ hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader
                        .sink_start = hansa_sink_size(sink),
                        .options = options,
                        .watcher = watcher,
-                       .update = update,
-                       .kept.source = reader->source};
+                       .update = update};
+    hansa_kept_records_begin(&job.kept, reader->source);
     buffer room = {0};
     hansa_status status = restore_all(context, &job, &room);
     hansa_buffer_free(&room);
-    hansa_buffer_free(&job.model.bytes);
     hansa_kept_records_free(&job.kept);
     return status;
 }

@@ -12,11 +12,11 @@
 typedef struct typed_range {
     uint64_t offset;
     uint64_t size;
-    hansa_dtype dtype;              /* HANSA_UNDEFINED has it guessed */
-    uint64_t row_length;            /* in elements; 0 if there are no rows */
-    base_match base;                /* of the same size */
-    const struct typed_range *twin; /* an earlier one that may hold the same bytes */
-    bool is_kept;                   /* it is another's twin */
+    hansa_dtype dtype;                   /* HANSA_UNDEFINED has it guessed */
+    uint64_t row_length;                 /* in elements; 0 if there are no rows */
+    base_match base;                     /* of the same size */
+    const struct typed_range *precedent; /* an earlier one that may hold the same bytes */
+    bool is_kept;                        /* it is another's precedent */
 } typed_range;
 
 /* The last axes that are together long enough to have a scale, as a convolution's kernels are not. */
@@ -27,8 +27,8 @@ static inline uint64_t row_length_of(int32_t rank, const int64_t *shape) {
     return length;
 }
 
-/* Sets `twin` and `is_kept`, if the source can seek. */
-hansa_status hansa_find_twins(const hansa_source *source, typed_range *ranges, size_t count);
+/* Sets `precedent` and `is_kept`, if the source can seek. */
+hansa_status hansa_find_precedents(const hansa_source *source, typed_range *ranges, size_t count);
 
 /* No range but the last may be shorter, which is what lets hansa_compress_bound() be tight. */
 enum { MIN_RANGE_SIZE = 512 };
@@ -38,7 +38,6 @@ typedef struct archive_plan {
     size_t range_count;
     const tensor_view *tensor; /* to record as the archive's content, or NULL */
     const hansa_base *base;    /* if any range has a match in it */
-    uint64_t least_size;       /* an input that ends before this gives HANSA_ERROR_TRUNCATED */
 } archive_plan;
 
 hansa_status hansa_archive_write(hansa_context *context, source_reader *reader, const archive_plan *plan,

@@ -1,6 +1,7 @@
 /* Archives of one tensor. */
 #include "archive/stream.h"
 
+#include "archive/base_list.h"
 #include "archive/index.h"
 #include "copy/strided.h"
 #include "copy/views.h"
@@ -12,12 +13,12 @@
 
 #include <string.h>
 
-static base_match match_in(const hansa_base *base, const tensor_view *view) {
-    return hansa_base_find(base, base_key_of_view((hansa_text){"", 0}, view));
+static hansa_status match_in(const hansa_base *base, const tensor_view *view, base_match *match) {
+    return hansa_base_resolve(base, base_key_of_view((hansa_text){"", 0}, view), match);
 }
 
 static hansa_status refuse_unmatched(const hansa_base *base, const tensor_view *view) {
-    const tensor_view *only = base->count == 1 ? base->parts->view : NULL;
+    const tensor_view *only = hansa_base_only_view(base);
     const char *packing = only && only->type == view->type && only->element_bits != view->element_bits
                               ? ", packed otherwise"
                               : "";
@@ -39,10 +40,9 @@ hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *t
     hansa_source source = hansa_view_source(&view);
     source_reader reader = {.source = &source};
     hansa_sink sink = memory_sink(out, capacity);
-    typed_range range = {.size = view.nbytes,
-                         .dtype = view.type->code,
-                         .row_length = row_length_of(view.rank, view.shape),
-                         .base = match_in(settings.base, &view)};
+    typed_range range = {
+        .size = view.nbytes, .dtype = view.type->code, .row_length = row_length_of(view.rank, view.shape)};
+    TRY(match_in(settings.base, &view, &range.base));
     if (settings.base && !range.base.count)
         return refuse_unmatched(settings.base, &view);
     archive_plan plan = {.ranges = &range, .range_count = 1, .tensor = &view, .base = settings.base};
@@ -90,8 +90,9 @@ static hansa_status check_writable(const tensor_view *view, const void *archive,
 static hansa_status check_fit(const hansa_archive *archive, const hansa_base *base, const tensor_view *out) {
     const hansa_base_info *needed = hansa_archive_needed_base(archive);
     TRY(check_same_kind(hansa_archive_tensor(archive), out));
-    return needed && !match_in(base, out).count ? hansa_refuse_base(needed, base, "has another type or shape")
-                                                : HANSA_OK;
+    base_match match;
+    TRY(match_in(base, out, &match));
+    return needed && !match.count ? hansa_refuse_base(needed, base, "has another type or shape") : HANSA_OK;
 }
 
 static hansa_status check_archive(hansa_source *source, const hansa_base *base, const tensor_view *out) {
@@ -103,7 +104,8 @@ static hansa_status check_archive(hansa_source *source, const hansa_base *base, 
 }
 
 static hansa_status find_overlap(const hansa_base *base, const tensor_view *out, bool *in_place) {
-    base_match match = match_in(base, out);
+    base_match match;
+    TRY(match_in(base, out, &match));
     *in_place = match.count == 1 && match.parts->view && hansa_views_coincide(match.parts->view, out);
     for (size_t i = 0; !*in_place && i < match.count; i++)
         if (match.parts[i].view && hansa_views_overlap(match.parts[i].view, out))
@@ -141,8 +143,8 @@ hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive
 
 static hansa_status restore_on_gpu(hansa_context *context, hansa_archive *archive, const hansa_base *base,
                                    const tensor_view *out, gpu_queue queue) {
-    const uint8_t *stored = hansa_source_on_gpu(archive->source, queue.device);
-    TRY(check_writable(out, stored, stored ? archive->source->size : 0));
+    const uint8_t *stored = hansa_source_on_gpu(archive->records.source, queue.device);
+    TRY(check_writable(out, stored, stored ? archive->records.source->size : 0));
     TRY(check_fit(archive, base, out));
     TRY(hansa_archive_set_base(archive, base));
     TRY(hansa_archive_check_other_records(archive));

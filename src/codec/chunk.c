@@ -4,6 +4,8 @@
 #include "core/dtype.h"
 #include "core/error.h"
 
+#include <assert.h>
+
 plane_layout hansa_layout_of(hansa_dtype dtype, size_t size) {
     const dtype_info *type = hansa_dtype_info(dtype);
     unsigned width = type->bits / (type->kind == KIND_COMPLEX ? 16U : 8U);
@@ -29,6 +31,7 @@ static hansa_status try_zstd(codec_workspace *space, const uint8_t *data, coded_
 
 hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
                                 uint8_t *room, coded_chunk *chunk) {
+    assert(size && hansa_dtype_info(dtype));
     hansa_workspace_choose_kernels(space);
     const dtype_info *type = hansa_dtype_info(dtype);
     plane_layout layout = hansa_layout_of(dtype, size);
@@ -47,9 +50,9 @@ hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, siz
     return repeats ? try_zstd(space, data, chunk) : HANSA_OK;
 }
 
-static hansa_status decode_constant(const coded_chunk *chunk, uint8_t *out) {
+hansa_status hansa_constant_decode(const coded_chunk *chunk, uint8_t *out) {
     size_t filled = chunk->payload_size;
-    if (!filled || chunk->size % filled || chunk->tail_size)
+    if (!filled || chunk->size % filled)
         return FAIL(HANSA_ERROR_CORRUPT, "its pattern of %zu bytes does not fill it", filled);
     memcpy(out, chunk->payload, filled);
     for (; filled < chunk->size; filled *= 2)
@@ -57,28 +60,11 @@ static hansa_status decode_constant(const coded_chunk *chunk, uint8_t *out) {
     return HANSA_OK;
 }
 
-static hansa_status decode_bytes(codec_workspace *space, const coded_chunk *chunk, uint8_t *out) {
-    if (chunk->codec == CODEC_CONSTANT)
-        return decode_constant(chunk, out);
-    if (chunk->codec == CODEC_ZSTD && chunk->tail_size == chunk->payload_size)
-        return hansa_zstd_decode(space, chunk->payload, chunk->payload_size, out, chunk->size);
-    if (chunk->codec != CODEC_STORED || chunk->payload_size != chunk->size || chunk->tail_size)
+hansa_status hansa_stored_decode(const coded_chunk *chunk, uint8_t *out) {
+    if (chunk->payload_size != chunk->size)
         return FAIL(HANSA_ERROR_CORRUPT, "its sizes do not suit its codec");
     memcpy(out, chunk->payload, chunk->size);
     return HANSA_OK;
-}
-
-hansa_status hansa_chunk_decode(codec_workspace *space, const coded_chunk *chunk, uint8_t *out,
-                                bool past_cache) {
-    hansa_workspace_choose_kernels(space);
-    uint64_t hash = 0;
-    if (chunk->codec == CODEC_PLANES) {
-        TRY(hansa_planes_decode(space, chunk, out, past_cache, &hash));
-    } else {
-        TRY(decode_bytes(space, chunk, out));
-        hash = space->hash->hash(out, chunk->size, 0);
-    }
-    return hansa_chunk_check_hash(chunk, hash);
 }
 
 hansa_status hansa_chunk_check_hash(const coded_chunk *chunk, uint64_t hash) {

@@ -7,10 +7,6 @@
 
 #include <hansa/dtype.h>
 
-static inline bool codec_needs_base(unsigned codec) {
-    return codec >= CODEC_UNCHANGED && codec <= CODEC_DIFFERENCE;
-}
-
 /* Any change to a payload's body changes what it decodes to, so the hash of the original covers the body.
  * That is not so for tables and zstd frames. They form the payload's tail, which the archive layer checks
  * itself. */
@@ -37,10 +33,9 @@ bool hansa_chunk_is_constant(const uint8_t *data, size_t size, size_t width);
 hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
                                 uint8_t *room, coded_chunk *chunk);
 
-/* Decodes and checks the hash. `past_cache` says that `out` will not be read soon. An error's message goes on
- * from "the chunk is damaged: ". */
-hansa_status hansa_chunk_decode(codec_workspace *space, const coded_chunk *chunk, uint8_t *out,
-                                bool past_cache);
+/* Neither checks the hash. An error's message goes on from "the chunk is damaged: ". */
+hansa_status hansa_stored_decode(const coded_chunk *chunk, uint8_t *out);
+hansa_status hansa_constant_decode(const coded_chunk *chunk, uint8_t *out);
 
 hansa_status hansa_chunk_check_hash(const coded_chunk *chunk, uint64_t hash);
 

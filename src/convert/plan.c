@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/json.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -75,6 +76,8 @@ static hansa_outcome choose_outcome(const conversion_plan *plan, const weight *s
 /* Its name is the weight's, with `last` in place of "weight" if that is given. */
 static hansa_status add_output(conversion_plan *plan, weight_plan *owner, output_role role, const char *last,
                                const tensor_view *view, bool as_bytes) {
+    assert(plan->output_count < 3 * plan->sources.count &&
+           (!last || text_ends_with(owner->source->name, "weight")));
     hansa_text start = last ? text_without(owner->source->name, "weight") : owner->source->name;
     size_t shape_size = (size_t)view->rank * sizeof(int64_t);
     size_t last_size = last ? strlen(last) : 0;

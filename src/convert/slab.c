@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 enum { USUAL_SLAB = 1 << 20 };
@@ -14,6 +15,7 @@ void hansa_slab_room_free(slab_room *room) {
                            &room->elements, &room->scales,        &room->decoded,       &room->widened};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         hansa_buffer_free(all[i]);
+    hansa_batch_free(&room->batch);
 }
 
 static hansa_status make_view(hansa_dtype dtype, int64_t rows, int64_t row_length, buffer *memory,
@@ -34,10 +36,16 @@ static hansa_status cast(hansa_context *context, tensor_view to, tensor_view fro
         &(hansa_cast_options){.struct_size = sizeof(hansa_cast_options), .saturate = saturate});
 }
 
-static hansa_status read_stored(hansa_context *context, stored_tensor tensor, uint64_t offset,
-                                const tensor_view *into) {
-    return hansa_model_read_bytes(context, tensor.model, tensor.entry->offset + offset, into->data,
-                                  into->nbytes);
+static hansa_status read_stored(hansa_context *context, const slab_room *room, stored_tensor tensor,
+                                uint64_t offset, void *out, size_t size) {
+    const hansa_model_entry *entry = tensor.entry;
+    assert(offset + size <= entry->size);
+    const uint8_t *batched =
+        hansa_batch_find(&room->batch, tensor.model->original, entry->offset, entry->size);
+    if (!batched)
+        return hansa_model_read_bytes(context, tensor.model, entry->offset + offset, out, size);
+    memcpy(out, batched + offset, size);
+    return HANSA_OK;
 }
 
 static hansa_status read_scales(const slab_cursor *cursor, slab_room *room, int64_t rows,
@@ -51,8 +59,8 @@ static hansa_status read_scales(const slab_cursor *cursor, slab_room *room, int6
     tensor_view stored;
     tensor_view singles;
     TRY(make_view(source->scales.entry->dtype, bands, per_band, &room->stored_scales, &stored));
-    TRY(read_stored(cursor->context, source->scales, (uint64_t)(band * per_band) * stored.element_bits / 8,
-                    &stored));
+    TRY(read_stored(cursor->context, room, source->scales,
+                    (uint64_t)(band * per_band) * stored.element_bits / 8, stored.data, stored.nbytes));
     *scales = stored.data;
     if (!has_float_scales(quant))
         return HANSA_OK;
@@ -69,15 +77,15 @@ static hansa_status read_values(slab_cursor *cursor, slab_room *room, tensor_vie
     int64_t rows =
         (int64_t)min_u64((uint64_t)cursor->slab_rows, (uint64_t)(cursor->matrix_end - cursor->next_row));
     TRY(make_view(source->type->code, rows, cursor->row_length, &room->stored, values));
-    TRY(read_stored(cursor->context, source->elements,
-                    (uint64_t)(cursor->next_row * cursor->row_length) * source->type->bits / 8, values));
+    TRY(read_stored(cursor->context, room, source->elements,
+                    (uint64_t)(cursor->next_row * cursor->row_length) * source->type->bits / 8, values->data,
+                    values->nbytes));
     if (source->scales.entry) {
         tensor_view elements = *values;
         const uint8_t *scales = NULL;
         global_factor global = {1, source->global_divides};
         if (source->global.entry)
-            TRY(hansa_model_read_bytes(cursor->context, source->global.model, source->global.entry->offset,
-                                       &global.value, sizeof(float)));
+            TRY(read_stored(cursor->context, room, source->global, 0, &global.value, sizeof(float)));
         TRY(read_scales(cursor, room, rows, &scales));
         TRY(make_view(HANSA_FLOAT32, rows, cursor->row_length, &room->values, values));
         TRY(hansa_dequantize_view(cursor->context, &source->quant, &elements, scales, global, values));
@@ -129,7 +137,6 @@ hansa_status hansa_slabs_begin(hansa_context *context, const conversion_plan *pl
                                const output_tensor *output, slab_room *room, slab_cursor *cursor) {
     const weight *source = output->plan->source;
     *cursor = (slab_cursor){.context = context, .plan = plan, .weight = output->plan, .role = output->role};
-    cursor->result = (hansa_conversion){.name = source->name.data, .name_size = source->name.size};
     TRY(hansa_weight_view(source, &cursor->whole));
     cursor->result = hansa_weight_facts(source, &cursor->whole);
     cursor->result.outcome = output->plan->outcome;

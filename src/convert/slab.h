@@ -3,12 +3,14 @@
 #define HANSA_CONVERT_SLAB_H
 
 #include "convert/plan.h"
+#include "io/batch.h"
 
 /* Zero it to begin. */
 typedef struct slab_room {
     buffer stored, stored_scales, source_scales, values;
     buffer elements, scales, decoded;
     buffer widened;
+    read_batch batch; /* which reads look in first */
 } slab_room;
 
 void hansa_slab_room_free(slab_room *room);

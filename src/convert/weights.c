@@ -3,6 +3,7 @@
 
 #include "core/bytes.h"
 #include "core/json.h"
+#include "formats/safetensors.h"
 
 #include <stdlib.h>
 
@@ -39,7 +40,8 @@ static hansa_status find(weight_search *search, const hansa_model_entry *owner, 
                 return status;
         }
     }
-    return HANSA_OK;
+    return found->entry ? hansa_blame_tensor(hansa_entry_check_plain(found->entry), found->entry->name)
+                        : HANSA_OK;
 }
 
 static bool is_narrow(const hansa_model_entry *entry) {
@@ -175,6 +177,7 @@ hansa_status hansa_weight_view(const weight *tensor, tensor_view *view) {
 
 static hansa_status describe(weight_search *search, const hansa_model_entry *entry, weight *tensor) {
     *tensor = (weight){.name = entry_name(entry), .elements = {search->model, entry}};
+    TRY(hansa_entry_check_plain(entry));
     if (entry->dtype == HANSA_UNDEFINED)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "it has the unknown type '%s'",
                     hansa_printable(entry->dtype_name).text);
@@ -279,7 +282,7 @@ static hansa_status check_none_lacks_scales(const weight_search *search) {
 
 static hansa_status fill_list(weight_search *search, weight_list *list) {
     const hansa_model *model = search->model;
-    if (strcmp(model->info.format, "safetensors") != 0 || model->info.other_member_count)
+    if (model->format != &hansa_safetensors_format || model->info.other_member_count)
         return FAIL(HANSA_ERROR_WRONG_FORMAT, "this is not a valid safetensors file, or an archive of one");
     TRY(read_metadata(model, search, list));
     list->weights = calloc(model->info.tensor_count + 1, sizeof *list->weights);

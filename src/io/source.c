@@ -10,6 +10,7 @@ typedef struct given_source {
     hansa_source source;
     hansa_read_fn *read;
     hansa_read_at_fn *read_at;
+    hansa_expect_fn *expect;
 } given_source;
 
 static hansa_status call_read(const hansa_source *source, uint8_t *out, size_t capacity, size_t *size) {
@@ -54,6 +55,20 @@ hansa_status hansa_source_from_read_at(hansa_read_at_fn *read_at, void *user, ui
         (given_source){{.read_at = call_read_at, .user = user, .size = size}, .read_at = read_at}, source);
 }
 
+static void call_expect(const hansa_source *source, uint64_t offset, uint64_t size) {
+    ((const given_source *)source)->expect(source->user, offset, size);
+}
+
+hansa_status hansa_source_set_expect(hansa_source *source, hansa_expect_fn *expect) {
+    REQUIRE_POINTER(source);
+    if (source->read_at != call_read_at)
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "only a source from hansa_source_from_read_at() takes a callback for hints");
+    ((given_source *)source)->expect = expect;
+    source->expect = expect ? call_expect : NULL;
+    return HANSA_OK;
+}
+
 void hansa_source_close(hansa_source *source) {
     if (source && source->release)
         source->release(source);
@@ -86,6 +101,17 @@ static hansa_status fill_from_pipe(source_reader *reader, uint8_t *out, size_t s
         reader->ended = !got;
     }
     return HANSA_OK;
+}
+
+static hansa_status read_nothing(const hansa_source *source, uint8_t *out, size_t capacity, size_t *size) {
+    (void)source, (void)out, (void)capacity;
+    *size = 0;
+    return HANSA_OK;
+}
+
+source_reader hansa_reader_of_pipe_start(buffer start) {
+    static const hansa_source dry_pipe = {.read = read_nothing};
+    return (source_reader){.source = &dry_pipe, .peeked = start};
 }
 
 hansa_status hansa_reader_peek(source_reader *reader, size_t size, source_span *span) {
@@ -127,6 +153,12 @@ hansa_status hansa_reader_fetch(const source_reader *reader, buffer *room, sourc
 hansa_status hansa_reader_read(source_reader *reader, size_t size, buffer *room, source_span *span) {
     TRY(hansa_reader_take(reader, size, room, span));
     return hansa_reader_fetch(reader, room, span);
+}
+
+void hansa_reader_expect_rest(const source_reader *reader) {
+    enum { SHORT_REST = 64 << 10 };
+    if (source_can_seek(reader->source) && reader->source->size - reader->position > SHORT_REST)
+        source_expect(reader->source, reader->position, reader->source->size - reader->position);
 }
 
 void hansa_reader_close(source_reader *reader) {

@@ -19,6 +19,7 @@ struct hansa_source {
     void (*release)(hansa_source *source);
     void *user;
     uint64_t size; /* if it can seek */
+    size_t grain;  /* how many bytes a short read may have to make, if it must make more than its own; or 0 */
 };
 
 hansa_source hansa_memory_source(const void *data, size_t size);
@@ -55,6 +56,10 @@ typedef struct source_span {
     const uint8_t *data;
 } source_span;
 
+/* A reader of a pipe whose first bytes have come already, and which has no more for now. It takes the buffer
+ * over as `peeked`. */
+source_reader hansa_reader_of_pipe_start(buffer start);
+
 /* Shows up to `size` bytes from the start, before any is taken. They last until the next call on the reader.
  */
 hansa_status hansa_reader_peek(source_reader *reader, size_t size, source_span *span);
@@ -66,6 +71,9 @@ hansa_status hansa_reader_fetch(const source_reader *reader, buffer *room, sourc
 
 /* Both steps together. */
 hansa_status hansa_reader_read(source_reader *reader, size_t size, buffer *room, source_span *span);
+
+/* Says that all the rest will be read, if that is enough to be worth a hint. */
+void hansa_reader_expect_rest(const source_reader *reader);
 
 /* Frees what peeking holds. */
 void hansa_reader_close(source_reader *reader);

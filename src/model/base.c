@@ -1,16 +1,11 @@
 /* The tensors of open models, as a base. */
-#include "archive/base.h"
+#include "archive/base_list.h"
 #include "core/error.h"
 #include "model/model.h"
 
-static bool holds_only_bytes(const hansa_model *model) {
-    return strcmp(model->info.format, "bytes") == 0;
-}
-
 static base_part part_of(const hansa_model *model, const hansa_model_entry *entry) {
     return (base_part){.key = hansa_entry_key(entry),
-                       .archive = model->archive,
-                       .source = model->source,
+                       .source = model->original,
                        .offset = entry->offset,
                        .size = entry->size};
 }
@@ -30,18 +25,20 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
         REQUIRE_POINTER(models[i]);
         if (models[i]->info.needed_base)
             return FAIL(HANSA_ERROR_WRONG_BASE, "a delta cannot be a base; decompress it first");
-        parts += models[i]->info.tensor_count + holds_only_bytes(models[i]);
+        parts += models[i]->info.tensor_count + models[i]->format->has_whole_key;
     }
-    TRY(hansa_base_create(parts, name, base));
-    base_part *next = (*base)->parts;
+    base_list *list = NULL;
+    TRY(hansa_base_list_create(parts, name, &list));
+    base_part *next = list->parts;
     for (size_t i = 0; i < count; i++) {
         hansa_model_entry whole = entry_for_bytes(models[i]->info.size);
-        if (holds_only_bytes(models[i]))
+        if (models[i]->format->has_whole_key)
             *next++ = part_of(models[i], &whole);
         for (size_t tensor = 0; tensor < models[i]->info.tensor_count; tensor++)
             *next++ = part_of(models[i], hansa_model_get_entry(models[i], tensor));
     }
-    hansa_base_sort(*base);
+    hansa_base_list_sort(list);
+    *base = &list->base;
     return HANSA_OK;
 }
 

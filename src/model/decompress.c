@@ -10,16 +10,18 @@
 typedef struct header_keeper {
     restore_watcher watcher;
     buffer start;
+    const file_format *format;
     size_t wanted;
     uint64_t restored;
 } header_keeper;
 
 static void keep_header(restore_watcher *watcher, const uint8_t *data, size_t size) {
     header_keeper *keeper = (header_keeper *)watcher;
-    if (!keeper->restored)
-        keeper->wanted = hansa_safetensors_header_size(data, size);
-    if (keeper->wanted > SAFETENSORS_LENGTH_SIZE + SAFETENSORS_MAX_JSON_SIZE)
-        keeper->wanted = 0;
+    format_match match;
+    if (!keeper->restored && hansa_recognise_format(data, size, &match) == HANSA_OK) {
+        keeper->format = match.format;
+        keeper->wanted = match.header_size;
+    }
     keeper->restored += size;
     /* Without the memory, a failure merely goes unnamed. */
     if (keeper->start.size < keeper->wanted &&
@@ -34,7 +36,7 @@ static void name_the_tensor(const header_keeper *keeper) {
     tensor_list list = {0};
     const hansa_model_entry *entry = NULL;
     if (keeper->wanted && keeper->start.size == keeper->wanted &&
-        hansa_safetensors_parse(keeper->start.data, keeper->wanted, &list) == HANSA_OK)
+        keeper->format->list(&(file_view){keeper->start.data, keeper->wanted, NULL}, &list) == HANSA_OK)
         for (size_t i = 0; i < list.count && !entry; i++)
             if (keeper->restored - list.entries[i].offset < list.entries[i].size)
                 entry = &list.entries[i];

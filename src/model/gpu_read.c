@@ -35,7 +35,7 @@ static hansa_status read_many(hansa_context *context, const hansa_model *model,
     /* Only empty tensors leave the device unknown. */
     if (queue.device < 0)
         return HANSA_OK;
-    return hansa_gpu_read(context, queue, &(gpu_read){model->source, model->archive, ranges, count, 0});
+    return hansa_gpu_read(context, queue, &(gpu_read){model->stored, model->archive, ranges, count, 0});
 }
 
 hansa_status hansa_cuda_model_read_many(hansa_context *context, const hansa_model *model,

@@ -3,9 +3,11 @@
 #include "core/bytes.h"
 #include "core/json.h"
 #include "core/view.h"
-#include "model/safetensors.h"
+#include "formats/safetensors.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The widest come first, so that every tensor is aligned. */
@@ -56,59 +58,92 @@ static int compare_placed(const void *first, const void *second) {
     return a->order != b->order ? a->order - b->order : compare_text(*a->name, *b->name);
 }
 
-/* Takes the value over. */
-static hansa_status add_member(json_t *object, hansa_text key, json_t *value, const char *what) {
-    const char *fault = json_object_getn(object, key.data, key.size) ? "comes twice" : NULL;
-    if (fault)
-        json_decref(value);
-    else if (json_object_setn_new(object, key.data, key.size, value) != 0)
-        fault = "or its value is not UTF-8";
-    if (fault && errno == ENOMEM)
+static int compare_names(const void *first, const void *second) {
+    return compare_text(**(const hansa_text *const *)first, **(const hansa_text *const *)second);
+}
+
+static hansa_status check_distinct(const hansa_text *names, size_t count, const char *what) {
+    const hansa_text **sorted = malloc((count + 1) * sizeof(hansa_text *));
+    if (!sorted)
         return FAIL_MEMORY("the header");
-    return fault ? FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s '%s' %s", what,
-                        hansa_printable_text(key.data, key.size).text, fault)
-                 : HANSA_OK;
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = &names[i];
+    qsort(sorted, count, sizeof(hansa_text *), compare_names);
+    const hansa_text *repeated = NULL;
+    for (size_t i = 1; i < count && !repeated; i++)
+        repeated = compare_names(&sorted[i - 1], &sorted[i]) ? NULL : sorted[i];
+    free(sorted);
+    return repeated ? FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s '%s' comes twice", what,
+                           hansa_printable_text(repeated->data, repeated->size).text)
+                    : HANSA_OK;
 }
 
-static json_t *describe(const placed_tensor *placed) {
-    json_t *shape = json_array();
-    for (int32_t i = 0; i < placed->tensor->rank && shape; i++)
-        if (json_array_append_new(shape, json_integer(placed->tensor->shape[i])) != 0) {
-            json_decref(shape);
-            shape = NULL;
-        }
-    return json_pack("{s:s,s:o,s:[II]}", "dtype", hansa_dtype_info(placed->tensor->dtype)->safetensors_name,
-                     "shape", shape, "data_offsets", (json_int_t)placed->start, (json_int_t)placed->end);
+static hansa_status append_plain(buffer *out, const char *text) {
+    return hansa_buffer_append(out, text, strlen(text));
 }
 
-static hansa_status fill_header(const hansa_model_content *content, const file_plan *plan, json_t *header) {
-    if (content->metadata_keys) {
-        json_t *metadata = json_object();
-        TRY(add_member(header, METADATA_KEY, metadata, "the key"));
-        for (size_t i = 0; i < content->metadata_count; i++) {
-            hansa_text value = content->metadata_values[i];
-            REQUIRE_POINTER(content->metadata_keys[i].data);
-            TRY(add_member(metadata, content->metadata_keys[i], json_stringn(value.data, value.size),
-                           "the metadata key"));
-        }
+/* `text` is the key or the value of the member that `what` and `key` describe. */
+static hansa_status append_string(buffer *out, hansa_text text, const char *what, hansa_text key) {
+    /* Only this tells Jansson's lack of memory from its refusal of a text. */
+    errno = 0;
+    json_t *string = json_stringn(text.data, text.size);
+    if (!string)
+        return errno == ENOMEM ? FAIL_MEMORY("the header")
+                               : FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s '%s' or its value is not UTF-8", what,
+                                      hansa_printable_text(key.data, key.size).text);
+    hansa_status status = hansa_json_append(string, out);
+    json_decref(string);
+    return status;
+}
+
+/* The text so far ends in an opening brace, or in a member. */
+static hansa_status append_key(buffer *out, hansa_text key, const char *what) {
+    TRY(append_plain(out, out->data[out->size - 1] == '{' ? "" : ","));
+    TRY(append_string(out, key, what, key));
+    return append_plain(out, ":");
+}
+
+static hansa_status append_metadata(buffer *out, const hansa_model_content *content) {
+    static const char what[] = "the metadata key";
+    for (size_t i = 0; i < content->metadata_count; i++)
+        REQUIRE_POINTER(content->metadata_keys[i].data);
+    TRY(check_distinct(content->metadata_keys, content->metadata_count, what));
+    TRY(append_key(out, METADATA_KEY, what));
+    TRY(append_plain(out, "{"));
+    for (size_t i = 0; i < content->metadata_count; i++) {
+        TRY(append_key(out, content->metadata_keys[i], what));
+        TRY(append_string(out, content->metadata_values[i], what, content->metadata_keys[i]));
     }
-    for (size_t i = 0; i < plan->count; i++)
-        TRY(add_member(header, *plan->tensors[i].name, describe(&plan->tensors[i]), "the tensor name"));
-    return HANSA_OK;
+    return append_plain(out, "}");
 }
 
+static hansa_status append_tensor(buffer *out, const placed_tensor *placed) {
+    const hansa_tensor *tensor = placed->tensor;
+    char text[80];
+    TRY(append_key(out, *placed->name, "the tensor name"));
+    snprintf(text, sizeof text, "{\"dtype\":\"%s\",\"shape\":[",
+             hansa_dtype_info(tensor->dtype)->safetensors_name);
+    TRY(append_plain(out, text));
+    for (int32_t i = 0; i < tensor->rank; i++) {
+        snprintf(text, sizeof text, "%s%" PRId64, i ? "," : "", tensor->shape[i]);
+        TRY(append_plain(out, text));
+    }
+    snprintf(text, sizeof text, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", placed->start, placed->end);
+    return append_plain(out, text);
+}
+
+/* Member by member, because Jansson's tree of the whole would take ten times the header's size. */
 static hansa_status write_header(const hansa_model_content *content, file_plan *plan) {
     static const char padding[] = "        ";
     buffer *text = &plan->header;
+    TRY(check_distinct(content->names, plan->count, "the tensor name"));
     TRY(hansa_buffer_append(text, padding, SAFETENSORS_LENGTH_SIZE));
-    /* Only this tells Jansson's lack of memory from its refusal of a text. */
-    errno = 0;
-    json_t *header = json_object();
-    hansa_status status = header ? fill_header(content, plan, header) : FAIL_MEMORY("the header");
-    if (status == HANSA_OK)
-        status = hansa_json_append(header, text);
-    json_decref(header);
-    TRY(status);
+    TRY(append_plain(text, "{"));
+    if (content->metadata_keys)
+        TRY(append_metadata(text, content));
+    for (size_t i = 0; i < plan->count; i++)
+        TRY(append_tensor(text, &plan->tensors[i]));
+    TRY(append_plain(text, "}"));
     TRY(hansa_buffer_append(text, padding, -text->size % 8));
     size_t length = text->size - SAFETENSORS_LENGTH_SIZE;
     if (length > SAFETENSORS_MAX_JSON_SIZE)

@@ -6,36 +6,29 @@
 
 #include <stdlib.h>
 
-/* Shows an archive's original as a source, so that it is surveyed like a plain file. */
-typedef struct original {
-    hansa_context *context;
-    const hansa_archive *archive;
-} original;
+/* The original of an archive that describes its one tensor. It is never a file, so it needs no reader. */
+static const file_format tensor_format = {.name = "tensor"};
 
-static hansa_status read_original(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
-    const original *file = source->user;
-    return hansa_archive_read(file->context, file->archive, offset, out, size);
-}
-
-static hansa_status survey_source(const hansa_source *source, size_t sniff_size, tensor_list *list) {
-    source_reader reader = {.source = source};
-    hansa_status status = hansa_survey(&reader, sniff_size, list);
+static hansa_status survey_original(hansa_model *model, size_t sniff_size) {
+    source_reader reader = {.source = model->original};
+    hansa_status status = hansa_survey(&reader, sniff_size, &model->format, &model->list);
     hansa_reader_close(&reader);
     return status;
 }
 
-static hansa_status list_archived_file(hansa_context *context, hansa_model *model) {
-    original file = {.context = context, .archive = model->archive};
-    hansa_source source = {.read_at = read_original, .user = &file, .size = model->info.size};
+static hansa_status list_archived_file(hansa_model *model) {
     /* A header has chunks of its own, and the next may need a base. */
-    size_t sniff_size = source.size ? min_u64(SNIFF_SIZE, hansa_archive_chunk_end(model->archive, 0)) : 0;
-    hansa_status status = survey_source(&source, sniff_size, &model->list);
-    /* A safetensors header is never a delta. */
+    size_t sniff_size =
+        model->info.size ? min_u64(SNIFF_SIZE, hansa_archive_chunk_end(model->archive, 0)) : 0;
+    hansa_status status = survey_original(model, sniff_size);
+    /* A header that was recognised is never a delta. */
     if (status == HANSA_ERROR_WRONG_BASE || status == HANSA_ERROR_FAILED_DOWNLOAD ||
-        status == HANSA_ERROR_WRONG_FORMAT)
+        status == HANSA_ERROR_WRONG_FORMAT) {
         hansa_tensor_list_free(&model->list);
-    else
+        model->format = &hansa_bytes_format;
+    } else {
         TRY(status);
+    }
     for (size_t i = 0; i < model->list.count; i++) {
         hansa_model_entry *entry = &model->list.entries[i];
         TRY(hansa_archive_stored_size(model->archive, entry->offset, entry->size, &entry->stored_size));
@@ -44,7 +37,8 @@ static hansa_status list_archived_file(hansa_context *context, hansa_model *mode
 }
 
 static hansa_status list_archived_tensor(hansa_model *model, const hansa_tensor *tensor) {
-    model->info.format = "tensor";
+    model->format = &tensor_format;
+    model->info.format = model->format->name;
     model->info.tensor_count = 1;
     model->only_tensor = (hansa_model_entry){.name = "",
                                              .dtype = tensor->dtype,
@@ -94,21 +88,22 @@ static hansa_status read_metadata(hansa_context *context, hansa_model *model) {
 }
 
 static hansa_status load(hansa_context *context, hansa_source *source, hansa_model *model) {
-    model->source = source;
+    model->stored = model->original = source;
     model->info.size = model->info.stored_size = source->size;
     TRY(starts_as_archive(source, &model->info.is_archive));
     if (model->info.is_archive) {
         TRY(hansa_archive_open(source, &model->archive));
+        model->original = &model->archive->original;
         model->info.size = hansa_archive_size(model->archive);
         model->info.needed_base = hansa_archive_needed_base(model->archive);
         const hansa_tensor *tensor = hansa_archive_tensor(model->archive);
         if (tensor)
             return list_archived_tensor(model, tensor);
-        TRY(list_archived_file(context, model));
+        TRY(list_archived_file(model));
     } else {
-        TRY(survey_source(source, SNIFF_SIZE, &model->list));
+        TRY(survey_original(model, SNIFF_SIZE));
     }
-    model->info.format = model->list.end ? "safetensors" : "bytes";
+    model->info.format = model->format->name;
     model->info.tensor_count = model->list.count;
     model->info.other_member_count = model->list.other_members;
     return read_metadata(context, model);

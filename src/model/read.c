@@ -24,7 +24,6 @@ typedef struct read_job {
 } read_job;
 
 typedef struct read_worker {
-    range_reader reader;
     buffer bytes;
     size_t planned;
     slice_plan plan;
@@ -39,6 +38,64 @@ static hansa_status plan_entry(const read_job *job, size_t number, slice_plan *p
                               entry->name);
 }
 
+/* The bytes of the original that hold the elements from `first` up to `end`. */
+static whole_read bytes_of(const hansa_model_entry *entry, const slice_plan *plan, int64_t first,
+                           int64_t end) {
+    uint64_t end_bit = (uint64_t)hansa_slice_place(plan, end - 1) + plan->stored.element_bits;
+    return (whole_read){.start = entry->offset + (uint64_t)hansa_slice_place(plan, first) / 8,
+                        .end = entry->offset + divide_up(end_bit, 8)};
+}
+
+/* The end of the piece that starts with this element: those that start in the same chunk. */
+static int64_t piece_end(const hansa_model *model, const hansa_model_entry *entry, const slice_plan *plan,
+                         int64_t first) {
+    uint64_t start = entry->offset + (uint64_t)hansa_slice_place(plan, first) / 8;
+    uint64_t end = model->archive ? hansa_archive_chunk_end(model->archive, start) : start + CHUNK_SIZE;
+    return hansa_slice_count_before(plan, (int64_t)(end - entry->offset) * 8);
+}
+
+static bool has_no_gaps(const slice_plan *plan, whole_read bytes) {
+    return bytes.end - bytes.start <= (uint64_t)plan->count * plan->stored.element_bits / 8 + 2;
+}
+
+/* ---- Hints ---- */
+
+/* Joins the ranges that are about to be read, where less than a chunk lies between them. */
+typedef struct hint_joiner {
+    const hansa_source *source;
+    uint64_t start, end;
+    size_t ranges;
+} hint_joiner;
+
+static void add_hint(hint_joiner *hints, whole_read bytes) {
+    if (!hints->ranges++ || bytes.start < hints->start || bytes.start >= hints->end + CHUNK_SIZE) {
+        source_expect(hints->source, hints->start, hints->end - hints->start);
+        hints->start = hints->end = bytes.start;
+    }
+    hints->end = max_u64(hints->end, bytes.end);
+}
+
+static void add_hints(hint_joiner *hints, const hansa_model *model, const hansa_model_entry *entry,
+                      const slice_plan *plan) {
+    whole_read all = bytes_of(entry, plan, 0, plan->count);
+    if (has_no_gaps(plan, all)) {
+        add_hint(hints, all);
+        return;
+    }
+    for (int64_t first = 0, end = 0; first < plan->count; first = end) {
+        end = piece_end(model, entry, plan, first);
+        add_hint(hints, bytes_of(entry, plan, first, end));
+    }
+}
+
+/* One short range would be read before its hint could help. */
+static void finish_hints(const hint_joiner *hints) {
+    if (hints->ranges > 1 || hints->end - hints->start > CHUNK_SIZE)
+        source_expect(hints->source, hints->start, hints->end - hints->start);
+}
+
+/* ---- Reading ---- */
+
 static hansa_status claim_elements(void *shared, void *own, bool *finished) {
     read_job *job = shared;
     read_worker *worker = own;
@@ -50,34 +107,30 @@ static hansa_status claim_elements(void *shared, void *own, bool *finished) {
     if (worker->planned != job->planned)
         worker->plan = job->plan;
     worker->planned = job->planned;
-    const hansa_model_entry *entry = job->entries[job->planned - 1];
-    uint64_t start = entry->offset + (uint64_t)hansa_slice_place(&job->plan, job->next) / 8;
-    uint64_t end =
-        job->model->archive ? hansa_archive_chunk_end(job->model->archive, start) : start + CHUNK_SIZE;
     worker->first = job->next;
-    worker->end = job->next = hansa_slice_count_before(&job->plan, (int64_t)(end - entry->offset) * 8);
+    worker->end = job->next = piece_end(job->model, job->entries[job->planned - 1], &job->plan, job->next);
     return HANSA_OK;
 }
 
-static hansa_status read_original(const hansa_model *model, range_reader *reader, uint64_t offset,
-                                  uint8_t *out, size_t size, bool past_cache) {
-    return model->archive ? hansa_range_read(reader, model->archive, offset, out, size, past_cache)
-                          : hansa_source_read(model->source, offset, out, size);
+static hansa_status read_piece(const hansa_model *model, whole_read piece, uint8_t *out,
+                               const whole_read *whole) {
+    size_t size = piece.end - piece.start;
+    return model->archive ? hansa_range_read(model->archive, piece.start, out, size, whole)
+                          : hansa_source_read(model->original, piece.start, out, size);
 }
 
 static hansa_status read_elements(const read_job *job, read_worker *worker, const hansa_model_entry *entry) {
     const slice_plan *plan = &worker->plan;
-    uint64_t start = (uint64_t)hansa_slice_place(plan, worker->first) / 8;
-    size_t size =
-        divide_up((uint64_t)hansa_slice_place(plan, worker->end - 1) + plan->stored.element_bits, 8) - start;
-    if (plan->is_bytes)
-        return read_original(job->model, &worker->reader, entry->offset + start,
-                             plan->out.data + plan->space.starts[TO] / 8 + worker->first, size,
-                             outgrows_cache((uint64_t)plan->count));
-    size_t lead = start - (uint64_t)slice_origin(plan, worker->first);
-    TRY(hansa_buffer_reserve(&worker->bytes, lead + size));
-    TRY(read_original(job->model, &worker->reader, entry->offset + start, worker->bytes.data + lead, size,
-                      false));
+    whole_read piece = bytes_of(entry, plan, worker->first, worker->end);
+    whole_read whole = bytes_of(entry, plan, 0, plan->count);
+    if (plan->is_bytes) {
+        whole.past_cache = outgrows_cache((uint64_t)plan->count);
+        return read_piece(job->model, piece, plan->out.data + plan->space.starts[TO] / 8 + worker->first,
+                          &whole);
+    }
+    size_t lead = piece.start - entry->offset - (uint64_t)slice_origin(plan, worker->first);
+    TRY(hansa_buffer_reserve(&worker->bytes, lead + piece.end - piece.start));
+    TRY(read_piece(job->model, piece, worker->bytes.data + lead, has_no_gaps(plan, whole) ? &whole : NULL));
     return hansa_slice_deliver(job->context, plan, worker->first, worker->end, worker->bytes.data,
                                job->options);
 }
@@ -91,7 +144,6 @@ static hansa_status process_elements(void *shared, void *own) {
 
 static void release_worker(void *own) {
     read_worker *worker = own;
-    hansa_range_reader_free(&worker->reader);
     hansa_buffer_free(&worker->bytes);
 }
 
@@ -106,13 +158,17 @@ static hansa_status run(read_job *job, const hansa_read_options *options) {
     uint64_t size = 0;
     bool shares_bytes = false;
     slice_plan plan;
+    hint_joiner hints = {.source = job->model->original};
     for (size_t i = 0; i < job->count; i++) {
         TRY(plan_entry(job, i, &plan));
         if (!plan.count)
             continue;
         size += (uint64_t)(hansa_slice_place(&plan, plan.count - 1) - hansa_slice_place(&plan, 0)) / 8;
         shares_bytes |= plan.out.element_bits < 8 && !plan.is_bytes;
+        if (hints.source->expect)
+            add_hints(&hints, job->model, job->entries[i], &plan);
     }
+    finish_hints(&hints);
     TRY(hansa_pipeline_run(job->context, shares_bytes ? 1 : threads_for_size(size), &stages, job));
     for (size_t i = 0; i < job->count && shares_bytes; i++)
         if (hansa_view_import(job->outs[i], &plan.out) == HANSA_OK)
@@ -156,5 +212,5 @@ hansa_status hansa_model_read_bytes(hansa_context *context, const hansa_model *m
                     offset, model->info.size);
     if (size)
         REQUIRE_POINTER(out);
-    return hansa_source_read(model->source, offset, out, size);
+    return hansa_source_read(model->original, offset, out, size);
 }

@@ -5,9 +5,11 @@
 #include "copy/views.h"
 #include "core/error.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view) {
+    TRY(hansa_entry_check_plain(entry));
     if (entry->dtype == HANSA_UNDEFINED)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "its type '%s' is not known to this version",
                     hansa_printable(entry->dtype_name).text);
@@ -43,6 +45,7 @@ static hansa_status narrow_axis(tensor_view *view, int number, hansa_range range
 }
 
 static void make_space(slice_plan *plan) {
+    assert(plan->count && plan->out.count == plan->count && plan->out.rank == plan->stored.rank);
     index_space *space = &plan->space;
     hansa_space_from_views(space, (const tensor_view *[]){&plan->stored, &plan->out}, 2);
     hansa_space_sort(space);
@@ -126,6 +129,7 @@ static void view_box(const index_space *box, int operand, int64_t volume, tensor
 
 hansa_status hansa_slice_deliver(hansa_context *context, const slice_plan *plan, int64_t first, int64_t end,
                                  uint8_t *bytes, const hansa_cast_options *options) {
+    assert(0 <= first && first < end && end <= plan->count && !plan->is_bytes);
     int64_t origin = slice_origin(plan, first);
     while (first < end) {
         index_space box;

@@ -27,34 +27,41 @@ hansa_status hansa_refuse_placeholder(const uint8_t *start, size_t size) {
     return HANSA_OK;
 }
 
-hansa_status hansa_refuse_cut_model(uint64_t expected, uint64_t actual) {
-    return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                "this safetensors file is truncated, probably by a failed download: expected %" PRIu64
-                " bytes, found %" PRIu64,
-                expected, actual);
+#define CUT_MODEL "this %s file is truncated, probably by a failed download: "
+
+hansa_status hansa_refuse_cut_model(const file_format *format, uint64_t expected, uint64_t actual) {
+    return FAIL(HANSA_ERROR_FAILED_DOWNLOAD, CUT_MODEL "expected %" PRIu64 " bytes, found %" PRIu64,
+                format->name, expected, actual);
 }
 
-hansa_status hansa_survey(source_reader *reader, size_t sniff_size, tensor_list *list) {
+size_t hansa_survey_size(const uint8_t *start, size_t size) {
+    format_match match;
+    hansa_recognise_format(start, size, &match);
+    return max_u64(match.header_size, SNIFF_SIZE);
+}
+
+hansa_status hansa_survey(source_reader *reader, size_t sniff_size, const file_format **format,
+                          tensor_list *list) {
     *list = (tensor_list){0};
+    *format = &hansa_bytes_format;
     source_span start;
+    format_match match;
     TRY(hansa_reader_peek(reader, sniff_size, &start));
-    size_t header_size = hansa_safetensors_header_size(start.data, start.size);
-    if (!header_size)
+    TRY(hansa_recognise_format(start.data, start.size, &match));
+    if (!match.header_size)
         return hansa_refuse_placeholder(start.data, start.size);
-    if (header_size - SAFETENSORS_LENGTH_SIZE > SAFETENSORS_MAX_JSON_SIZE)
-        return FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT "it claims %zu bytes, and may have %d",
-                    header_size - SAFETENSORS_LENGTH_SIZE, SAFETENSORS_MAX_JSON_SIZE);
-    TRY(hansa_reader_peek(reader, header_size, &start));
-    if (start.size < header_size)
-        return FAIL(
-            HANSA_ERROR_FAILED_DOWNLOAD,
-            "this safetensors file is truncated, probably by a failed download: expected %zu bytes for its "
-            "header alone, found %zu",
-            header_size, start.size);
-    hansa_status status = hansa_safetensors_parse(start.data, header_size, list);
-    if (status != HANSA_OK)
+    TRY(hansa_reader_peek(reader, match.header_size, &start));
+    if (start.size < match.header_size)
+        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
+                    CUT_MODEL "expected %zu bytes for its header alone, found %zu", match.format->name,
+                    match.header_size, start.size);
+    const hansa_source *whole = source_can_seek(reader->source) ? reader->source : NULL;
+    hansa_status status = match.format->list(&(file_view){start.data, start.size, whole}, list);
+    if (status != HANSA_OK) {
         hansa_tensor_list_free(list);
-    else if (source_can_seek(reader->source) && reader->source->size < list->end)
-        status = hansa_refuse_cut_model(list->end, reader->source->size);
-    return status;
+        return status;
+    }
+    *format = match.format;
+    return whole && whole->size < list->end ? hansa_refuse_cut_model(*format, list->end, whole->size)
+                                            : HANSA_OK;
 }

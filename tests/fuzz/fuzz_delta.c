@@ -5,7 +5,7 @@
 
 static void add_chunk(record header, bytes payload, uint64_t content_offset) {
     enum { KEY_AND_OFFSET = 16 };
-    if (codec_needs_base(header.kind))
+    if (need_of(header.kind) == NEEDS_BASE)
         ADD_SEED(NUMBER(header.kind, 1), NUMBER(header.content_size - 1, 2), NUMBER(content_offset, 1),
                  {payload.data + KEY_AND_OFFSET, payload.size - KEY_AND_OFFSET});
 }

@@ -12,7 +12,7 @@ static reading read_opened(bytes stored, hansa_archive *archive) {
     device_bytes out = to_device(expected, 0);
     hansa_status status = restore_by(BY_INDEX, stored, golden_base(), &expected);
     snprintf(message, sizeof message, "%s", hansa_last_error());
-    gpu_read read = {archive->source, archive, &(gpu_range){0, out.size, out.data, ""}, 1, 0};
+    gpu_read read = {archive->records.source, archive, &(gpu_range){0, out.size, out.data, ""}, 1, 0};
     assert_ok(hansa_archive_set_base(archive, golden_base()));
     hansa_status on_gpu = hansa_gpu_read(NULL, queue, &read);
     if (on_gpu != status)

@@ -1,5 +1,5 @@
-/* Finds ranges that may repeat earlier ones. The encoder compares the bytes of each chunk before it believes
- * that. */
+/* Finds ranges that may repeat earlier ones, their precedents. The encoder compares the bytes of each chunk
+ * before it believes that. */
 #include "archive/stream.h"
 
 #include "archive/container.h"
@@ -15,10 +15,10 @@ typedef struct candidate {
     uint64_t hash;
 } candidate;
 
-typedef struct twin_search {
+typedef struct precedent_search {
     const hansa_source *source;
     buffer room;
-} twin_search;
+} precedent_search;
 
 static bool alike(const candidate *a, const candidate *b) {
     return a->range->size == b->range->size && a->hash == b->hash;
@@ -41,7 +41,8 @@ static size_t count_alike(const candidate *first, const candidate *end) {
 }
 
 /* Splits each group of at least `least` by a hash of a sample, or of everything. */
-static hansa_status refine(twin_search *search, candidate *all, size_t count, size_t least, bool samples) {
+static hansa_status refine(precedent_search *search, candidate *all, size_t count, size_t least,
+                           bool samples) {
     for (size_t first = 0, group = 0; first < count; first += group) {
         group = count_alike(all + first, all + count);
         for (candidate *each = all + first; group >= least && each < all + first + group; each++) {
@@ -60,7 +61,7 @@ static hansa_status refine(twin_search *search, candidate *all, size_t count, si
 }
 
 /* A pair with one sample needs no closer look. Among more, the first might be the odd one out. */
-static hansa_status link_twins(twin_search *search, candidate *all, size_t count) {
+static hansa_status link_precedents(precedent_search *search, candidate *all, size_t count) {
     qsort(all, count, sizeof *all, compare_candidates);
     TRY(refine(search, all, count, 2, true));
     TRY(refine(search, all, count, 3, false));
@@ -68,12 +69,12 @@ static hansa_status link_twins(twin_search *search, candidate *all, size_t count
         group = count_alike(all + first, all + count);
         all[first].range->is_kept = group > 1;
         for (size_t i = 1; i < group; i++)
-            all[first + i].range->twin = all[first].range;
+            all[first + i].range->precedent = all[first].range;
     }
     return HANSA_OK;
 }
 
-hansa_status hansa_find_twins(const hansa_source *source, typed_range *ranges, size_t count) {
+hansa_status hansa_find_precedents(const hansa_source *source, typed_range *ranges, size_t count) {
     if (!source_can_seek(source))
         return HANSA_OK;
     candidate *all = malloc((count + 1) * sizeof *all);
@@ -84,8 +85,8 @@ hansa_status hansa_find_twins(const hansa_source *source, typed_range *ranges, s
         if (ranges[i].size >= SAMPLE_SIZE && ranges[i].offset + ranges[i].size <= source->size &&
             ranges[i].dtype != HANSA_UNDEFINED)
             all[candidates++] = (candidate){.range = &ranges[i]};
-    twin_search search = {.source = source};
-    hansa_status status = link_twins(&search, all, candidates);
+    precedent_search search = {.source = source};
+    hansa_status status = link_precedents(&search, all, candidates);
     hansa_buffer_free(&search.room);
     free(all);
     return status;

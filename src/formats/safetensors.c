@@ -1,4 +1,4 @@
-#include "model/safetensors.h"
+#include "formats/safetensors.h"
 
 #include "core/buffer.h"
 #include "core/bytes.h"
@@ -7,23 +7,26 @@
 
 #include <stdlib.h>
 
-#define INVALID(...) FAIL(HANSA_ERROR_WRONG_FORMAT, "the safetensors header is invalid: " __VA_ARGS__)
+#define INVALID(...) FAIL(HANSA_ERROR_WRONG_FORMAT, HEADER_SUBJECT " is invalid: " __VA_ARGS__)
 
-#define PAST_LIMIT(...) FAIL(HANSA_ERROR_LIMIT, PAST_A_LIMIT __VA_ARGS__)
+#define PAST_LIMIT(...) FAIL(HANSA_ERROR_LIMIT, HEADER_SUBJECT " passes a limit: " __VA_ARGS__)
 
-size_t hansa_safetensors_header_size(const uint8_t *start, size_t size) {
+static hansa_status recognise(const uint8_t *start, size_t size, size_t *header_size) {
     if (size <= SAFETENSORS_LENGTH_SIZE)
-        return 0;
+        return HANSA_OK;
     uint64_t length = load_le(start, SAFETENSORS_LENGTH_SIZE);
     if (length < 2 || length >> 40)
-        return 0;
-    json_scanner scanner = {{(const char *)start, min_u64(size, SNIFF_SIZE)}, SAFETENSORS_LENGTH_SIZE};
+        return HANSA_OK;
+    json_scanner scanner = {{(const char *)start, size}, SAFETENSORS_LENGTH_SIZE};
     json_span token;
     int brace = hansa_json_next_token(&scanner, &token);
     int first = hansa_json_next_token(&scanner, &token);
     bool opens_object =
         brace == TOKEN_END || (brace == '{' && (first == TOKEN_END || first == '"' || first == '}'));
-    return opens_object ? SAFETENSORS_LENGTH_SIZE + length : 0;
+    if (opens_object && length > SAFETENSORS_MAX_JSON_SIZE)
+        return PAST_LIMIT("it claims %zu bytes, and may have %d", (size_t)length, SAFETENSORS_MAX_JSON_SIZE);
+    *header_size = opens_object ? SAFETENSORS_LENGTH_SIZE + length : 0;
+    return HANSA_OK;
 }
 
 static bool read_count(const json_t *number, uint64_t *count) {
@@ -31,7 +34,7 @@ static bool read_count(const json_t *number, uint64_t *count) {
     return json_is_integer(number) && json_integer_value(number) >= 0;
 }
 
-/* One allocation holds the entry's shape, name and type name. */
+/* One allocation holds the entry's shape, name, and the name of an unknown type. */
 static hansa_status read_entry(const json_t *key, const json_t *fields, uint64_t data_start,
                                hansa_model_entry *entry) {
     const char *name = json_string_value(key);
@@ -50,14 +53,14 @@ static hansa_status read_entry(const json_t *key, const json_t *fields, uint64_t
         return PAST_LIMIT("'%s' has rank %zu, and may have %d", hansa_printable(name).text, rank,
                           MOST_LISTED_AXES);
     size_t name_size = json_string_length(key) + 1;
-    size_t type_name_size = strlen(type_name) + 1;
+    const dtype_info *type = hansa_dtype_from_safetensors(type_name);
+    size_t type_name_size = type ? 0 : strlen(type_name) + 1;
     int64_t *lengths = malloc(rank * sizeof *lengths + name_size + type_name_size);
     if (!lengths)
         return FAIL_MEMORY("the list of tensors");
     char *text = (char *)(lengths + rank);
     memcpy(text, name, name_size);
     memcpy(text + name_size, type_name, type_name_size);
-    const dtype_info *type = hansa_dtype_from_safetensors(type_name);
     *entry = (hansa_model_entry){.name = text,
                                  .name_size = name_size - 1,
                                  .dtype = type ? type->code : HANSA_UNDEFINED,
@@ -71,21 +74,6 @@ static hansa_status read_entry(const json_t *key, const json_t *fields, uint64_t
         if (!read_count(json_array_get(shape, axis), (uint64_t *)&lengths[axis]))
             return INVALID("'%s' has an invalid shape", hansa_printable(name).text);
     return HANSA_OK;
-}
-
-/* Entries that tie here are coded alike, so every qsort gives the same archive. */
-static int compare_entries(const void *first, const void *second) {
-    const hansa_model_entry *a = first;
-    const hansa_model_entry *b = second;
-    if (a->offset != b->offset)
-        return a->offset < b->offset ? -1 : 1;
-    if (a->size != b->size)
-        return a->size < b->size ? -1 : 1;
-    int by_name = strcmp(a->name, b->name);
-    if (by_name || a->dtype != b->dtype)
-        return by_name ? by_name : a->dtype < b->dtype ? -1 : 1;
-    return (hansa_entry_element_count(a) > hansa_entry_element_count(b)) -
-           (hansa_entry_element_count(a) < hansa_entry_element_count(b));
 }
 
 /* The header's members go to Jansson one at a time, and metadata not at all. A tree of the whole would take
@@ -171,34 +159,19 @@ static hansa_status read_members(member_reader *reader, buffer *entries) {
     return HANSA_OK;
 }
 
-hansa_status hansa_safetensors_parse(const uint8_t *header, size_t size, tensor_list *list) {
-    member_reader reader = {.scanner = {{(const char *)header, size}, SAFETENSORS_LENGTH_SIZE}};
+static hansa_status list_tensors(const file_view *file, tensor_list *list) {
+    member_reader reader = {
+        .scanner = {{(const char *)file->header, file->header_size}, SAFETENSORS_LENGTH_SIZE}};
     buffer entries = {0};
     hansa_status status = read_members(&reader, &entries);
     *list = (tensor_list){(hansa_model_entry *)entries.data,
                           entries.size / sizeof *list->entries,
-                          size,
+                          file->header_size,
                           reader.metadata.start,
                           reader.metadata.size,
                           reader.other_members};
-    for (size_t i = 0; i < list->count; i++)
-        list->end = max_u64(list->end, list->entries[i].offset + list->entries[i].size);
-    if (list->count)
-        qsort(list->entries, list->count, sizeof *list->entries, compare_entries);
+    hansa_tensor_list_finish(list);
     return status;
 }
 
-void hansa_tensor_list_free(tensor_list *list) {
-    for (size_t i = 0; i < list->count; i++)
-        free((void *)list->entries[i].shape);
-    free(list->entries);
-    *list = (tensor_list){0};
-}
-
-uint64_t hansa_entry_element_count(const hansa_model_entry *entry) {
-    uint64_t count = 1;
-    for (int32_t axis = 0; axis < entry->rank; axis++)
-        if (__builtin_mul_overflow(count, (uint64_t)entry->shape[axis], &count))
-            return 0;
-    return count;
-}
+const file_format hansa_safetensors_format = {"safetensors", recognise, list_tensors, .has_whole_key = false};

@@ -1,0 +1,22 @@
+#include "formats/formats.h"
+
+#include "core/bytes.h"
+#include "core/error.h"
+
+/* The first that recognises a file has it. */
+static const file_format *const formats[] = {&hansa_safetensors_format};
+
+const file_format hansa_bytes_format = {.name = "bytes", .has_whole_key = true};
+
+hansa_status hansa_recognise_format(const uint8_t *start, size_t size, format_match *match) {
+    *match = (format_match){&hansa_bytes_format, 0};
+    for (const file_format *const *row = formats; row < formats + sizeof formats / sizeof(void *); row++) {
+        size_t header_size = 0;
+        TRY((*row)->recognise(start, min_u64(size, SNIFF_SIZE), &header_size));
+        if (header_size) {
+            *match = (format_match){*row, header_size};
+            break;
+        }
+    }
+    return HANSA_OK;
+}

@@ -1,0 +1,45 @@
+/* The table of file formats. A format's reader says where a file's tensors lie, and never reads their values.
+ * That is only a hint to the compressor, so a flaw in a reader can cost size, but never data. */
+#ifndef HANSA_FORMATS_FORMATS_H
+#define HANSA_FORMATS_FORMATS_H
+
+#include "formats/tensor_list.h"
+#include "io/source.h"
+
+/* Enough of a file's start to tell what it is. */
+enum { SNIFF_SIZE = 1024 };
+
+/* What a reader is shown of a file. */
+typedef struct file_view {
+    const uint8_t *header;
+    size_t header_size;
+    const hansa_source *source; /* the whole file; NULL if it cannot seek */
+} file_view;
+
+typedef struct file_format {
+    const char *name; /* as hansa_model_info gives it */
+    /* From up to SNIFF_SIZE bytes: how many at the file's start the reader must be shown, or 0 if this is not
+     * its format. Too many give HANSA_ERROR_LIMIT. */
+    hansa_status (*recognise)(const uint8_t *start, size_t size, size_t *header_size);
+    /* Fills in a zeroed list, which the caller frees in any case. Gives HANSA_ERROR_WRONG_FORMAT if the file
+     * is invalid, or if it needs a source and has none; or HANSA_ERROR_LIMIT. */
+    hansa_status (*list)(const file_view *file, tensor_list *list);
+    /* In a base, whether the whole file is a nameless tensor too. Before a format had a reader, its deltas
+     * were made against that, so this must be true in every new row. */
+    bool has_whole_key;
+} file_format;
+
+extern const file_format hansa_safetensors_format;
+
+/* What is left when no row fits. It has no reader. */
+extern const file_format hansa_bytes_format;
+
+typedef struct format_match {
+    const file_format *format;
+    size_t header_size; /* 0 for plain bytes */
+} format_match;
+
+/* After a failure, the match is that of plain bytes. */
+hansa_status hansa_recognise_format(const uint8_t *start, size_t size, format_match *match);
+
+#endif

@@ -1,0 +1,148 @@
+#include "model/compression.h"
+
+#include "core/bytes.h"
+#include "core/dtype.h"
+#include "core/error.h"
+#include "model/model.h"
+#include "model/survey.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Elements that the codecs do not know are coded as integers of their width. */
+static hansa_dtype coding_type(const hansa_model_entry *entry) {
+    if (entry->blocks)
+        return HANSA_UINT8;
+    if (entry->dtype != HANSA_UNDEFINED && !entry->is_big_endian)
+        return entry->dtype;
+    uint64_t count = hansa_entry_element_count(entry);
+    uint64_t width = count && entry->size % count == 0 ? entry->size / count : 1;
+    return width == 2 ? HANSA_UINT16 : width == 4 ? HANSA_UINT32 : width == 8 ? HANSA_UINT64 : HANSA_UINT8;
+}
+
+/* One range for each tensor, except that small neighbours of one type share one, and the tiniest get none. */
+static hansa_status plan_ranges(const tensor_list *list, const hansa_base *base, typed_range *ranges,
+                                size_t *range_count) {
+    size_t count = 0;
+    bool last_is_open = false;
+    uint64_t covered = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        const hansa_model_entry *entry = &list->entries[i];
+        assert(!i || entry[-1].offset <= entry->offset);
+        if (!entry->size || entry->offset < covered)
+            continue;
+        typed_range range = {.offset = entry->offset,
+                             .size = entry->size,
+                             .dtype = coding_type(entry),
+                             .row_length = row_length_of(entry->rank, entry->shape)};
+        if (base && range.size >= MIN_RANGE_SIZE)
+            TRY(hansa_base_resolve(base, hansa_entry_key(entry), &range.base));
+        bool small = range.size < SMALL_TENSOR && !range.base.count;
+        if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype) {
+            ranges[count - 1].size += range.size;
+        } else {
+            count -= count && ranges[count - 1].size < MIN_RANGE_SIZE;
+            ranges[count++] = range;
+        }
+        last_is_open = small;
+        covered = range.offset + range.size;
+    }
+    *range_count = count;
+    return HANSA_OK;
+}
+
+static hansa_status plan_bytes(const hansa_source *source, const hansa_base *base, typed_range *ranges,
+                               size_t *range_count) {
+    hansa_model_entry whole = entry_for_bytes(source->size);
+    ranges[0] = (typed_range){.size = whole.size, .dtype = whole.dtype};
+    if (source_can_seek(source))
+        TRY(hansa_base_resolve(base, hansa_entry_key(&whole), &ranges[0].base));
+    *range_count = ranges[0].base.count != 0;
+    return HANSA_OK;
+}
+
+static const hansa_base *base_if_matched(const archive_plan *plan, bool is_named,
+                                         const hansa_compress_options *options) {
+    size_t most = 0;
+    for (size_t i = 0; i < plan->range_count; i++)
+        most = max_u64(most, plan->ranges[i].base.count);
+    const char *warning =
+        most > 1 ? "several files of the base have a tensor of one name, type and shape; the delta may need "
+                   "any of them"
+        : is_named ? "nothing in the base matches this file by name, type and shape, so it is stored whole"
+                   : "this is not safetensors, and is a pipe or has the size of no file in the base, so it "
+                     "is stored whole";
+    if (most != 1 && options->base && options->warning)
+        options->warning(options->user, warning);
+    return most ? options->base : NULL;
+}
+
+/* Decides whether what the survey found is a reason to stop. */
+static hansa_status judge_survey(hansa_status found, const hansa_compress_options *options) {
+    if (found == HANSA_ERROR_FAILED_DOWNLOAD && (options->flags & HANSA_COMPRESS_RAW))
+        return HANSA_OK;
+    if (found != HANSA_ERROR_WRONG_FORMAT && found != HANSA_ERROR_LIMIT)
+        return found;
+    if (options->warning) {
+        char message[ERROR_MESSAGE_CAPACITY];
+        snprintf(message, sizeof message, "%s; compressing the file as plain bytes", hansa_last_error());
+        options->warning(options->user, message);
+    }
+    return HANSA_OK;
+}
+
+static hansa_status warn_of_archive(source_reader *reader, const hansa_compress_options *options) {
+    if (!options->warning || options->flags & HANSA_COMPRESS_RAW)
+        return HANSA_OK;
+    source_span start;
+    TRY(hansa_reader_peek(reader, MAGIC_SIZE, &start));
+    if (hansa_is_archive(start.data, start.size))
+        options->warning(options->user,
+                         "this is a Hansa archive already, so compressing it again gains nothing");
+    return HANSA_OK;
+}
+
+static hansa_status plan_file(source_reader *reader, const hansa_compress_options *options, tensor_list *list,
+                              file_compression *compression) {
+    archive_plan *plan = &compression->plan;
+    TRY(judge_survey(hansa_survey(reader, SNIFF_SIZE, &compression->format, list), options));
+    bool is_named = compression->format != &hansa_bytes_format;
+    if (!is_named)
+        TRY(warn_of_archive(reader, options));
+    compression->least_size = options->flags & HANSA_COMPRESS_RAW ? 0 : list->end;
+    typed_range *ranges = malloc((list->count + 1) * sizeof *ranges);
+    if (!ranges)
+        return FAIL_MEMORY("the list of tensors");
+    plan->ranges = ranges;
+    TRY(is_named ? plan_ranges(list, options->base, ranges, &plan->range_count)
+                 : plan_bytes(reader->source, options->base, ranges, &plan->range_count));
+    plan->base = base_if_matched(plan, is_named, options);
+    hansa_tensor_list_free(list);
+    return hansa_find_precedents(reader->source, ranges, plan->range_count);
+}
+
+hansa_status hansa_compression_begin(hansa_context *context, source_reader *reader, hansa_sink *sink,
+                                     const hansa_compress_options *options, file_compression *compression) {
+    assert(!reader->position);
+    *compression = (file_compression){0};
+    tensor_list list;
+    hansa_status status = plan_file(reader, options, &list, compression);
+    hansa_tensor_list_free(&list);
+    TRY(status);
+    return hansa_archive_begin(context, &compression->plan, sink, options, &compression->writer);
+}
+
+hansa_status hansa_compression_end(file_compression *compression, source_reader *reader) {
+    TRY(hansa_archive_continue(&compression->writer, reader, true));
+    /* Only now can a pipe turn out to be short. */
+    uint64_t size = compression->writer.tally.content_size;
+    if (size < compression->least_size)
+        return hansa_refuse_cut_model(compression->format, compression->least_size, size);
+    return hansa_archive_end(&compression->writer);
+}
+
+void hansa_compression_free(file_compression *compression) {
+    hansa_archive_writer_free(&compression->writer);
+    free((void *)compression->plan.ranges);
+}
