@@ -1,11 +1,8 @@
 #include "info_table.h"
 
-#include "output.h"
-
-#include <hansa.h>
+#include "table.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -60,11 +57,9 @@ static void list_tensors(json_t *report, table *layout, row_action *act) {
     const json_t *tensors = json_object_get(report, "tensors");
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         const json_t *tensor = json_array_get(tensors, i);
-        char *shape = checked(json_dumps(json_object_get(tensor, "shape"), 0));
         act(layout, &(row){{shown_json(json_object_get(tensor, "name")), shown(text_of(tensor, "dtype")),
-                            shown(shape)},
+                            shown_shape(json_object_get(tensor, "shape"))},
                            tensor});
-        free(shape);
     }
 }
 

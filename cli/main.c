@@ -1,95 +1,144 @@
-#include "cast.h"
-#include "commands.h"
-#include "models.h"
-#include "paths.h"
-#include "report.h"
-#include "staging.h"
+#include "cast_table.h"
+#include "histogram.h"
+#include "info_table.h"
+#include "messages.h"
+#include "options.h"
+#include "progress.h"
+#include "signals.h"
 
 #include <hansa.h>
 
+#include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-typedef struct job {
-    char *path;
-    char *out_path; /* NULL if there is none, or the input has no name to derive it from */
-    struct stat status;
-    bool exists;
-    bool is_folder;
-} job;
+typedef struct run {
+    options settings;
+    progress_bar bar;
+    bool has_shown_failure;
+    json_t *report; /* for a table */
+} run;
 
-static char *default_output(const options *settings, const char *path) {
-    if (is_pipe_name(path))
-        return checked(strdup(path));
-    if (settings->command == COMPRESS)
-        return with_archive_suffix(path);
-    if (has_archive_name(path))
-        return without_archive_suffix(path);
-    return settings->command == CAST ? checked(strdup(path)) : NULL;
+/* A reader such as head has simply seen enough if its pipe is broken. */
+static void show_failure(hansa_status status) {
+    progress_erase();
+    if (status != HANSA_ERROR_IO || hansa_last_errno() != EPIPE)
+        fprintf(stderr, "hansa: %s\n", hansa_last_error());
 }
 
-/* As with cp, a folder after -o receives the outputs, except that for one folder it is the output itself. */
-static char *choose_output(const options *settings, const char *path) {
-    if (!settings->output)
-        return default_output(settings, path);
-    bool receives =
-        is_folder(settings->output) && !is_pipe_name(path) && (settings->path_count > 1 || !is_folder(path));
-    if (!receives && settings->path_count > 1)
-        usage_error("with several inputs, -o must name a folder that exists");
-    if (!receives)
-        return is_folder(path) ? tidy_path(settings->output) : checked(strdup(settings->output));
-    char *name = default_output(settings, base_name(path));
-    char *out_path = name ? join_path(settings->output, name) : NULL;
-    free(name);
-    return out_path;
-}
-
-static bool reaches_into(const job *inner, const job *folder) {
-    const char *inner_paths[] = {inner->path, inner->out_path};
-    const char *folder_paths[] = {folder->path, folder->out_path};
-    for (int pair = 0; pair < 4; pair++)
-        if (folder_paths[pair % 2] && lies_within(inner_paths[pair / 2], folder_paths[pair % 2]))
-            return true;
-    return false;
-}
-
-/* With -f, one job could otherwise replace another's input or output, and --rm would then lose a file. */
-static bool outputs_are_apart(const job *jobs, int count) {
-    for (int i = 0; i < count; i++) {
-        struct stat target;
-        bool exists = jobs[i].out_path && stat(jobs[i].out_path, &target) == 0;
-        for (int other = 0; jobs[i].out_path && other < count; other++) {
-            if (other != i && exists && jobs[other].exists && same_file(&target, &jobs[other].status))
-                return fail(jobs[i].out_path, "this is both an input and an output");
-            if (other < i && jobs[other].out_path && strcmp(jobs[i].out_path, jobs[other].out_path) == 0)
-                return fail(jobs[i].out_path, "two inputs would both be written here");
-            if (other != i && jobs[other].is_folder && reaches_into(&jobs[i], &jobs[other]))
-                return fail(jobs[i].path, "this or its output lies inside '%s' or its output",
-                            shown(jobs[other].path).text);
-        }
-    }
+static bool show_progress(void *user, const hansa_progress *progress) {
+    progress_update(&((run *)user)->bar, progress->read, progress->total);
     return true;
 }
 
-static bool run(const options *settings, const job *work) {
-    if (is_pipe_name(work->path) && isatty(STDIN_FILENO) && !settings->force)
-        return fail(work->path, "this is a terminal; redirect it, or use -f");
-    if (settings->command == INFO)
-        return show_info(settings, work->path);
-    if (settings->command == VERIFY)
-        return verify_path(settings, work->path);
-    if (!work->out_path && !work->exists)
-        return fail(work->path, "there is no such file or folder");
-    if (!work->out_path)
-        return fail(work->path, "this name does not end in " ARCHIVE_SUFFIX ", so name the output with -o");
-    bool done = (work->is_folder ? convert_folder : convert_file)(settings, work->path, work->out_path);
+static void show_warning(void *user, const hansa_path_warning *warning) {
+    if (((const run *)user)->settings.quiet && !warning->is_grave)
+        return;
+    progress_erase();
+    fprintf(stderr, "hansa: %s: warning: %s\n", shown(warning->path).text, warning->message);
+}
+
+static void show_verdict(const hansa_path_result *result) {
+    if (!result->is_folder)
+        printf("%s: OK, holds %s\n", shown(result->input).text, shown_size(result->written).text);
+    else if (result->unchecked_count)
+        printf("%s: not checked, as plain copies have no checksum: %zu of %zu files\n",
+               shown(result->input).text, result->unchecked_count, result->file_count);
+}
+
+static void show_summary(const run *own, const hansa_path_result *result) {
+    bool restores = own->settings.command == DECOMPRESS;
+    uint64_t plain = restores ? result->written : result->read;
+    uint64_t stored = restores ? result->read : result->written;
+    fprintf(stderr, "%s: %s -> %s (%s), %s/s\n", shown(result->output).text, shown_size(result->read).text,
+            shown_size(result->written).text, shown_share(stored, plain).text,
+            shown_size((uint64_t)((double)plain / progress_seconds(&own->bar))).text);
+}
+
+static void show_result(void *user, const hansa_path_result *result) {
+    run *own = user;
+    progress_erase();
+    if (result->status != HANSA_OK) {
+        show_failure(result->status);
+        own->has_shown_failure = true;
+    } else if (own->settings.quiet) {
+        return;
+    } else if (own->settings.command == VERIFY && !own->settings.json) {
+        show_verdict(result);
+    } else if (result->output && !is_pipe_name(result->output)) {
+        show_summary(own, result);
+    }
+}
+
+static FILE *results_stream(const options *settings) {
+    return settings->output && is_pipe_name(settings->output) ? stderr : stdout;
+}
+
+/* The library gives a report in one piece. */
+static int take_report(void *user, const void *text, size_t size) {
+    run *own = user;
+    if (own->settings.json)
+        fwrite(text, 1, size, results_stream(&own->settings));
+    else
+        own->report = checked(json_loadb(text, size, JSON_ALLOW_NUL, NULL));
+    return 0;
+}
+
+static hansa_status call_library(const options *settings, const hansa_path_options *how, hansa_sink *report) {
+    const char *const *paths = settings->paths;
+    size_t count = settings->path_count;
+    switch (settings->command) {
+    case COMPRESS:
+        return hansa_compress_paths(NULL, paths, count, settings->output, how);
+    case DECOMPRESS:
+        return hansa_decompress_paths(NULL, paths, count, settings->output, how);
+    case VERIFY:
+        return hansa_verify_paths(NULL, paths, count, how, settings->json ? report : NULL);
+    case INFO:
+        return hansa_info_path(NULL, paths[0], settings->tensor, how, report);
+    default:
+        return hansa_cast_path(NULL, paths[0], settings->output, &settings->target, how,
+                               settings->json || !settings->quiet ? report : NULL);
+    }
+}
+
+static void print_report(const options *settings, json_t *report) {
     if (settings->command == CAST)
-        cast_finish(settings, done, work->out_path);
-    return done;
+        print_cast_table(results_stream(settings), report);
+    else if (settings->flags & HANSA_PATH_HISTOGRAM)
+        draw_histogram(json_object_get(report, "histogram"));
+    else
+        print_info_tables(report);
+}
+
+static bool carry_out(run *own, hansa_cancel *cancel) {
+    const options *settings = &own->settings;
+    hansa_path_options how = {.struct_size = sizeof how,
+                              .flags = settings->flags | HANSA_PATH_STREAMS,
+                              .base = settings->base,
+                              .cancel = cancel,
+                              .progress = show_progress,
+                              .warning = show_warning,
+                              .result = show_result,
+                              .name_option = name_option,
+                              .user = own};
+    hansa_sink *report = NULL;
+    hansa_sink_from_write(take_report, own, &report);
+    hansa_status status = call_library(settings, &how, checked(report));
+    hansa_sink_close(report);
+    if (status == HANSA_ERROR_CANCELLED)
+        await_end();
+    if (status == HANSA_ERROR_INVALID_ARGUMENT && !*hansa_last_path())
+        usage_error("%s", hansa_last_error());
+    if (status != HANSA_OK && !own->has_shown_failure)
+        show_failure(status);
+    if (own->report)
+        print_report(settings, own->report);
+    json_decref(own->report);
+    return status == HANSA_OK;
 }
 
 /* Otherwise an output file could become standard error, and take in messages. Each is opened the wrong way
@@ -109,31 +158,11 @@ int main(int argc, char **argv) {
     json_set_alloc_funcs(allocate_or_exit, free);
     fill_closed_descriptors();
     setlocale(LC_CTYPE, "");
-    options settings = parse_options(argc, argv);
-    set_quiet(settings.quiet);
-    staging_watch_signals();
-    hansa_set_num_threads(NULL, settings.threads);
-
-    job *jobs = checked(calloc((size_t)settings.path_count, sizeof *jobs));
-    for (int i = 0; i < settings.path_count; i++) {
-        job *work = &jobs[i];
-        work->path =
-            is_folder(settings.paths[i]) ? tidy_path(settings.paths[i]) : checked(strdup(settings.paths[i]));
-        work->exists = stat(work->path, &work->status) == 0;
-        work->is_folder = is_folder(work->path);
-        if (settings.command != VERIFY && settings.command != INFO)
-            work->out_path = choose_output(&settings, work->path);
-    }
-    bool ready = outputs_are_apart(jobs, settings.path_count) && open_base(&settings);
-    bool succeeded = ready;
-    for (int i = 0; i < settings.path_count; i++) {
-        if (ready)
-            succeeded &= run(&settings, &jobs[i]);
-        free(jobs[i].path);
-        free(jobs[i].out_path);
-    }
-    free(jobs);
-    close_base();
-    free_options(&settings);
+    run own = {.settings = parse_options(argc, argv)};
+    own.bar = new_progress_bar(!own.settings.quiet);
+    hansa_cancel *cancel = watch_signals();
+    hansa_set_num_threads(NULL, own.settings.threads);
+    bool succeeded = carry_out(&own, cancel);
+    free_options(&own.settings);
     return flush_results() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

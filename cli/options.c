@@ -1,13 +1,9 @@
 #include "options.h"
 
-#include "paths.h"
-#include "report.h"
-#include "target.h"
-
-#include <hansa.h>
+#include "messages.h"
+#include "signals.h"
 
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,7 +30,7 @@ static const char help[] =
     "                      reading the result needs the same weights again\n"
     "      --rm            delete the input once the output is synced and verified\n"
     "      --raw           compress even what looks like a failed download\n"
-    "      --json          give the results of info or cast as JSON\n"
+    "      --json          give the results of info, verify or cast as JSON\n"
     "  -f, --force         replace existing files; allow an archive on a terminal\n"
     "  -q, --quiet         show no progress, summary or warning\n"
     "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"
@@ -75,16 +71,6 @@ enum {
     OPTION_RULE
 };
 
-void usage_error(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("hansa: ", stderr);
-    vfprintf(stderr, format, arguments);
-    va_end(arguments);
-    fputs("\nTry 'hansa --help'.\n", stderr);
-    exit(EXIT_USAGE);
-}
-
 static int parse_threads(const char *text) {
     char *end = NULL;
     long threads = strtol(text, &end, 10);
@@ -100,26 +86,30 @@ static command parse_command(const char *name) {
     usage_error("there is no command '%s'", shown(name).text);
 }
 
-static void add_pattern(const char *pattern, options *parsed) {
-    regex_t *compiled = &parsed->keep[parsed->keep_count++];
-    int error = regcomp(compiled, pattern, REG_EXTENDED | REG_NOSUB);
-    char cause[128];
-    if (error && regerror(error, compiled, cause, sizeof cause))
-        usage_error("--keep '%s' is not a POSIX regular expression: %s", shown(pattern).text, cause);
-    /* POSIX would take it for a plain d, and keep nothing. */
-    if (strstr(pattern, "\\d"))
-        usage_error("--keep takes a POSIX regular expression, in which a digit is [0-9], not \\d");
+bool is_pipe_name(const char *path) {
+    return strcmp(path, "-") == 0;
 }
 
-static bool take_cast_option(int option, target_names *names, options *parsed) {
+const char *name_option(const char *option) {
+    static const char *const names[][2] = {
+        {"force", "-f"},    {"output", "-o"},           {"remove", "--rm"}, {"base", "--base"},
+        {"raw", "--raw"},   {"best", "--best"},         {"to", "--to"},     {"scale", "--scale"},
+        {"rule", "--rule"}, {"saturate", "--saturate"}, {"keep", "--keep"}};
+    for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
+        if (strcmp(option, names[i][0]) == 0)
+            return names[i][1];
+    return NULL;
+}
+
+static bool take_cast_option(int option, hansa_cast_target *target) {
     if (option == OPTION_KEEP)
-        add_pattern(optarg, parsed);
+        ((const char **)target->keep)[target->keep_count++] = optarg;
     else if (option == OPTION_SATURATE)
-        parsed->saturate = true;
+        target->saturate = true;
     else if (option >= OPTION_TO)
-        *(option == OPTION_TO      ? &names->type
-          : option == OPTION_SCALE ? &names->scale
-                                   : &names->rule) = optarg;
+        *(option == OPTION_TO      ? &target->to
+          : option == OPTION_SCALE ? &target->scale
+                                   : &target->rule) = optarg;
     return option >= OPTION_SATURATE;
 }
 
@@ -132,25 +122,25 @@ static void take_option(int option, char **argv, options *parsed) {
         parsed->threads = parse_threads(optarg);
         break;
     case 'f':
-        parsed->force = true;
+        parsed->flags |= HANSA_PATH_FORCE;
         break;
     case 'q':
         parsed->quiet = true;
         break;
     case OPTION_RM:
-        parsed->remove_input = true;
+        parsed->flags |= HANSA_PATH_REMOVE;
         break;
     case OPTION_RAW:
-        parsed->raw = true;
+        parsed->flags |= HANSA_COMPRESS_RAW;
         break;
     case OPTION_BEST:
-        parsed->best = true;
+        parsed->flags |= HANSA_COMPRESS_BEST;
         break;
     case OPTION_BASE:
         parsed->base = optarg;
         break;
     case OPTION_HISTOGRAM:
-        parsed->histogram = true;
+        parsed->flags |= HANSA_PATH_HISTOGRAM;
         break;
     case OPTION_TENSOR:
         parsed->tensor = optarg;
@@ -178,39 +168,36 @@ static void check_option(const options *parsed, const char *name, bool given, bo
         usage_error("%s does not apply to %s", name, command_names[parsed->command]);
 }
 
-static void check_combination(const options *parsed, target_names names) {
+static void check_combination(const options *parsed) {
+    const hansa_cast_target *target = &parsed->target;
     bool casts = parsed->command == CAST;
     bool writes = parsed->command == COMPRESS || parsed->command == DECOMPRESS;
     check_option(parsed, "-o", parsed->output, writes || casts);
-    check_option(parsed, "--rm", parsed->remove_input, writes);
-    check_option(parsed, "--raw", parsed->raw, parsed->command == COMPRESS);
-    check_option(parsed, "--best", parsed->best, parsed->command == COMPRESS || casts);
-    check_option(parsed, "--json", parsed->json, parsed->command == INFO || casts);
-    check_option(parsed, "--histogram", parsed->histogram, parsed->command == INFO);
+    check_option(parsed, "--rm", parsed->flags & HANSA_PATH_REMOVE, writes);
+    check_option(parsed, "--raw", parsed->flags & HANSA_COMPRESS_RAW, parsed->command == COMPRESS);
+    check_option(parsed, "--best", parsed->flags & HANSA_COMPRESS_BEST, parsed->command == COMPRESS || casts);
+    check_option(parsed, "--json", parsed->json, !writes);
+    check_option(parsed, "--histogram", parsed->flags & HANSA_PATH_HISTOGRAM, parsed->command == INFO);
     check_option(parsed, "--tensor", parsed->tensor, parsed->command == INFO);
-    check_option(parsed, "--to", names.type, casts);
-    check_option(parsed, "--scale", names.scale, casts);
-    check_option(parsed, "--rule", names.rule, casts);
-    check_option(parsed, "--saturate", parsed->saturate, casts);
-    check_option(parsed, "--keep", parsed->keep_count, casts);
+    check_option(parsed, "--to", target->to, casts);
+    check_option(parsed, "--scale", target->scale, casts);
+    check_option(parsed, "--rule", target->rule, casts);
+    check_option(parsed, "--saturate", target->saturate, casts);
+    check_option(parsed, "--keep", target->keep_count, casts);
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);
     if ((parsed->command == INFO || casts) && parsed->path_count > 1)
         usage_error("%s takes one PATH", command_names[parsed->command]);
-    if (casts && (!names.type || !parsed->output))
+    if (casts && (!target->to || !parsed->output))
         usage_error("cast needs --to TYPE and -o OUT");
-    if (casts && parsed->best && !has_archive_name(parsed->output))
-        usage_error("--best needs an OUT that ends in .hansa");
-    if (parsed->output && !*parsed->output)
-        usage_error("the name after -o is empty");
     if (parsed->base && (!*parsed->base || is_pipe_name(parsed->base)))
         usage_error("--base needs the name of a file or a folder");
     bool piped = parsed->output && is_pipe_name(parsed->output);
-    for (int i = 0; i < parsed->path_count; i++)
+    for (size_t i = 0; i < parsed->path_count; i++)
         piped |= is_pipe_name(parsed->paths[i]);
     if (piped && parsed->path_count > 1)
         usage_error("a pipe carries one file, so - needs a single PATH");
-    if (piped && parsed->remove_input)
+    if (piped && (parsed->flags & HANSA_PATH_REMOVE))
         usage_error("--rm cannot be used with a pipe, which leaves nothing to verify");
 }
 
@@ -243,28 +230,24 @@ options parse_options(int argc, char **argv) {
         {"version", no_argument, NULL, 'V'},
         {NULL, 0, NULL, 0},
     };
-    options parsed = {.keep = checked(calloc((size_t)argc, sizeof(regex_t)))};
-    target_names names = {0};
+    options parsed = {.target = HANSA_CAST_TARGET_INIT};
+    parsed.target.keep = checked(calloc((size_t)argc, sizeof(char *)));
     for (int option, matched = -1;
          (option = getopt_long(argc, argv, ":o:T:fqhV", long_options, &matched)) != -1; matched = -1) {
         if (matched >= 0)
             refuse_abbreviation(&long_options[matched], argv);
-        if (!take_cast_option(option, &names, &parsed))
+        if (!take_cast_option(option, &parsed.target))
             take_option(option, argv, &parsed);
     }
     if (optind == argc)
         usage_error("a command is needed: compress, decompress, verify, info or cast");
     parsed.command = parse_command(argv[optind]);
-    parsed.paths = argv + optind + 1;
-    parsed.path_count = argc - optind - 1;
-    check_combination(&parsed, names);
-    if (names.type)
-        parsed.scheme = parse_target(names);
+    parsed.paths = (const char *const *)argv + optind + 1;
+    parsed.path_count = (size_t)(argc - optind - 1);
+    check_combination(&parsed);
     return parsed;
 }
 
 void free_options(options *settings) {
-    for (int i = 0; i < settings->keep_count; i++)
-        regfree(&settings->keep[i]);
-    free(settings->keep);
+    free((void *)settings->target.keep);
 }

@@ -4,31 +4,20 @@
 
 #include <hansa.h>
 
-#include <regex.h>
-
-enum { EXIT_USAGE = 2 };
-
 typedef enum command { COMPRESS, DECOMPRESS, VERIFY, INFO, CAST } command;
 
 typedef struct options {
     command command;
-    char **paths;
-    int path_count;
+    const char *const *paths;
+    size_t path_count;
     const char *output;
     const char *base;
+    uint64_t flags; /* as the library takes them */
     int threads;
-    bool force;
     bool quiet;
-    bool raw;
-    bool best;
-    bool remove_input;
     bool json;
-    bool histogram;
     const char *tensor;
-    hansa_scheme scheme; /* for a plain cast, only the type is set */
-    bool saturate;
-    regex_t *keep;
-    int keep_count;
+    hansa_cast_target target;
 } options;
 
 /* Exits after --help, --version or bad usage. */
@@ -36,6 +25,9 @@ options parse_options(int argc, char **argv);
 
 void free_options(options *settings);
 
-__attribute__((noreturn, format(printf, 1, 2))) void usage_error(const char *format, ...);
+bool is_pipe_name(const char *path);
+
+/* Our spelling of an option that the library advises. */
+const char *name_option(const char *option);
 
 #endif

@@ -5,16 +5,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* `total` is the size of the input, or 0 if that is unknown. */
-void progress_start(bool wanted, uint64_t total);
+typedef struct progress_bar {
+    bool is_enabled;
+    double started;
+    double next_draw;
+} progress_bar;
 
-/* `done` counts from the start of the present file. */
-void progress_update(uint64_t done);
-void progress_finish_file(uint64_t size);
+progress_bar new_progress_bar(bool is_wanted);
 
-/* Clears the line for a message. The next update draws the bar again. */
+/* It starts afresh while nothing is `done`. `total` is 0 if it is unknown. */
+void progress_update(progress_bar *bar, uint64_t done, uint64_t total);
+
+double progress_seconds(const progress_bar *bar);
+
+/* Clears the line for a message, from any thread. The next update draws the bar again. */
 void progress_erase(void);
-
-double progress_seconds(void);
 
 #endif

@@ -30,9 +30,12 @@
 #include <hansa/io.h>
 #include <hansa/layout.h>
 #include <hansa/model.h>
+#include <hansa/output.h>
+#include <hansa/path.h>
 #include <hansa/quantize.h>
 #include <hansa/save.h>
 #include <hansa/select.h>
+#include <hansa/shards.h>
 #include <hansa/status.h>
 #include <hansa/tensor.h>
 

@@ -5,6 +5,7 @@
 
 #include <hansa/compress.h>
 #include <hansa/model.h>
+#include <hansa/path.h>
 #include <hansa/quantize.h>
 
 HANSA_BEGIN_DECLS
@@ -69,6 +70,27 @@ typedef struct hansa_convert_options {
  * file. */
 HANSA_API hansa_status hansa_model_convert(hansa_context *context, const hansa_model *model, hansa_sink *sink,
                                            const hansa_convert_options *options);
+
+/* What a cast is to give, in the words of the command's options. */
+typedef struct hansa_cast_target {
+    size_t struct_size;
+    const char *to;          /* a float type or a scheme */
+    const char *scale;       /* NULL, "tensor", "channel" or "block" */
+    const char *rule;        /* NULL, "floor" or "ceil" */
+    const char *const *keep; /* POSIX extended regular expressions, for the names of tensors to leave alone */
+    size_t keep_count;
+    bool saturate;
+} hansa_cast_target;
+
+/* clang-format off */
+#define HANSA_CAST_TARGET_INIT {sizeof(hansa_cast_target), NULL, NULL, NULL, NULL, 0, false}
+/* clang-format on */
+
+/* Converts a file, or a folder with its shards, their index and its config.json, as <hansa/path.h> describes.
+ * An output that ends in .hansa is compressed. `report`, which may be NULL, gets each tensor's error. */
+HANSA_API hansa_status hansa_cast_path(hansa_context *context, const char *input, const char *output,
+                                       const hansa_cast_target *target, const hansa_path_options *options,
+                                       hansa_sink *report);
 
 HANSA_END_DECLS
 

@@ -11,6 +11,7 @@ from hansa._errors import (
     DataError,
     DeviceError,
     Error,
+    ExistingFileError,
     FileError,
     IndexingError,
     MissingFileError,
@@ -21,6 +22,8 @@ from hansa._errors import (
 from hansa._formats import format_shape, to_format
 from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
 from hansa._load import TensorSlice, load_file, safe_open
+from hansa._open import open as open
+from hansa._paths import cast_path, compress_path, decompress_path, info, verify
 from hansa._pretrained import from_pretrained
 from hansa._quantize import Quantized, dequantize, quantize
 from hansa._runtime import get_num_threads, isa, set_num_threads
@@ -40,12 +43,14 @@ __version__: str = _native.version()
 npu_hans_encode = hans_encode
 npu_hans_decode = hans_decode
 
+# `open` is left out, so that `from hansa import *` does not hide the built-in.
 __all__ = [
     "ArgumentError",
     "DType",
     "DataError",
     "DeviceError",
     "Error",
+    "ExistingFileError",
     "FileError",
     "HansSizes",
     "IndexingError",
@@ -58,9 +63,12 @@ __all__ = [
     "WrongBaseError",
     "cann",
     "cast",
+    "cast_path",
     "compress",
+    "compress_path",
     "copy",
     "decompress",
+    "decompress_path",
     "dequantize",
     "dtype",
     "format_shape",
@@ -71,6 +79,7 @@ __all__ = [
     "hans_encode",
     "hans_sizes",
     "has_cuda",
+    "info",
     "isa",
     "load_file",
     "npu_hans_decode",
@@ -86,5 +95,6 @@ __all__ = [
     "select_tmp_size",
     "set_num_threads",
     "to_format",
+    "verify",
     "view_copy",
 ]

@@ -1,6 +1,8 @@
 """The exceptions, and the checks on arguments that keep Python's own from leaking out."""
 
+import errno
 import operator
+import os
 from typing import SupportsIndex
 
 import numpy as np
@@ -10,6 +12,7 @@ class Error(Exception):
     """The base of every exception that Hansa raises."""
 
     __module__ = "hansa"
+    _names_its_file = False
 
 
 class ArgumentError(Error, ValueError, TypeError):
@@ -32,6 +35,12 @@ class FileError(Error, OSError):
 
 class MissingFileError(FileError, FileNotFoundError):
     """A file or folder does not exist."""
+
+    __module__ = "hansa"
+
+
+class ExistingFileError(FileError, FileExistsError):
+    """An output is there already, and may not be replaced."""
 
     __module__ = "hansa"
 
@@ -81,12 +90,28 @@ _BY_STATUS: dict[int, type[Error]] = {
     12: WrongBaseError,
     13: ArgumentError,
     14: DeviceError,
+    15: ExistingFileError,
 }
 
 
-def from_status(status: int, message: bytes, error_number: int) -> Error:
-    kind, text = _BY_STATUS.get(status, Error), message.decode(errors="replace")
-    return FileError(error_number, text) if kind is FileError else kind(text)
+def at_file(error: Error, path: str) -> Error:
+    """The same error with the name of its file, unless it has one."""
+    if error._names_its_file:
+        return error
+    if isinstance(error, FileError) and error.errno:
+        kind = MissingFileError if error.errno == errno.ENOENT else type(error)
+        named: Error = kind(error.errno, error.strerror, path)
+    else:
+        named = type(error)(f"{path!r}: {error}")
+    named._names_its_file = True
+    return named
+
+
+def from_status(status: int, path: bytes, cause: bytes, error_number: int) -> Error:
+    kind, text = _BY_STATUS.get(status, Error), cause.decode(errors="replace")
+    number = errno.EEXIST if kind is ExistingFileError else error_number
+    error = kind(number, text) if issubclass(kind, FileError) else kind(text)
+    return at_file(error, os.fsdecode(path)) if path else error
 
 
 def whole_number(value: SupportsIndex, what: str, bits: int | None = 64) -> int:

@@ -1,18 +1,13 @@
 """An open model file, compressed or plain."""
 
-import io
 import math
-import os
-import stat
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from hansa import _native
 from hansa._cuda import GpuCall
 from hansa._dtype import DType, dtype
-from hansa._errors import DataError, Error, FileError, UnsupportedError
-from hansa._files import naming
+from hansa._errors import DataError, UnsupportedError
+from hansa._files import encoded_path, naming
 from hansa._indexing import Range
 from hansa._views import view_of
 
@@ -45,12 +40,8 @@ class Model:
     def __init__(self, path: str) -> None:
         self.path = path
         with naming(path):
-            if not stat.S_ISREG(os.stat(path).st_mode):
-                raise FileError("this is a directory, a pipe or a device, not a file")
-            self.handle = _native.model_open(os.open(path, os.O_RDONLY))
-        self.format, self.size, self.is_delta, self.metadata, self.other_members, entries = (
-            _native.model_describe(self.handle)
-        )
+            self.handle = _native.model_open(encoded_path(path))
+        self.format, self.metadata, self.other_members, entries = _native.model_describe(self.handle)
         self.entries = [Entry(number, *fields) for number, fields in enumerate(entries)]
 
     def set_base(self, base: "Base | None") -> None:
@@ -70,38 +61,3 @@ class Model:
             _native.model_read_many(*arguments)
         else:
             GpuCall(gpu).run(_native.model_read_many, *arguments)
-
-    def read_bytes(self, offset: int, out: memoryview) -> None:
-        view = view_of(np.frombuffer(out, np.uint8))
-        with naming(self.path):
-            _native.model_read_bytes(self.handle, offset, view.layout)
-
-
-class OriginalFile(io.RawIOBase):
-    """What an archive restores to, as a file that can seek."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._position = 0
-        self.failure: Error | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._model.size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        part = memoryview(buffer).cast("B")[: max(self._model.size - self._position, 0)]
-        try:
-            if part:
-                self._model.read_bytes(self._position, part)
-        except Error as error:
-            self.failure = error
-            raise
-        self._position += len(part)
-        return len(part)

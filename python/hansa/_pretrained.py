@@ -6,34 +6,57 @@ all that it would learn from one. So the functions that find and open weights ar
 
 import contextlib
 import importlib
-import io
+import json
 import os
 import threading
 from collections.abc import Iterator
 from typing import Any
 
+from hansa import _native
 from hansa._base import Base, BaseSource, base_of
-from hansa._errors import ArgumentError, MissingFileError, UnsupportedError
-from hansa._files import FileName, path_of
+from hansa._errors import ArgumentError, DataError, MissingFileError, UnsupportedError
+from hansa._files import FileName, encoded_path, naming, path_of
 from hansa._load import safe_open
-from hansa._model import Model, OriginalFile
-from hansa._shards import SUFFIX, find_weights, stored_file
+from hansa._open import OriginalFile
 
+SUFFIX = ".hansa"
 _REPLACED = ("_get_resolved_checkpoint_files", "cached_file", "load_state_dict")
 _standing_in = threading.RLock()
 
 
 def _unpickle(path: str, map_location: Any, weights_only: bool, base: Base | None) -> Any:
     torch = importlib.import_module("torch")
-    model = Model(path)
-    model.set_base(base)
-    original = OriginalFile(model)
-    try:
-        return torch.load(io.BufferedReader(original, 1 << 18), map_location, weights_only=weights_only)
-    finally:
-        # PyTorch hides a failed read behind errors of its own.
-        if original.failure:
-            raise original.failure
+    with OriginalFile(path, base) as file:
+        try:
+            return torch.load(file, map_location, weights_only=weights_only)
+        finally:
+            # PyTorch hides a failed read behind errors of its own.
+            if file.original.failure:
+                raise file.original.failure
+
+
+def _find_weights(
+    folder: str, variant: str | None = None, use_safetensors: bool | None = None, name: object = None
+) -> tuple[list[str], str | None]:
+    """Returns the files, and their index if they have one."""
+    if not isinstance(name, str | None) or "\0" in (name or ""):
+        raise DataError(f"{folder!r}: the config names weights that no file can be called")
+    found = _native.find_weights(
+        encoded_path(folder),
+        encoded_path(variant) if variant else None,
+        None if name is None else encoded_path(name),
+        use_safetensors is False,
+        bool(use_safetensors),
+    )
+    paths = [os.fsdecode(path) for path, _ in found]
+    return (sorted(paths[1:]), paths[0]) if found[0][1] else (paths, None)
+
+
+def _as_transformers_keeps(index_path: str) -> dict[str, Any]:
+    with naming(index_path), open(index_path, "rb") as file:
+        index = json.load(file)
+    metadata = index["metadata"] if isinstance(index.get("metadata"), dict) else {}
+    return {**metadata, "all_checkpoint_keys": list(index["weight_map"]), "weight_map": index["weight_map"]}
 
 
 class _StandIns:
@@ -46,19 +69,23 @@ class _StandIns:
     def _get_resolved_checkpoint_files(self, *args: Any, **kwargs: Any) -> Any:
         if str(kwargs.get("pretrained_model_name_or_path")) != self._folder:
             return self.originals["_get_resolved_checkpoint_files"](*args, **kwargs)
-        files, index = find_weights(
+        files, index = _find_weights(
             os.path.join(self._folder, (kwargs.get("download_kwargs") or {}).get("subfolder", "")),
             kwargs.get("variant"),
             kwargs.get("use_safetensors"),
             kwargs.get("transformers_explicit_filename"),
         )
         # The first name decides how all are opened.
-        return sorted(files, key=lambda file: not file.endswith(SUFFIX)), index
+        return sorted(files, key=lambda file: not file.endswith(SUFFIX)), index and _as_transformers_keeps(
+            index
+        )
 
     def cached_file(self, folder: Any, name: str, **kwargs: Any) -> Any:
-        is_ours = str(folder) == self._folder
-        found = is_ours and stored_file(os.path.join(folder, kwargs.get("subfolder") or "", name))
-        return found or self.originals["cached_file"](folder, name, **kwargs)
+        if str(folder) == self._folder and not name.endswith(".json"):
+            parent, last = os.path.split(os.path.join(folder, kwargs.get("subfolder") or "", name))
+            with contextlib.suppress(MissingFileError):
+                return _find_weights(parent, name=last)[0][0]
+        return self.originals["cached_file"](folder, name, **kwargs)
 
     def load_state_dict(
         self, file: Any, map_location: Any = "cpu", weights_only: bool = True, **kwargs: Any

@@ -1,13 +1,13 @@
 """Saving tensors as a compressed safetensors file."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hansa import _native
 from hansa._base import Base, BaseSource, base_of
+from hansa._calls import Call
 from hansa._errors import ArgumentError, encoded_text, flag
-from hansa._files import FileName, naming, path_of, replacing
+from hansa._files import FileName, encoded_path, naming, path_of
 from hansa._views import operand_view, readable
 
 
@@ -20,7 +20,9 @@ def write_model(
     durable: bool,
     best: bool = False,
     base: Base | None = None,
+    superseded: Sequence[str] = (),
 ) -> None:
+    """A `durable` file is synced, and gets any folders that it lacks."""
     if not isinstance(tensors, Mapping) or not isinstance(metadata, Mapping | None):
         raise ArgumentError("tensors must map names to tensors, and metadata strings to strings")
     pairs = metadata or {}
@@ -30,21 +32,25 @@ def write_model(
         *(encoded_text(value, f"the metadata for {key!r}") for key, value in pairs.items()),
     )
     views = [operand_view(readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
-    if base:
-        with naming(path):
-            base.check_apart_from(path, tensors, dict(zip(tensors, views, strict=True)))
-    with naming(path), replacing(path, durable) as descriptor:
-        warning = _native.model_save(
-            descriptor,
+    layouts = tuple(view.layout for view in views)
+
+    def save(options: Any, _kept_alive: object) -> None:
+        _native.model_save(
+            options,
+            encoded_path(path),
             texts,
-            tuple(view.layout for view in views),
+            layouts,
             metadata is not None,
             compress,
             best,
             base and base.handle,
+            tuple(map(encoded_path, superseded)),
         )
-    if warning:
-        warnings.warn(f"{path!r}: {warning}", stacklevel=3)
+
+    with naming(path):
+        if base:
+            base.check_apart_from(tensors, dict(zip(tensors, views, strict=True)))
+        Call(force=True, sync=durable, parents=durable).run(save, views, stacklevel=4)
 
 
 def save_file(

@@ -131,8 +131,7 @@ class HansaStorageWriter(_InFolder, StorageWriter):
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
         with naming(self.path):
-            os.makedirs(self.path, exist_ok=True)
-            names = os.listdir(self.path)
+            names = os.listdir(self.path) if os.path.lexists(self.path) else []
         # PyTorch tries both kinds of index when it loads, and could end up with the older one.
         other_kind = "checkpoint-rank*.hansa" if self._own_index is None else "checkpoint.hansa"
         if fnmatch.filter(names, other_kind):
@@ -170,16 +169,13 @@ class HansaStorageWriter(_InFolder, StorageWriter):
         path = _index_path(self.path, self._own_index)
         replaced: list[str] = []
         with contextlib.suppress(Error), safe_open(path) as old:
-            replaced = _listed_shards(old)
+            replaced = [os.path.join(self.path, name) for name in _listed_shards(old)]
         metadata.storage_data = {result.index: result.storage_data for rank in results for result in rank}
         metadata.storage_meta = StorageMeta(checkpoint_id=self.path, save_id=str(uuid.uuid4()))
         shards = sorted({file for file, _ in metadata.storage_data.values()})
         pickled = np.frombuffer(pickle.dumps(metadata), np.uint8)
         fields = {"hansa_checkpoint": _VERSION, "shards": json.dumps(shards)}
-        write_model({"metadata": pickled}, path, fields, compress=True, durable=True)
-        for name in replaced:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(os.path.join(self.path, name))
+        write_model({"metadata": pickled}, path, fields, compress=True, durable=True, superseded=replaced)
 
 
 class HansaStorageReader(_InFolder, StorageReader):

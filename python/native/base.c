@@ -21,27 +21,17 @@ static PyObject *wrap(hansa_status status, hansa_base *base) {
     return capsule;
 }
 
-static PyObject *base_from_models(PyObject *module, PyObject *arguments) {
+static PyObject *base_from_path(PyObject *module, PyObject *arguments) {
     (void)module;
-    PyObject *capsules = NULL;
-    const char *name = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!y", &PyTuple_Type, &capsules, &name))
+    path_arguments how;
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&y", read_path_arguments, &how, &path))
         return NULL;
-    size_t count = (size_t)PyTuple_Size(capsules);
-    hansa_model **models = PyMem_Calloc(count, sizeof(hansa_model *));
-    if (!models)
-        return PyErr_NoMemory();
-    bool valid = true;
-    for (size_t i = 0; valid && i < count; i++)
-        valid = read_model(PyTuple_GetItem(capsules, (Py_ssize_t)i), &models[i]);
-    PyObject *result = NULL;
-    if (valid) {
-        hansa_base *base = NULL;
-        hansa_status status = hansa_base_from_models((const hansa_model *const *)models, count, name, &base);
-        result = wrap(status, base);
-    }
-    PyMem_Free(models);
-    return result;
+    hansa_base *base = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_base_from_path(NULL, path, &how.options, &base);
+    PyEval_RestoreThread(thread);
+    return wrap(status, base);
 }
 
 static PyObject *base_from_tensors(PyObject *module, PyObject *arguments) {
@@ -64,7 +54,7 @@ static PyObject *base_from_tensors(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef base_methods[] = {
-    {"base_from_models", base_from_models, METH_VARARGS, NULL},
+    {"base_from_path", base_from_path, METH_VARARGS, NULL},
     {"base_from_tensors", base_from_tensors, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

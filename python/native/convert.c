@@ -1,11 +1,11 @@
 /* Errors and tensors between C and Python. */
 #include "native.h"
 
-PyObject *raise_error(hansa_status status, const char *message) {
+static PyObject *raise_at(hansa_status status, const char *path, const char *cause) {
     PyObject *errors = PyImport_ImportModule("hansa._errors");
-    PyObject *error =
-        errors ? PyObject_CallMethod(errors, "from_status", "iyi", (int)status, message, hansa_last_errno())
-               : NULL;
+    PyObject *error = errors ? PyObject_CallMethod(errors, "from_status", "iyyi", (int)status, path, cause,
+                                                   hansa_last_errno())
+                             : NULL;
     if (error)
         PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     Py_XDECREF(error);
@@ -13,8 +13,12 @@ PyObject *raise_error(hansa_status status, const char *message) {
     return NULL;
 }
 
+PyObject *raise_error(hansa_status status, const char *message) {
+    return raise_at(status, "", message);
+}
+
 PyObject *raise_last_error(hansa_status status) {
-    return raise_error(status, hansa_last_error());
+    return raise_at(status, hansa_last_path(), hansa_last_cause());
 }
 
 PyObject *none_or_error(hansa_status status) {
@@ -101,4 +105,16 @@ hansa_text *read_texts(PyObject *tuple) {
         texts[i] = (hansa_text){PyBytes_AsString(text), (size_t)PyBytes_Size(text)};
     }
     return texts;
+}
+
+const char **read_strings(PyObject *tuple) {
+    const char **strings = PyMem_Calloc((size_t)PyTuple_Size(tuple) + 1, sizeof *strings);
+    if (!strings)
+        PyErr_NoMemory();
+    for (Py_ssize_t i = 0; strings && i < PyTuple_Size(tuple); i++)
+        if (!(strings[i] = PyBytes_AsString(PyTuple_GetItem(tuple, i)))) {
+            PyMem_Free(strings);
+            return NULL;
+        }
+    return strings;
 }

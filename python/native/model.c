@@ -1,13 +1,10 @@
-/* Opening, reading and saving models. An open model is a capsule, which closes it when the last user lets go.
+/* Opening and reading models. An open model is a capsule, which closes it when the last user lets go.
  */
 #include "native.h"
-
-#include <unistd.h>
 
 static const char capsule_name[] = "hansa.model";
 
 typedef struct open_model {
-    int fd;
     hansa_source *source;
     hansa_model *model;
 } open_model;
@@ -15,7 +12,6 @@ typedef struct open_model {
 static void close_model(open_model *opened) {
     hansa_model_close(opened->model);
     hansa_source_close(opened->source);
-    close(opened->fd);
     PyMem_Free(opened);
 }
 
@@ -23,26 +19,22 @@ static void destroy_capsule(PyObject *capsule) {
     close_model(PyCapsule_GetPointer(capsule, capsule_name));
 }
 
-int read_model(PyObject *capsule, void *result) {
+static int read_model(PyObject *capsule, void *result) {
     const open_model *opened = PyCapsule_GetPointer(capsule, capsule_name);
     *(hansa_model **)result = opened ? opened->model : NULL;
     return opened != NULL;
 }
 
-/* Takes the descriptor over. */
 static PyObject *model_open(PyObject *module, PyObject *arguments) {
     (void)module;
-    int fd = 0;
-    if (!PyArg_ParseTuple(arguments, "i", &fd))
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "y", &path))
         return NULL;
-    open_model *opened = PyMem_Malloc(sizeof *opened);
-    if (!opened) {
-        close(fd);
+    open_model *opened = PyMem_Calloc(1, sizeof *opened);
+    if (!opened)
         return PyErr_NoMemory();
-    }
-    *opened = (open_model){.fd = fd};
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_source_from_fd(fd, &opened->source);
+    hansa_status status = hansa_source_from_path(path, &opened->source);
     if (status == HANSA_OK)
         status = hansa_model_open(NULL, opened->source, &opened->model);
     PyEval_RestoreThread(thread);
@@ -62,7 +54,7 @@ static PyObject *model_set_base(PyObject *module, PyObject *arguments) {
     return none_or_error(hansa_model_set_base(model, base));
 }
 
-/* (format, size, is a delta, metadata, other members, [(name, type, the file's name for it, shape, offset,
+/* (format, metadata, other members, [(name, type, the file's name for it, shape, offset,
  * size)]) */
 static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     (void)module;
@@ -81,9 +73,8 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
         if (!fields || PyList_SetItem(entries, (Py_ssize_t)i, fields) != 0)
             Py_CLEAR(entries);
     }
-    return Py_BuildValue("sKNy#nN", info->format, (unsigned long long)info->size,
-                         PyBool_FromLong(info->needed_base != NULL), info->metadata,
-                         (Py_ssize_t)info->metadata_size, (Py_ssize_t)info->other_member_count, entries);
+    return Py_BuildValue("sy#nN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
+                         (Py_ssize_t)info->other_member_count, entries);
 }
 
 /* (model, the entry's number, ((start, count, step), ...), out) */
@@ -142,77 +133,11 @@ static PyObject *model_read_many(PyObject *module, PyObject *arguments) {
     return result;
 }
 
-static PyObject *model_read_bytes(PyObject *module, PyObject *arguments) {
-    (void)module;
-    hansa_model *model = NULL;
-    unsigned long long offset = 0;
-    tensor_argument out;
-    if (!PyArg_ParseTuple(arguments, "O&KO&", read_model, &model, &offset, read_tensor, &out))
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_model_read_bytes(NULL, model, offset, out.tensor.data, out.tensor.size);
-    PyEval_RestoreThread(thread);
-    return none_or_error(status);
-}
-
-enum { WARNING_CAPACITY = 256 };
-
-static void keep_warning(void *text, const char *message) {
-    snprintf(text, WARNING_CAPACITY, "%s", message);
-}
-
-/* Returns a warning, or "". Takes (descriptor, (the names, then the metadata's keys, then its values),
- * layouts, has metadata, compresses, best, base) */
-static PyObject *model_save(PyObject *module, PyObject *arguments) {
-    (void)module;
-    int fd = 0;
-    PyObject *strings = NULL;
-    PyObject *layouts = NULL;
-    int has_metadata = 0;
-    int compresses = 0;
-    int best = 0;
-    hansa_compress_options options = HANSA_COMPRESS_OPTIONS_INIT;
-    if (!PyArg_ParseTuple(arguments, "iO!O!pppO&", &fd, &PyTuple_Type, &strings, &PyTuple_Type, &layouts,
-                          &has_metadata, &compresses, &best, read_base, &options.base))
-        return NULL;
-    char warning[WARNING_CAPACITY] = "";
-    options.flags = best ? HANSA_COMPRESS_BEST : 0;
-    options.warning = keep_warning;
-    options.user = warning;
-    tensor_arguments list;
-    hansa_text *texts = read_tensor_list(layouts, &list) ? read_texts(strings) : NULL;
-    PyObject *result = NULL;
-    if (texts && !PyErr_Occurred()) {
-        size_t pairs = ((size_t)PyTuple_Size(strings) - list.count) / 2;
-        hansa_model_content content = {sizeof content,
-                                       texts,
-                                       list.tensors,
-                                       list.count,
-                                       has_metadata ? texts + list.count : NULL,
-                                       texts + list.count + pairs,
-                                       pairs};
-        hansa_sink *sink = NULL;
-        PyThreadState *thread = PyEval_SaveThread();
-        hansa_status status = hansa_sink_from_fd(fd, &sink);
-        if (status == HANSA_OK)
-            status = compresses ? hansa_model_save(NULL, &content, sink, &options)
-                                : hansa_model_save_plain(NULL, &content, sink);
-        hansa_sink_close(sink);
-        PyEval_RestoreThread(thread);
-        result = status == HANSA_OK ? PyUnicode_FromString(warning) : raise_last_error(status);
-    }
-    PyMem_Free(texts);
-    free_tensor_list(&list);
-    return result;
-}
-
 PyMethodDef model_methods[] = {
     {"model_describe", model_describe, METH_O, NULL},
     {"model_open", model_open, METH_VARARGS, NULL},
     {"model_read", model_read, METH_VARARGS, NULL},
-    {"model_read_bytes", model_read_bytes, METH_VARARGS, NULL},
     {"model_read_many", model_read_many, METH_VARARGS, NULL},
     {"model_set_base", model_set_base, METH_VARARGS, NULL},
-    {"model_save", model_save, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

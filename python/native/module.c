@@ -133,9 +133,10 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const others[] = {base_methods,   cuda_methods,  dlpack_methods,   hans_methods,
-                                   model_methods,  numpy_methods, operator_methods, quantize_methods,
-                                   source_methods, type_methods};
+    PyMethodDef *const others[] = {archive_methods, listener_methods, path_methods,     save_methods,
+                                   base_methods,    cuda_methods,     dlpack_methods,   hans_methods,
+                                   model_methods,   numpy_methods,    operator_methods, quantize_methods,
+                                   source_methods,  type_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

@@ -7,14 +7,18 @@
 
 #include <hansa.h>
 
+extern PyMethodDef archive_methods[];
 extern PyMethodDef base_methods[];
 extern PyMethodDef cuda_methods[];
 extern PyMethodDef dlpack_methods[];
 extern PyMethodDef hans_methods[];
+extern PyMethodDef listener_methods[];
 extern PyMethodDef model_methods[];
 extern PyMethodDef numpy_methods[];
 extern PyMethodDef operator_methods[];
+extern PyMethodDef path_methods[];
 extern PyMethodDef quantize_methods[];
+extern PyMethodDef save_methods[];
 extern PyMethodDef source_methods[];
 extern PyMethodDef type_methods[];
 
@@ -46,9 +50,23 @@ void free_tensor_list(tensor_arguments *list);
 /* From a tuple of bytes objects, which must outlive the result. */
 hansa_text *read_texts(PyObject *tuple);
 
-/* "O&" converters from capsules to a hansa_model pointer, and to a hansa_base pointer, which is NULL for
- * None. */
-int read_model(PyObject *capsule, void *result);
+/* The same as strings, with a NULL after the last. */
+const char **read_strings(PyObject *tuple);
+
+/* An "O&" converter from bytes to a string, which is NULL for None. */
+int read_optional_text(PyObject *text, void *result);
+
+typedef struct path_arguments {
+    hansa_path_options options;
+    PyObject *listener;
+    double next_call; /* of its progress */
+    uint64_t last_read;
+} path_arguments;
+
+/* An "O&" converter from (flags, base, cancel, wants progress, listener). */
+int read_path_arguments(PyObject *fields, void *result);
+
+/* An "O&" converter from a capsule to a hansa_base pointer, which is NULL for None. */
 int read_base(PyObject *capsule, void *result);
 
 /* "O&" converters from a number to a pointer, and from a capsule to a hansa_source pointer. */

@@ -44,3 +44,9 @@ void hansa_buffer_free(buffer *memory) {
     free(memory->data);
     *memory = (buffer){0};
 }
+
+char *hansa_copy_text(const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = malloc(size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}

@@ -20,4 +20,7 @@ hansa_status hansa_buffer_append(buffer *memory, const void *data, size_t size);
 
 void hansa_buffer_free(buffer *memory);
 
+/* For the caller to free; NULL if memory is short. */
+char *hansa_copy_text(const char *text);
+
 #endif

@@ -35,9 +35,13 @@ hansa_status hansa_restore_error(const saved_error *saved);
 
 /* Macros, so that the analyser sees which status comes back. */
 #define FAIL(status, ...) (hansa_set_error(__VA_ARGS__), (hansa_status)(status))
-#define FAIL_IO(action, error_number) (hansa_set_system_error(action, error_number), HANSA_ERROR_IO)
+#define FAIL_IO(action, error_number)                                                                        \
+    (hansa_set_system_error(action, error_number), (hansa_status)HANSA_ERROR_IO)
 #define FAIL_AT(path, ...) hansa_blame_path(FAIL(__VA_ARGS__), path)
 #define FAIL_IO_AT(path, action, error_number) hansa_blame_path(FAIL_IO(action, error_number), path)
+/* For a file that is of no use as it is, in our own words and with the nearest errno value. */
+#define FAIL_FILE(path, error_number, ...)                                                                   \
+    (hansa_set_errno(error_number), FAIL_AT(path, HANSA_ERROR_IO, __VA_ARGS__))
 #define FAIL_CHANGED_INPUT(...) (hansa_set_errno(EIO), FAIL(HANSA_ERROR_IO, __VA_ARGS__))
 #define FAIL_MEMORY(what) FAIL(HANSA_ERROR_OUT_OF_MEMORY, "out of memory for %s", what)
 

@@ -49,21 +49,33 @@ static bool has_true_size(int fd, const file_facts *facts) {
     return facts->kind == IS_FILE && (facts->size || (!hansa_os->read_at(fd, 0, &first, 1, &got) && !got));
 }
 
+static hansa_status new_source(open_file value, hansa_source **source) {
+    open_file *file = malloc(sizeof *file);
+    if (!file)
+        return FAIL_MEMORY("a source");
+    *file = value;
+    *source = &file->source;
+    return HANSA_OK;
+}
+
+static open_file range_of(int fd, uint64_t start, uint64_t size) {
+    return (open_file){{.read_at = read_open_file, .expect = expect_in_open_file, .size = size}, fd, start};
+}
+
+hansa_status hansa_source_of_written(int fd, uint64_t size, hansa_source **source) {
+    return new_source(range_of(fd, 0, size), source);
+}
+
 hansa_status hansa_source_from_fd(int fd, hansa_source **source) {
     REQUIRE_POINTER(source);
     file_facts facts;
     int error = hansa_os->describe_open(fd, &facts);
     if (error)
         return FAIL_IO("cannot read", error);
-    open_file *file = malloc(sizeof *file);
-    if (!file)
-        return FAIL_MEMORY("a source");
-    *file = (open_file){{.read = read_pipe}, fd, 0};
-    if (has_true_size(fd, &facts) && !hansa_os->tell(fd, &file->start) && file->start <= facts.size)
-        file->source = (hansa_source){
-            .read_at = read_open_file, .expect = expect_in_open_file, .size = facts.size - file->start};
-    *source = &file->source;
-    return HANSA_OK;
+    uint64_t start = 0;
+    bool can_seek = has_true_size(fd, &facts) && !hansa_os->tell(fd, &start) && start <= facts.size;
+    return new_source(
+        can_seek ? range_of(fd, start, facts.size - start) : (open_file){{.read = read_pipe}, fd, 0}, source);
 }
 
 static void close_open_file(hansa_source *source) {
@@ -79,10 +91,9 @@ hansa_status hansa_source_from_path(const char *path, hansa_source **source) {
     file_facts facts;
     int fd = NO_FILE;
     int error = hansa_os->describe(path, true, &facts);
-    if (!error && facts.kind != IS_FILE) {
-        hansa_set_errno(facts.kind == IS_FOLDER ? EISDIR : ESPIPE);
-        return FAIL_AT(path, HANSA_ERROR_IO, "this is a directory, a pipe or a device, not a file");
-    }
+    if (!error && facts.kind != IS_FILE)
+        return FAIL_FILE(path, facts.kind == IS_FOLDER ? EISDIR : ESPIPE,
+                         "this is a directory, a pipe or a device, not a file");
     if (error || (error = hansa_os->open(path, OPEN_TO_READ, &fd)))
         return FAIL_IO_AT(path, "cannot open", error);
     hansa_status status = hansa_source_from_fd(fd, source);

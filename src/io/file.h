@@ -9,6 +9,9 @@
  * fails if it has changed. So any number of them can exist. */
 hansa_status hansa_source_on_demand(const char *path, const file_facts *facts, hansa_source **source);
 
+/* A source of the first `size` bytes of an open file, wherever its position is. */
+hansa_status hansa_source_of_written(int fd, uint64_t size, hansa_source **source);
+
 /* Makes `source` close its descriptor when it is closed itself. */
 void hansa_source_adopt_file(hansa_source *source);
 

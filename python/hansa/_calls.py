@@ -1,0 +1,97 @@
+"""Running the library's calls that take paths, with their progress, warnings and Ctrl-C."""
+
+import enum
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from hansa import _native
+from hansa._errors import ArgumentError, flag
+from hansa._files import FileName, encoded_path
+
+Progress = Callable[[int, int], object]
+
+_Result = TypeVar("_Result")
+
+
+class _Flag(enum.IntFlag):
+    """As in <hansa/compress.h> and <hansa/path.h>."""
+
+    raw = 1
+    best = 2
+    force = 0x100
+    remove = 0x200
+    sync = 0x400
+    histogram = 0x1000
+    parents = 0x2000
+
+
+def _fulfil(outcome: "Future[_Result]", work: Callable[[], _Result]) -> None:
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)
+
+
+class Call:
+    """One call. The library comes back to the `note_` methods, on any of its threads."""
+
+    def __init__(self, base: FileName | None = None, progress: Progress | None = None, **flags: bool) -> None:
+        if progress is not None and not callable(progress):
+            raise ArgumentError(f"progress must be a function, not {type(progress).__name__}")
+        self._flags = sum(_Flag[name] for name, value in flags.items() if flag(value, name))
+        self._base = None if base is None else encoded_path(base)
+        self._progress = progress
+        self._cancel = _native.cancel_create()
+        self._raised: BaseException | None = None
+        self._warnings: list[str] = []
+        self.output = ""
+
+    def note_progress(self, done: int, total: int) -> bool:
+        try:
+            if self._progress is not None:
+                self._progress(done, total)
+        except BaseException as error:
+            self._raised = error
+        return self._raised is None
+
+    def note_warning(self, path: bytes, message: bytes) -> None:
+        self._warnings.append(f"{os.fsdecode(path)!r}: {message.decode(errors='replace')}")
+
+    def note_output(self, path: bytes | None) -> None:
+        self.output = os.fsdecode(path or b"")
+
+    def _beside_main_thread(self, work: Callable[[], _Result]) -> _Result:
+        """Python handles signals only on its main thread, and not while that is in the library."""
+        if threading.current_thread() is not threading.main_thread():
+            return work()
+        outcome: Future[_Result] = Future()
+        try:
+            try:
+                threading.Thread(target=_fulfil, args=(outcome, work), name="hansa", daemon=True).start()
+            except RuntimeError:
+                # From Python 3.12 no thread starts in an atexit handler, which may save a checkpoint.
+                _fulfil(outcome, work)
+            while not outcome.done():
+                wait([outcome], 0.1)
+        except BaseException:
+            _native.cancel_request(self._cancel)
+            # Nothing is left on the disk by now, so a call that waits for a pipe or a sync can be left to it.
+            wait([outcome], 0.3)
+            raise
+        return outcome.result()
+
+    def run(self, function: Callable[..., _Result], *arguments: Any, stacklevel: int = 3) -> _Result:
+        options = self._flags, self._base, self._cancel, self._progress is not None, self
+        try:
+            return self._beside_main_thread(lambda: function(options, *arguments))
+        except Exception:
+            if self._raised:
+                raise self._raised from None
+            raise
+        finally:
+            for text in self._warnings:
+                warnings.warn(text, stacklevel=stacklevel)

@@ -1,0 +1,134 @@
+/* The calls that take paths. Each has its options first, and paths as bytes. */
+#include "native.h"
+
+static PyObject *transfer_path(PyObject *module, PyObject *arguments) {
+    (void)module;
+    path_arguments how;
+    const char *input = NULL;
+    const char *output = NULL;
+    int compresses = 0;
+    if (!PyArg_ParseTuple(arguments, "O&yO&p", read_path_arguments, &how, &input, read_optional_text, &output,
+                          &compresses))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status =
+        (compresses ? hansa_compress_paths : hansa_decompress_paths)(NULL, &input, 1, output, &how.options);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status);
+}
+
+/* A call that gives a report, made without the GIL. */
+typedef struct reporting_call {
+    PyThreadState *thread;
+    hansa_sink *sink;
+    PyObject *text;
+} reporting_call;
+
+static int keep_report(void *user, const void *text, size_t size) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *kept = ((reporting_call *)user)->text = PyBytes_FromStringAndSize(text, (Py_ssize_t)size);
+    PyErr_Clear();
+    PyGILState_Release(state);
+    return kept ? 0 : ENOMEM;
+}
+
+static hansa_status begin_report(reporting_call *call) {
+    *call = (reporting_call){.thread = PyEval_SaveThread()};
+    return hansa_sink_from_write(keep_report, call, &call->sink);
+}
+
+static PyObject *end_report(reporting_call *call, hansa_status status) {
+    PyEval_RestoreThread(call->thread);
+    hansa_sink_close(call->sink);
+    if (status == HANSA_OK)
+        return call->text;
+    Py_XDECREF(call->text);
+    return raise_last_error(status);
+}
+
+static PyObject *verify_path(PyObject *module, PyObject *arguments) {
+    (void)module;
+    path_arguments how;
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&y", read_path_arguments, &how, &path))
+        return NULL;
+    reporting_call call;
+    hansa_status status = begin_report(&call);
+    if (status == HANSA_OK)
+        status = hansa_verify_paths(NULL, &path, 1, &how.options, call.sink);
+    return end_report(&call, status);
+}
+
+static PyObject *info_path(PyObject *module, PyObject *arguments) {
+    (void)module;
+    path_arguments how;
+    const char *path = NULL;
+    const char *tensor = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&yO&", read_path_arguments, &how, &path, read_optional_text, &tensor))
+        return NULL;
+    reporting_call call;
+    hansa_status status = begin_report(&call);
+    if (status == HANSA_OK)
+        status = hansa_info_path(NULL, path, tensor, &how.options, call.sink);
+    return end_report(&call, status);
+}
+
+/* (options, input, output, to, scale, rule, saturate, (patterns to keep)) */
+static PyObject *cast_path(PyObject *module, PyObject *arguments) {
+    (void)module;
+    path_arguments how;
+    const char *input = NULL;
+    const char *output = NULL;
+    hansa_cast_target target = HANSA_CAST_TARGET_INIT;
+    int saturate = 0;
+    PyObject *patterns = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&yyyO&O&pO!", read_path_arguments, &how, &input, &output, &target.to,
+                          read_optional_text, &target.scale, read_optional_text, &target.rule, &saturate,
+                          &PyTuple_Type, &patterns))
+        return NULL;
+    const char **keep = read_strings(patterns);
+    if (!keep)
+        return NULL;
+    target.saturate = saturate;
+    target.keep = keep;
+    target.keep_count = (size_t)PyTuple_Size(patterns);
+    reporting_call call;
+    hansa_status status = begin_report(&call);
+    if (status == HANSA_OK)
+        status = hansa_cast_path(NULL, input, output, &target, &how.options, call.sink);
+    PyObject *report = end_report(&call, status);
+    PyMem_Free(keep);
+    return report;
+}
+
+static bool add_weight_file(void *list, const char *path, bool is_index) {
+    PyObject *pair = Py_BuildValue("yN", path, PyBool_FromLong(is_index));
+    bool added = pair && PyList_Append(list, pair) == 0;
+    Py_XDECREF(pair);
+    return added;
+}
+
+/* (folder, variant, name, skips safetensors, skips pickles) gives [(path, whether it is an index)] */
+static PyObject *find_weights(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *folder = NULL;
+    hansa_weights_query query = HANSA_WEIGHTS_QUERY_INIT;
+    int skips[2] = {0};
+    if (!PyArg_ParseTuple(arguments, "yO&O&pp", &folder, read_optional_text, &query.variant,
+                          read_optional_text, &query.name, &skips[0], &skips[1]))
+        return NULL;
+    query.skips_safetensors = skips[0];
+    query.skips_pickles = skips[1];
+    PyObject *files = PyList_New(0);
+    hansa_status status = files ? hansa_find_weights(folder, &query, add_weight_file, files) : HANSA_OK;
+    if (status == HANSA_OK)
+        return files;
+    Py_DECREF(files);
+    return PyErr_Occurred() ? NULL : raise_last_error(status);
+}
+
+PyMethodDef path_methods[] = {
+    {"cast_path", cast_path, METH_VARARGS, NULL},     {"find_weights", find_weights, METH_VARARGS, NULL},
+    {"info_path", info_path, METH_VARARGS, NULL},     {"transfer_path", transfer_path, METH_VARARGS, NULL},
+    {"verify_path", verify_path, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,93 @@
+#include "convert/target.h"
+
+#include "core/buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define REFUSE(option, format, ...)                                                                          \
+    FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s " format, hansa_option_name(call, option), __VA_ARGS__)
+
+static hansa_status choose(const path_call *call, const char *option, const char *given,
+                           const char *const *names, const char *all, unsigned *chosen) {
+    for (*chosen = 0; names[*chosen]; ++*chosen)
+        if (strcmp(given, names[*chosen]) == 0)
+            return HANSA_OK;
+    return REFUSE(option, "takes %s, not '%s'", all, hansa_printable(given).text);
+}
+
+static hansa_status parse_scheme(const path_call *call, const hansa_cast_target *words,
+                                 hansa_scheme *scheme) {
+    bool is_scheme = hansa_scheme_from_name(words->to, scheme) == HANSA_OK;
+    if (!is_scheme && (hansa_dtype_from_name(words->to, &scheme->dtype) != HANSA_OK ||
+                       !strstr(hansa_dtype_name(scheme->dtype), "float")))
+        return REFUSE("to", "takes a float type, or mxfp8, mxfp6, mxfp4, nvfp4 or hifloat4, not '%s'",
+                      hansa_printable(words->to).text);
+    if (words->scale && (!is_scheme || scheme->scaling != HANSA_SCALING_TENSOR))
+        return REFUSE("scale", "applies only to %s", "float8_e4m3fn, float8_e5m2 and hifloat8");
+    unsigned chosen = 0;
+    if (words->scale) {
+        TRY(choose(call, "scale", words->scale, (const char *[]){"tensor", "channel", "block", NULL},
+                   "tensor, channel or block", &chosen));
+        scheme->scaling += chosen;
+    } else if (scheme->scaling == HANSA_SCALING_TENSOR) {
+        scheme->scaling = 0;
+    }
+    if (!words->rule)
+        return HANSA_OK;
+    if (scheme->scaling != HANSA_SCALING_MX)
+        return REFUSE("rule", "applies only to %s", "mxfp8, mxfp6 and mxfp4");
+    TRY(choose(call, "rule", words->rule, (const char *[]){"floor", "ceil", NULL}, "floor or ceil", &chosen));
+    scheme->rule = (hansa_mx_rule)chosen;
+    return HANSA_OK;
+}
+
+static hansa_status add_pattern(const path_call *call, const char *pattern, cast_target *target) {
+    REQUIRE_POINTER(pattern);
+    /* POSIX would take it for a plain d, and keep nothing. */
+    if (strstr(pattern, "\\d"))
+        return REFUSE("keep", "takes a POSIX regular expression, in which a digit is [0-9], not %s", "\\d");
+    pattern_fault fault;
+    if (!os_compile_pattern(pattern, &target->keep[target->keep_count], &fault))
+        return fault.lacks_memory ? FAIL_MEMORY("a regular expression")
+                                  : REFUSE("keep", "'%s' is not a POSIX regular expression: %s",
+                                           hansa_printable(pattern).text, fault.text);
+    target->keep_count++;
+    return HANSA_OK;
+}
+
+hansa_status hansa_parse_target(const path_call *call, const hansa_cast_target *words, cast_target *target) {
+    *target = (cast_target){.scheme = HANSA_SCHEME_INIT};
+    REQUIRE_POINTER(words);
+    hansa_cast_target ours;
+    TRY(hansa_import_struct(&ours, sizeof ours, words, SIZE_THROUGH(hansa_cast_target, saturate),
+                            "the target"));
+    REQUIRE_POINTER(ours.to);
+    if (ours.keep_count)
+        REQUIRE_POINTER(ours.keep);
+    TRY(parse_scheme(call, &ours, &target->scheme));
+    target->saturate = ours.saturate;
+    if (!(target->keep = calloc(ours.keep_count + 1, sizeof *target->keep)))
+        return FAIL_MEMORY("a regular expression");
+    for (size_t i = 0; i < ours.keep_count; i++)
+        TRY(add_pattern(call, ours.keep[i], target));
+    return HANSA_OK;
+}
+
+void hansa_target_free(cast_target *target) {
+    for (size_t i = 0; i < target->keep_count; i++)
+        os_free_pattern(&target->keep[i]);
+    free(target->keep);
+}
+
+hansa_status hansa_target_keeps(const cast_target *target, hansa_text name, bool *keeps) {
+    *keeps = false;
+    if (!target->keep_count)
+        return HANSA_OK;
+    char *text = calloc(name.size + 1, 1);
+    bool searched = text && memcpy(text, name.data, name.size);
+    for (size_t i = 0; searched && !*keeps && i < target->keep_count; i++)
+        searched = os_search(&target->keep[i], text, keeps);
+    free(text);
+    return searched ? HANSA_OK : FAIL_MEMORY("a regular expression");
+}

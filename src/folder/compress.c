@@ -1,0 +1,92 @@
+/* The two treatments that lose nothing: weight files become archives, or come back from them. */
+#include "folder/base_files.h"
+#include "folder/transfer.h"
+
+#include <string.h>
+
+enum { TRANSFER_FLAGS = HANSA_PATH_FORCE | HANSA_PATH_REMOVE | HANSA_PATH_SYNC | HANSA_PATH_STREAMS };
+
+static file_fate fate_of(const treatment *own, const tree_entry *entry) {
+    bool is_treated =
+        (own->direction == COMPRESSING ? hansa_has_weights_name : hansa_has_archive_name)(entry->path);
+    return is_treated ? FILE_IS_TREATED : FILE_IS_COPIED;
+}
+
+static hansa_status plan_folder(treatment *own, path_call *call, const tree *folder) {
+    const char *root = folder->entries[0].path;
+    bool treats_any = false;
+    for (size_t i = 0; i < folder->count; i++) {
+        const tree_entry *entry = &folder->entries[i];
+        if (entry_is_folder(entry))
+            continue;
+        if (own->direction == COMPRESSING && hansa_has_archive_name(entry->path))
+            return FAIL_AT(
+                root, HANSA_ERROR_INVALID_ARGUMENT,
+                "this folder already holds an archive, '%s', which decompressing would not leave as it is",
+                hansa_printable(entry->relative).text);
+        treats_any |= fate_of(own, entry) == FILE_IS_TREATED;
+    }
+    if (!treats_any)
+        hansa_warn(call, root, "this folder holds no %s, so it is only copied",
+                   own->direction == COMPRESSING ? "weight file" : "archive");
+    return HANSA_OK;
+}
+
+/* Compressing goes by content alone, but such a name is a promise that the content should keep. */
+static void check_safetensors_name(const file_job *job) {
+    const input_file *input = job->input;
+    hansa_model *model = NULL;
+    if (hansa_has_safetensors_name(input->path) && !hansa_has_archive_name(input->path) &&
+        hansa_model_open(job->call->context, input->source, &model) == HANSA_OK &&
+        strcmp(hansa_model_get_info(model)->format, "safetensors") != 0)
+        hansa_warn(job->call, input->path,
+                   "despite its name this is not a safetensors file, and may be a failed download");
+    hansa_model_close(model);
+}
+
+static hansa_status compress_file(treatment *own, file_job *job) {
+    (void)own;
+    const path_call *call = job->call;
+    if (hansa_base_holds(call->base, &job->input->facts))
+        hansa_warn_gravely(call, job->input->path,
+                           "this file belongs to the base, so its archive cannot take its place");
+    check_safetensors_name(job);
+    hansa_compress_options options = {.struct_size = sizeof options,
+                                      .flags =
+                                          call->options.flags & (HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST),
+                                      .progress = hansa_job_progress,
+                                      .warning = hansa_job_warning,
+                                      .user = job,
+                                      .base = call->base};
+    return hansa_advise(
+        call, hansa_compress_stream(call->context, job->input->source, &job->output->sink, &options));
+}
+
+hansa_status hansa_restore_file(treatment *own, file_job *job) {
+    (void)own;
+    const path_call *call = job->call;
+    hansa_decompress_options options = {sizeof options, hansa_job_progress, job, call->base};
+    return hansa_advise(call, hansa_decompress_stream(call->context, job->input->source,
+                                                      job->output ? &job->output->sink : NULL, &options));
+}
+
+static hansa_status transfer(hansa_context *context, treatment how, uint64_t flags, const char *const *inputs,
+                             size_t count, const char *output, const hansa_path_options *options) {
+    path_call call;
+    hansa_status status = hansa_call_begin(context, options, TRANSFER_FLAGS | flags, &call);
+    if (status == HANSA_OK)
+        status = hansa_transfer_all(&call, &how, inputs, count, output);
+    return hansa_call_end(&call, status);
+}
+
+hansa_status hansa_compress_paths(hansa_context *context, const char *const *inputs, size_t count,
+                                  const char *output, const hansa_path_options *options) {
+    return transfer(context, (treatment){COMPRESSING, plan_folder, fate_of, compress_file},
+                    HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST, inputs, count, output, options);
+}
+
+hansa_status hansa_decompress_paths(hansa_context *context, const char *const *inputs, size_t count,
+                                    const char *output, const hansa_path_options *options) {
+    return transfer(context, (treatment){RESTORING, plan_folder, fate_of, hansa_restore_file}, 0, inputs,
+                    count, output, options);
+}

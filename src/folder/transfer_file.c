@@ -1,0 +1,100 @@
+#include "folder/transfer.h"
+
+#include "folder/base_files.h"
+#include "folder/output.h"
+#include "folder/proof.h"
+
+bool hansa_job_progress(void *user, const hansa_progress *progress) {
+    const file_job *job = user;
+    return hansa_note_progress(job->call, progress->read, progress->written) == HANSA_OK;
+}
+
+void hansa_job_warning(void *user, const char *message) {
+    const file_job *job = user;
+    hansa_warn(job->call, job->input->path, "%s", message);
+}
+
+hansa_status hansa_run_job(treatment *how, file_job *job) {
+    path_call *call = job->call;
+    const input_file *input = job->input;
+    TRY(hansa_note_progress(call, 0, 0));
+    hansa_status status = job->fate == FILE_IS_COPIED
+                              ? hansa_pour(call, input->source, &job->output->sink, true)
+                              : how->treat(how, job);
+    TRY(hansa_blame_path(status, job->output && job->output->has_failed ? job->out_path : input->path));
+    TRY(hansa_input_check_unchanged(input));
+    call->done.read =
+        source_can_seek(input->source) ? call->done.read + input->source->size : call->latest.read;
+    call->done.written = job->output ? call->done.written + job->output->sink.size : call->latest.written;
+    return hansa_note_progress(call, 0, 0);
+}
+
+static hansa_status finish_staged(treatment *how, const transaction *change, file_job *job) {
+    TRY(hansa_run_job(how, job));
+    bool is_copy = job->fate == FILE_IS_COPIED;
+    if (job->input->is_named_file && (is_copy || how->direction != REWRITING))
+        hansa_os->copy_times(job->output->fd, &job->input->facts);
+    TRY(hansa_sync_staged(change, job->output));
+    if (!call_has(job->call, HANSA_PATH_REMOVE))
+        return HANSA_OK;
+    return hansa_prove_output(job->call, job->input->source, job->output,
+                              is_copy                         ? BOTH_ARE_PLAIN
+                              : how->direction == COMPRESSING ? OUTPUT_IS_ARCHIVE
+                                                              : INPUT_IS_ARCHIVE);
+}
+
+hansa_status hansa_run_staged_job(treatment *how, const transaction *change, file_job *job) {
+    return hansa_blame_path(hansa_close_staged(job->output, finish_staged(how, change, job)), job->out_path);
+}
+
+static hansa_status write_through(treatment *how, file_job *job) {
+    const path_call *call = job->call;
+    if (call_has(call, HANSA_PATH_REMOVE))
+        return FAIL_AT(job->out_path, HANSA_ERROR_INVALID_ARGUMENT,
+                       "%s needs an output that is a regular file", hansa_option_name(call, "remove"));
+    if (how->direction != RESTORING && hansa_os->is_terminal(job->output->fd) &&
+        !call_has(call, HANSA_PATH_FORCE))
+        return FAIL_FILE(job->out_path, EINVAL,
+                         "this is a terminal, and no place for an archive or a model; redirect it, or use %s",
+                         hansa_option_name(call, "force"));
+    return hansa_run_job(how, job);
+}
+
+static hansa_status write_staged(treatment *how, transaction *change, file_job *job) {
+    const input_file *input = job->input;
+    file_facts own = {IS_MISSING};
+    if (call_has(job->call, HANSA_PATH_REMOVE)) {
+        TRY(hansa_look_up(input->path, false, &own));
+        TRY(hansa_retire(change, input->path, &input->facts, own.kind == IS_LINK));
+    }
+    TRY(hansa_run_staged_job(how, change, job));
+    TRY(hansa_transaction_commit(change));
+    if (own.kind == IS_LINK)
+        hansa_warn(job->call, input->path, "only the link was removed; the file that it pointed to is kept");
+    return HANSA_OK;
+}
+
+static hansa_status transfer_open_file(path_call *call, treatment *how, input_file *input,
+                                       const char *out_path) {
+    if (call_has(call, HANSA_PATH_REMOVE) && !(input->is_named_file && source_can_seek(input->source)))
+        return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT, "%s deletes only regular files",
+                       hansa_option_name(call, "remove"));
+    TRY(hansa_begin_input(call, input->source->size));
+    lone_output output;
+    hansa_status status =
+        hansa_lone_output_begin(&(transaction_plan){call, out_path, false, true, call->base}, input, &output);
+    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, output.name};
+    if (status == HANSA_OK)
+        status = output.is_staged ? write_staged(how, &output.change, &job) : write_through(how, &job);
+    hansa_lone_output_end(&output);
+    return status;
+}
+
+hansa_status hansa_transfer_file(path_call *call, treatment *how, const char *path, const char *out_path) {
+    input_file input;
+    hansa_status status = hansa_input_open(call, path, &input);
+    if (status == HANSA_OK)
+        status = transfer_open_file(call, how, &input, out_path);
+    hansa_input_close(&input);
+    return status;
+}
