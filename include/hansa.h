@@ -38,5 +38,6 @@
 #include <hansa/shards.h>
 #include <hansa/status.h>
 #include <hansa/tensor.h>
+#include <hansa/writer.h>
 
 #endif
