@@ -176,14 +176,14 @@ bool hansa_cache_read(chunk_key key, size_t offset, uint8_t *out, size_t size) {
     return true;
 }
 
-hansa_status hansa_cache_reserve(chunk_key key, size_t size, uint8_t **content) {
+hansa_status hansa_cache_reserve(chunk_key key, size_t size, bool may_grow, uint8_t **content) {
     size = round_up(size, GRAIN);
     cached_chunk *chunk = NULL;
     if (enter()) {
         const bucket *home = bucket_of(key);
         bool would_have_stayed =
             same_key(home->evicted, key) && cache.evicted_size - home->evicted_at < MOST_CACHE_SIZE;
-        if (would_have_stayed)
+        if (may_grow && would_have_stayed)
             cache.extra_allowance = min_u64(cache.extra_allowance + size, MOST_CACHE_SIZE - LEAST_CACHE_SIZE);
         chunk = make_room(size);
         release();

@@ -26,7 +26,7 @@ bool hansa_cache_read(chunk_key key, size_t offset, uint8_t *out, size_t size);
 
 /* Gives memory to decode a chunk into, where it can that of an older one. It must go to one of the next two.
  */
-hansa_status hansa_cache_reserve(chunk_key key, size_t size, uint8_t **content);
+hansa_status hansa_cache_reserve(chunk_key key, size_t size, bool may_grow, uint8_t **content);
 void hansa_cache_add(uint8_t *content, size_t used);
 void hansa_cache_discard(uint8_t *content);
 

@@ -131,7 +131,9 @@ static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, u
         if (offset > part->size || chunk.size > part->size - offset)
             return FAIL(HANSA_ERROR_CORRUPT, "it passes the end of its base");
         expect_rest_of(part, offset, chunk.size, target);
-        TRY(hansa_base_view(part, offset, chunk.size, &decoder->base, &job.base));
+        job.base = target->base_bytes;
+        if (!job.base)
+            TRY(hansa_base_view(part, offset, chunk.size, &decoder->base, &job.base));
         if (target->update == UPDATE_APPLY && job.base == job.out)
             return hansa_delta_apply(job.space, job.delta, &chunk, job.out);
         uint64_t hash = 0;

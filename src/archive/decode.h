@@ -49,6 +49,7 @@ typedef struct decode_target {
     update_step update;
     const hansa_base *base;
     const hansa_base_info *needed_base;
+    const uint8_t *base_bytes; /* those of the one part that the chunk can need, if they are at hand */
     /* So that a base can be told what to expect: whether a read starts in this chunk, and how many bytes it
      * takes after it. */
     bool is_first;

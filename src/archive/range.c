@@ -37,7 +37,7 @@ static hansa_status read_in_chunk(const hansa_archive *archive, size_t number, u
         target.past_cache = whole->past_cache;
         return decode_chunk(archive, number, target);
     }
-    TRY(hansa_cache_reserve(key, end - start, &target.out));
+    TRY(hansa_cache_reserve(key, end - start, !whole->is_in_passing, &target.out));
     hansa_status status = decode_chunk(archive, number, target);
     if (status == HANSA_OK) {
         memcpy(out, target.out + (offset - start), size);
@@ -51,7 +51,7 @@ static hansa_status read_in_chunk(const hansa_archive *archive, size_t number, u
 hansa_status hansa_range_read(const hansa_archive *archive, uint64_t offset, uint8_t *out, size_t size,
                               const whole_read *whole) {
     assert(offset + size <= archive->original.size);
-    const whole_read alone = {offset, offset + size, false};
+    const whole_read alone = {offset, offset + size, false, false};
     for (size_t done = 0, part = 0; done < size; done += part) {
         size_t number = hansa_table_find(&archive->records, offset + done);
         part = min_u64(archive->records.places[number + 1].content_offset - (offset + done), size - done);
@@ -67,7 +67,8 @@ uint64_t hansa_archive_chunk_end(const hansa_archive *archive, uint64_t offset) 
 /* ---- The original as a source ---- */
 
 static hansa_status read_original(const hansa_source *original, uint64_t offset, uint8_t *out, size_t size) {
-    return hansa_range_read(original->user, offset, out, size, NULL);
+    return hansa_range_read(original->user, offset, out, size,
+                            &(whole_read){offset, offset + size, .is_in_passing = true});
 }
 
 static void expect_records(const record_table *table, size_t first, size_t last) {
@@ -141,6 +142,6 @@ hansa_status hansa_archive_read(hansa_context *context, const hansa_archive *arc
         source_expect(&archive->original, offset, size);
     if (threads_for_size(size) == 1)
         return hansa_range_read(archive, offset, out, size, NULL);
-    range_job job = {archive, {offset, offset + size, outgrows_cache(size)}, offset, out};
+    range_job job = {archive, {offset, offset + size, outgrows_cache(size), false}, offset, out};
     return hansa_pipeline_run(context, threads_for_size(size), &stages, &job);
 }

@@ -4,6 +4,7 @@
 
 #include "archive/effort.h"
 #include "archive/kept.h"
+#include "archive/lookahead.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 
@@ -16,6 +17,7 @@ typedef struct restore_job {
     tensor_description description;
     base_note note;
     kept_records kept;
+    base_lookahead lookahead;
     uint64_t end_offset;
     uint8_t end_record[RECORD_HEADER_SIZE];
 
@@ -33,6 +35,8 @@ typedef struct restore_worker {
     source_span payload;
     record_place place;
     checked_record chunk; /* to decode: its own record, or a duplicate's precedent */
+    const uint8_t *base;  /* NULL, or its base's bytes in the room below */
+    uint8_t base_room[LONGEST_BATCHED];
     uint8_t *content;
     size_t content_size;
 } restore_worker;
@@ -73,6 +77,19 @@ static bool is_duplicate(const restore_worker *worker) {
     return need_of(read_index_entry(worker->header).kind) == NEEDS_PRECEDENT;
 }
 
+/* The bytes are copied, because a later claim may fill the batch anew. */
+static hansa_status take_batched_base(restore_job *job, restore_worker *worker, const record *header) {
+    bool is_batched = false;
+    const uint8_t *bytes = NULL;
+    TRY(hansa_look_ahead(&job->lookahead, header, worker->place.stored_offset, &is_batched));
+    if (is_batched) {
+        TRY(hansa_reader_fetch(job->reader, &worker->decoder.input, &worker->payload));
+        TRY(hansa_lookahead_find(&job->lookahead, header, worker->payload.data, &bytes));
+    }
+    worker->base = bytes ? memcpy(worker->base_room, bytes, header->content_size) : NULL;
+    return HANSA_OK;
+}
+
 /* The table grows with each claim, so it is searched now. Only a duplicate must be read for that. */
 static hansa_status prepare_chunk(restore_job *job, restore_worker *worker, record header) {
     worker->chunk = (checked_record){.header = header};
@@ -81,6 +98,7 @@ static hansa_status prepare_chunk(restore_job *job, restore_worker *worker, reco
         if (job->update)
             return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
     }
+    TRY(take_batched_base(job, worker, &header));
     TRY(hansa_follow_references(&worker->decoder, &job->kept.table, job->kept.table.count, &worker->chunk));
     return header.flags & RECORD_KEPT
                ? hansa_keep_record(&job->kept, worker->header, worker->payload.data, worker->place)
@@ -135,6 +153,7 @@ static hansa_status decode_record(void *shared, void *own) {
                             .update = job->update,
                             .base = job->options->base,
                             .needed_base = job->note.info.name ? &job->note.info : NULL,
+                            .base_bytes = worker->base,
                             .following = UINT64_MAX};
     return hansa_decode_record(&worker->decoder, &worker->chunk, target);
 }
@@ -213,11 +232,13 @@ hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader
                        .sink_start = hansa_sink_size(sink),
                        .options = options,
                        .watcher = watcher,
-                       .update = update};
+                       .update = update,
+                       .lookahead = {.archive = reader->source, .base = options->base}};
     hansa_kept_records_begin(&job.kept, reader->source);
     buffer room = {0};
     hansa_status status = restore_all(context, &job, &room);
     hansa_buffer_free(&room);
+    hansa_lookahead_free(&job.lookahead);
     hansa_kept_records_free(&job.kept);
     return status;
 }
