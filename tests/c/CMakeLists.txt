@@ -1,6 +1,6 @@
 hansa_find(cmocka cmocka.h cmocka libcmocka-dev)
 
-add_library(test_support STATIC support.c views.c golden.c)
+add_library(test_support STATIC support.c views.c golden.c watched.c)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PRIVATE GOLDEN_FOLDER="${PROJECT_SOURCE_DIR}/tests/golden")
 target_link_libraries(test_support PUBLIC hansa_static hansa_private hansa_cmocka Threads::Threads m)

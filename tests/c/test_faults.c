@@ -1,7 +1,12 @@
 /* Each allocation, read and write that fails gives the right error and leaks nothing. */
 #include "faults.h"
+#include "watched.h"
 
 #include "core/bytes.h"
+
+#include <hansa/writer.h>
+
+#include <stdio.h>
 
 /* Goes on only while all is well. */
 #define THEN(call) (status = status == HANSA_OK ? (call) : status)
@@ -50,6 +55,19 @@ static hansa_status compress(bytes *out) {
     hansa_status status = open_all(&it, out);
     hansa_compress_options options = {sizeof options, HANSA_COMPRESS_BEST, .base = it.base};
     THEN(hansa_compress_stream(it.context, it.source, it.sink, &options));
+    return close_all(&it, status);
+}
+
+static hansa_status feed(bytes *out) {
+    enum { PIECE = 100000 };
+    handles it;
+    hansa_writer *writer = NULL;
+    hansa_status status = open_all(&it, out);
+    THEN(hansa_writer_open(it.context, it.sink, NULL, &writer));
+    for (size_t done = 0; done < input.size; done += PIECE)
+        THEN(hansa_writer_write(writer, input.data + done, min_u64(PIECE, input.size - done)));
+    THEN(hansa_writer_finish(writer));
+    hansa_writer_close(writer);
     return close_all(&it, status);
 }
 
@@ -199,6 +217,65 @@ static void in_an_archived_base(void **state) {
     free(plain.data);
 }
 
+/* With a step above 1, the tensors are in another order and lie far apart. */
+static bytes make_spread_tensors(size_t count, size_t step) {
+    enum { SHORT = 512, GAP = 300000, HEADER = 2048 };
+    size_t stride = step > 1 ? SHORT + GAP : SHORT;
+    bytes file = {must_allocate(HEADER + count * stride), HEADER + count * stride};
+    char *text = memset(file.data, ' ', HEADER);
+    size_t at = 8;
+    for (size_t i = 0, offset = 0; i < count; i++, offset += stride) {
+        at += (size_t)snprintf(text + at, HEADER - at,
+                               "%c\"%zu\":{\"dtype\":\"BF16\",\"shape\":[256],\"data_offsets\":[%zu,%zu]}",
+                               i ? ',' : '{', i * step % count, offset, offset + SHORT);
+        memset(file.data + HEADER + offset, 0, stride);
+        for (size_t byte = 0; byte < SHORT; byte++)
+            file.data[HEADER + offset + byte] = (uint8_t)((byte * byte / 7 + i * step % count) % 64);
+    }
+    text[at] = '}';
+    store_le(file.data, HEADER - 8, 8);
+    return file;
+}
+
+static void in_a_batch_of_short_reads(void **state) {
+    (void)state;
+    bytes plain = make_spread_tensors(5, 1);
+    bytes delta = {must_allocate(RESULT_CAPACITY), 0};
+    old = archive_of(make_spread_tensors(5, 2), NULL);
+    input = plain;
+    assert_ok(compress(&delta));
+    assert_true(delta.size < plain.size / 4);
+    fail_everything(compress);
+    input = delta;
+    fail_everything(decompress);
+    input = old;
+    old.size = 0;
+    target = NULL;
+    fail_everything(convert);
+    free(old.data);
+    free(delta.data);
+    free(plain.data);
+}
+
+static watched opened;
+
+static hansa_status read_by_pages(bytes *out) {
+    hansa_status status = HANSA_OK;
+    for (uint64_t offset = 4096; offset < 3 << 20; offset += 4096)
+        THEN(hansa_model_read_bytes(NULL, opened.model, offset, out->data, 4096));
+    return status;
+}
+
+/* They hit the cache, or take over the memory of an older chunk and an idle decoder. */
+static void short_reads_soon_allocate_nothing(void **state) {
+    (void)state;
+    uint8_t page[4096];
+    open_watched(&opened, archive_of(make_model(4 << 20), NULL), false);
+    assert_ok(read_by_pages(&(bytes){page, 0}));
+    assert_int_equal(fail_each_in_turn(FAULT_ALLOCATION, read_by_pages), 0);
+    close_watched(&opened);
+}
+
 static void convert_both_ways(bytes model) {
     static const char *const schemes[] = {"nvfp4", "hifloat4", "hifloat8"};
     input = model;
@@ -230,14 +307,19 @@ static void on_several_threads(void **state) {
     read_and_write_again(archive);
     input = model;
     fail_everything(compress);
+    fail_everything(feed);
     threads = 1;
     free(archive.data);
     free(model.data);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        SEEDED_TEST(in_every_codec), SEEDED_TEST(in_an_archived_base), SEEDED_TEST(in_casting_a_model),
-        SEEDED_TEST(in_saving_and_the_operators), SEEDED_TEST(on_several_threads)};
+    const struct CMUnitTest tests[] = {SEEDED_TEST(in_every_codec),
+                                       SEEDED_TEST(in_an_archived_base),
+                                       SEEDED_TEST(in_a_batch_of_short_reads),
+                                       SEEDED_TEST(short_reads_soon_allocate_nothing),
+                                       SEEDED_TEST(in_casting_a_model),
+                                       SEEDED_TEST(in_saving_and_the_operators),
+                                       SEEDED_TEST(on_several_threads)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 """The limits of docs/limits.md, under a cap of 512 MiB on the address space."""
 
 import json
+import random
 import re
 import resource
 import shutil
@@ -110,3 +111,39 @@ def test_ten_times_the_tensors_cost_ten_times_as_much(here, arguments):
         run("compress", "-f", "file")
         costs.append(instructions(HANSA, *arguments.split(), "-T1"))
     assert costs[1] < 11.5 * costs[0]
+
+
+def write_small_tensors(path, numbers):
+    """Each has 512 bytes of its own, whatever its place."""
+    header = {
+        f"layers.{number}.weight": {
+            "dtype": "BF16",
+            "shape": [8, 32],
+            "data_offsets": [512 * i, 512 * i + 512],
+        }
+        for i, number in enumerate(numbers)
+    }
+    values = bytearray(b"".join(random.Random(number).randbytes(512) for number in numbers))
+    values[1::2] = values[1::2].translate(bytes(0x3C + i % 2 for i in range(256)))
+    Path(path).write_bytes(with_length(json.dumps(header).encode()) + values)
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="valgrind is missing")
+@pytest.mark.parametrize(
+    "arguments",
+    ["compress file --base other.hansa", "decompress delta --base other.hansa", "cast other.hansa --to f16"],
+)
+def test_small_tensors_cost_as_little_in_any_order(here, arguments):
+    """They fill several times the cache that a pass keeps, so a chunk for each would cost ten times as much."""
+    numbers = list(range(6000))
+    write_small_tensors("file", numbers)
+    run("compress", "file", "--base", "file", "-o", "delta")
+    costs = []
+    for order in (
+        sorted(numbers, key=lambda number: f"{number}."),
+        random.Random(1).sample(numbers, len(numbers)),
+    ):
+        write_small_tensors("other", order)
+        run("compress", "-f", "other")
+        costs.append(instructions(HANSA, *arguments.split(), "-o", "-", "-T1"))
+    assert costs[1] < 1.2 * costs[0]
