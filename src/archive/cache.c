@@ -10,6 +10,8 @@ enum {
     /* Each chunk takes whole pages, which also bounds their number. */
     GRAIN = 4096,
     BUCKET_BITS = 11,
+    /* A pass on several threads is at most astride one boundary. */
+    PASSING_SIZE = 2 * CHUNK_SIZE,
     /* Up to this, idle decoders stay with their archives, whose scale models they hold. */
     UNSHARED_DECODERS_SIZE = 2 << 20
 };
@@ -137,10 +139,10 @@ static void remove_chunk(cached_chunk *chunk) {
 }
 
 /* Removes the oldest chunks until `size` more bytes fit. Returns one that has just that size, or NULL. */
-static cached_chunk *make_room(size_t size) {
+static cached_chunk *make_room(size_t size, size_t allowance) {
     cached_chunk *reusable = NULL;
     kept_item *next = cache.chunks.oldest;
-    while (next && cache.chunks.size + size > LEAST_CACHE_SIZE + cache.extra_allowance) {
+    while (next && cache.chunks.size + size > allowance) {
         cached_chunk *chunk = (cached_chunk *)next;
         next = next->newer;
         if (atomic_load_explicit(&chunk->readers, memory_order_acquire))
@@ -185,7 +187,8 @@ hansa_status hansa_cache_reserve(chunk_key key, size_t size, bool may_grow, uint
             same_key(home->evicted, key) && cache.evicted_size - home->evicted_at < MOST_CACHE_SIZE;
         if (may_grow && would_have_stayed)
             cache.extra_allowance = min_u64(cache.extra_allowance + size, MOST_CACHE_SIZE - LEAST_CACHE_SIZE);
-        chunk = make_room(size);
+        chunk = make_room(size, may_grow ? LEAST_CACHE_SIZE + cache.extra_allowance
+                                         : max_u64(cache.chunks.size, PASSING_SIZE));
         release();
     }
     if (!chunk && !(chunk = aligned_alloc(CACHE_LINE, sizeof *chunk + size)))
@@ -209,7 +212,7 @@ void hansa_cache_add(uint8_t *content, size_t used) {
     chunk->used = used;
     if (enter()) {
         if (!*link_to(key_of(chunk))) {
-            free(make_room(chunk->item.size));
+            free(make_room(chunk->item.size, LEAST_CACHE_SIZE + cache.extra_allowance));
             if (cache.chunks.size + chunk->item.size <= MOST_CACHE_SIZE) {
                 *link_to(key_of(chunk)) = chunk;
                 push(&cache.chunks, &chunk->item);

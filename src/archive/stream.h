@@ -13,10 +13,10 @@ typedef struct typed_range {
     uint64_t offset;
     uint64_t size;
     hansa_dtype dtype;                   /* HANSA_UNDEFINED has it guessed */
+    bool is_kept;                        /* it is another's precedent */
     uint64_t row_length;                 /* in elements; 0 if there are no rows */
     base_match base;                     /* of the same size */
     const struct typed_range *precedent; /* an earlier one that may hold the same bytes */
-    bool is_kept;                        /* it is another's precedent */
 } typed_range;
 
 /* The last axes that are together long enough to have a scale, as a convolution's kernels are not. */

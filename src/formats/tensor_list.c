@@ -21,9 +21,13 @@ static int compare_entries(const void *first, const void *second) {
 }
 
 void hansa_tensor_list_finish(tensor_list *list) {
-    for (size_t i = 0; i < list->count; i++)
+    /* Most files are in order, and qsort() would take memory to find that out. */
+    bool is_sorted = true;
+    for (size_t i = 0; i < list->count; i++) {
         list->end = max_u64(list->end, list->entries[i].offset + list->entries[i].size);
-    if (list->count)
+        is_sorted &= !i || compare_entries(&list->entries[i - 1], &list->entries[i]) <= 0;
+    }
+    if (!is_sorted)
         qsort(list->entries, list->count, sizeof *list->entries, compare_entries);
 }
 

@@ -109,9 +109,11 @@ static hansa_status read_nothing(const hansa_source *source, uint8_t *out, size_
     return HANSA_OK;
 }
 
-source_reader hansa_reader_of_pipe_start(buffer start) {
+source_reader hansa_reader_of_pipe_start(const uint8_t *start, size_t size) {
     static const hansa_source dry_pipe = {.read = read_nothing};
-    return (source_reader){.source = &dry_pipe, .peeked = start};
+    return (source_reader){.source = &dry_pipe,
+                           .peeked = {(uint8_t *)(size ? start : (const void *)""), size, size},
+                           .ended = true};
 }
 
 hansa_status hansa_reader_peek(source_reader *reader, size_t size, source_span *span) {
@@ -120,7 +122,8 @@ hansa_status hansa_reader_peek(source_reader *reader, size_t size, source_span *
         *span = (source_span){.size = min_u64(size, reader->source->size)};
         return hansa_source_view(reader->source, 0, span->size, peeked, &span->data);
     }
-    TRY(hansa_buffer_grow(peeked, size));
+    if (!reader->ended)
+        TRY(hansa_buffer_grow(peeked, size));
     TRY(fill_from_pipe(reader, peeked->data, size, &peeked->size));
     *span = (source_span){.size = min_u64(size, peeked->size), .data = peeked->data};
     return HANSA_OK;

@@ -56,9 +56,9 @@ typedef struct source_span {
     const uint8_t *data;
 } source_span;
 
-/* A reader of a pipe whose first bytes have come already, and which has no more for now. It takes the buffer
- * over as `peeked`. */
-source_reader hansa_reader_of_pipe_start(buffer start);
+/* A reader of a pipe whose first bytes have come already, and which has no more for now. It borrows them, so
+ * it is only for peeking, and is not closed. */
+source_reader hansa_reader_of_pipe_start(const uint8_t *start, size_t size);
 
 /* Shows up to `size` bytes from the start, before any is taken. They last until the next call on the reader.
  */

@@ -37,12 +37,10 @@ hansa_status hansa_writer_open(hansa_context *context, hansa_sink *sink,
     return HANSA_OK;
 }
 
-static hansa_status begin(hansa_writer *writer) {
-    source_reader reader = hansa_reader_of_pipe_start(writer->pending);
-    hansa_status status = hansa_compression_begin(writer->context, &reader, writer->sink, &writer->options,
-                                                  &writer->compression);
-    writer->pending = reader.peeked;
-    TRY(status);
+static hansa_status begin(hansa_writer *writer, const uint8_t *start, size_t size) {
+    source_reader reader = hansa_reader_of_pipe_start(start, size);
+    TRY(hansa_compression_begin(writer->context, &reader, writer->sink, &writer->options,
+                                &writer->compression));
     writer->wanted = hansa_archive_step_size(&writer->compression.writer);
     writer->has_begun = true;
     return HANSA_OK;
@@ -62,7 +60,7 @@ static hansa_status use_pending(hansa_writer *writer, size_t *taken) {
     buffer *pending = &writer->pending;
     if (!writer->has_begun) {
         writer->wanted = hansa_survey_size(pending->data, pending->size);
-        return pending->size < writer->wanted ? HANSA_OK : begin(writer);
+        return pending->size < writer->wanted ? HANSA_OK : begin(writer, pending->data, pending->size);
     }
     size_t used = 0;
     TRY(take_step(writer, pending->data, pending->size, &used));
@@ -80,6 +78,9 @@ static hansa_status use_pending(hansa_writer *writer, size_t *taken) {
 
 static hansa_status feed(hansa_writer *writer, const uint8_t *data, size_t size) {
     buffer *pending = &writer->pending;
+    /* A header that comes in one piece need not be copied. */
+    if (!writer->has_begun && !pending->size && size >= SNIFF_SIZE && size >= hansa_survey_size(data, size))
+        TRY(begin(writer, data, size));
     for (size_t taken = 0; size; data += taken, size -= taken) {
         if (writer->has_begun && !pending->size && size >= writer->wanted) {
             TRY(take_step(writer, data, size, &taken));
@@ -115,7 +116,7 @@ hansa_status hansa_writer_write(hansa_writer *writer, const void *data, size_t s
 
 static hansa_status finish(hansa_writer *writer) {
     if (!writer->has_begun)
-        TRY(begin(writer));
+        TRY(begin(writer, writer->pending.data, writer->pending.size));
     hansa_source source = hansa_memory_source(writer->pending.data, writer->pending.size);
     return hansa_compression_end(&writer->compression, &(source_reader){.source = &source});
 }

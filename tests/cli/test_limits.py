@@ -134,7 +134,7 @@ def write_small_tensors(path, numbers):
     ["compress file --base other.hansa", "decompress delta --base other.hansa", "cast other.hansa --to f16"],
 )
 def test_small_tensors_cost_as_little_in_any_order(here, arguments):
-    """They fill several times the cache that a pass keeps, so a chunk for each would cost ten times as much."""
+    """They fill several times the cache that a pass keeps, so each could cost a whole chunk."""
     numbers = list(range(6000))
     write_small_tensors("file", numbers)
     run("compress", "file", "--base", "file", "-o", "delta")
