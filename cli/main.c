@@ -45,17 +45,20 @@ static void show_verdict(const hansa_path_result *result) {
     if (!result->is_folder)
         printf("%s: OK, holds %s\n", shown(result->input).text, shown_size(result->written).text);
     else if (result->unchecked_count)
-        printf("%s: not checked, as plain copies have no checksum: %zu of %zu files\n",
-               shown(result->input).text, result->unchecked_count, result->file_count);
+        printf("%s: not checked, as no manifest lists them: %zu of %zu files\n", shown(result->input).text,
+               result->unchecked_count, result->file_count);
+    else if (!result->fault_count)
+        printf("%s: all %zu files are sound\n", shown(result->input).text, result->file_count);
 }
 
 static void show_summary(const run *own, const hansa_path_result *result) {
     bool restores = own->settings.command == DECOMPRESS;
-    uint64_t plain = restores ? result->written : result->read;
-    uint64_t stored = restores ? result->read : result->written;
-    fprintf(stderr, "%s: %s -> %s (%s), %s/s\n", shown(result->output).text, shown_size(result->read).text,
-            shown_size(result->written).text, shown_share(stored, plain).text,
-            shown_size((uint64_t)((double)plain / progress_seconds(&own->bar))).text);
+    uint64_t before = result->input_room;
+    uint64_t after = result->output_room;
+    double rate = (double)(restores ? result->written : result->read) / progress_seconds(&own->bar);
+    fprintf(stderr, "%s: %s -> %s (%s), %s/s\n", shown(result->output).text, shown_size(before).text,
+            shown_size(after).text, (restores ? shown_share(before, after) : shown_share(after, before)).text,
+            shown_size((uint64_t)rate).text);
 }
 
 static void show_result(void *user, const hansa_path_result *result) {

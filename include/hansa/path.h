@@ -53,8 +53,10 @@ typedef struct hansa_path_result {
     hansa_status status; /* during the callback, hansa_last_error() gives the cause of a failure */
     bool is_folder;
     uint64_t read, written;
-    /* In a folder that was verified: its files, and those that have no checksum. */
-    size_t file_count, unchecked_count;
+    /* On the disk, where a file with several names counts once. A stream counts what went through it. */
+    uint64_t input_room, output_room;
+    /* In a folder that was verified: its files, those that have no checksum, and the faults found. */
+    size_t file_count, unchecked_count, fault_count;
 } hansa_path_result;
 
 /* Callbacks come one at a time, on any of the context's threads. Each may be NULL. */
@@ -66,7 +68,7 @@ typedef struct hansa_path_options {
     /* Counts from 0 for each input. */
     hansa_progress_fn *progress;
     void (*warning)(void *user, const hansa_path_warning *warning);
-    /* Comes after each input, and in verifying a folder after each of its archives too. */
+    /* Comes after each input, and in verifying a folder after each archive and each fault too. */
     void (*result)(void *user, const hansa_path_result *result);
     /* Some messages advise an option, such as "force" or "output". This gives the program's own word for
      * it, or NULL. */
@@ -88,8 +90,8 @@ HANSA_API hansa_status hansa_compress_paths(hansa_context *context, const char *
 HANSA_API hansa_status hansa_decompress_paths(hansa_context *context, const char *const *inputs, size_t count,
                                               const char *output, const hansa_path_options *options);
 
-/* Checks every byte of each archive, or of the archives in each folder. `report` may be NULL. It is written
- * whether or not they are sound. */
+/* Checks every byte of each archive. A folder is also held against its manifest, and its shards against their
+ * index. `report` may be NULL. It is written whether or not they are sound. */
 HANSA_API hansa_status hansa_verify_paths(hansa_context *context, const char *const *inputs, size_t count,
                                           const hansa_path_options *options, hansa_sink *report);
 
@@ -102,6 +104,10 @@ HANSA_API hansa_status hansa_info_path(hansa_context *context, const char *path,
  * Close it with hansa_base_close(). */
 HANSA_API hansa_status hansa_base_from_path(hansa_context *context, const char *path,
                                             const hansa_path_options *options, hansa_base **base);
+
+/* Gives HANSA_ERROR_CORRUPT if the manifest of a folder above lists another archive under this name. It reads
+ * only the archive's end, so call it before you load one. */
+HANSA_API hansa_status hansa_check_listed(const char *path);
 
 HANSA_END_DECLS
 

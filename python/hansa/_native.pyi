@@ -91,7 +91,14 @@ def cast_path(
     /,
 ) -> bytes: ...
 def find_weights(
-    folder: bytes, variant: bytes | None, name: bytes | None, skips_safetensors: bool, skips_pickles: bool, /
+    options: _Options,
+    folder: bytes,
+    variant: bytes | None,
+    name: bytes | None,
+    base: object,
+    skips_safetensors: bool,
+    skips_pickles: bool,
+    /,
 ) -> list[tuple[bytes, bool]]: ...
 def find_scheme(name: str, /) -> tuple[int, int]: ...
 def scheme_scales(scheme: tuple[float, ...], values: Layout, /) -> tuple[int, tuple[int, ...]]: ...

@@ -14,6 +14,7 @@ from typing import Any
 
 from hansa import _native
 from hansa._base import Base, BaseSource, base_of
+from hansa._calls import Call
 from hansa._errors import ArgumentError, DataError, MissingFileError, UnsupportedError
 from hansa._files import FileName, encoded_path, naming, path_of
 from hansa._load import safe_open
@@ -36,15 +37,21 @@ def _unpickle(path: str, map_location: Any, weights_only: bool, base: Base | Non
 
 
 def _find_weights(
-    folder: str, variant: str | None = None, use_safetensors: bool | None = None, name: object = None
+    folder: str,
+    base: Base | None,
+    variant: str | None = None,
+    use_safetensors: bool | None = None,
+    name: object = None,
 ) -> tuple[list[str], str | None]:
     """Returns the files, and their index if they have one."""
     if not isinstance(name, str | None) or "\0" in (name or ""):
         raise DataError(f"{folder!r}: the config names weights that no file can be called")
-    found = _native.find_weights(
+    found = Call().run(
+        _native.find_weights,
         encoded_path(folder),
         encoded_path(variant) if variant else None,
         None if name is None else encoded_path(name),
+        base and base.handle,
         use_safetensors is False,
         bool(use_safetensors),
     )
@@ -71,6 +78,7 @@ class _StandIns:
             return self.originals["_get_resolved_checkpoint_files"](*args, **kwargs)
         files, index = _find_weights(
             os.path.join(self._folder, (kwargs.get("download_kwargs") or {}).get("subfolder", "")),
+            self._base,
             kwargs.get("variant"),
             kwargs.get("use_safetensors"),
             kwargs.get("transformers_explicit_filename"),
@@ -84,7 +92,7 @@ class _StandIns:
         if str(folder) == self._folder and not name.endswith(".json"):
             parent, last = os.path.split(os.path.join(folder, kwargs.get("subfolder") or "", name))
             with contextlib.suppress(MissingFileError):
-                return _find_weights(parent, name=last)[0][0]
+                return _find_weights(parent, self._base, name=last)[0][0]
         return self.originals["cached_file"](folder, name, **kwargs)
 
     def load_state_dict(

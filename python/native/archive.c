@@ -18,7 +18,9 @@ static PyObject *archive_open(PyObject *module, PyObject *arguments) {
     hansa_source *source = NULL;
     hansa_archive *archive = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_source_from_path(path, &source);
+    hansa_status status = hansa_check_listed(path);
+    if (status == HANSA_OK)
+        status = hansa_source_from_path(path, &source);
     if (status == HANSA_OK)
         status = hansa_archive_open(source, &archive);
     if (status == HANSA_OK)

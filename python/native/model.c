@@ -34,7 +34,9 @@ static PyObject *model_open(PyObject *module, PyObject *arguments) {
     if (!opened)
         return PyErr_NoMemory();
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_source_from_path(path, &opened->source);
+    hansa_status status = hansa_check_listed(path);
+    if (status == HANSA_OK)
+        status = hansa_source_from_path(path, &opened->source);
     if (status == HANSA_OK)
         status = hansa_model_open(NULL, opened->source, &opened->model);
     PyEval_RestoreThread(thread);

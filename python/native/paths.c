@@ -102,25 +102,34 @@ static PyObject *cast_path(PyObject *module, PyObject *arguments) {
 }
 
 static bool add_weight_file(void *list, const char *path, bool is_index) {
+    PyGILState_STATE state = PyGILState_Ensure();
     PyObject *pair = Py_BuildValue("yN", path, PyBool_FromLong(is_index));
     bool added = pair && PyList_Append(list, pair) == 0;
     Py_XDECREF(pair);
+    PyGILState_Release(state);
     return added;
 }
 
-/* (folder, variant, name, skips safetensors, skips pickles) gives [(path, whether it is an index)] */
+/* (options, folder, variant, name, base, skips safetensors, skips pickles) gives [(path, whether it is an
+ * index)] */
 static PyObject *find_weights(PyObject *module, PyObject *arguments) {
     (void)module;
+    path_arguments how;
     const char *folder = NULL;
     hansa_weights_query query = HANSA_WEIGHTS_QUERY_INIT;
     int skips[2] = {0};
-    if (!PyArg_ParseTuple(arguments, "yO&O&pp", &folder, read_optional_text, &query.variant,
-                          read_optional_text, &query.name, &skips[0], &skips[1]))
+    if (!PyArg_ParseTuple(arguments, "O&yO&O&O&pp", read_path_arguments, &how, &folder, read_optional_text,
+                          &query.variant, read_optional_text, &query.name, read_base, &query.base, &skips[0],
+                          &skips[1]))
         return NULL;
     query.skips_safetensors = skips[0];
     query.skips_pickles = skips[1];
     PyObject *files = PyList_New(0);
-    hansa_status status = files ? hansa_find_weights(folder, &query, add_weight_file, files) : HANSA_OK;
+    if (!files)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_find_weights(NULL, folder, &query, &how.options, add_weight_file, files);
+    PyEval_RestoreThread(thread);
     if (status == HANSA_OK)
         return files;
     Py_DECREF(files);

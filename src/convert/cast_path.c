@@ -35,7 +35,7 @@ typedef struct cast_run {
 } cast_run;
 
 static bool is_shard(const tree_entry *entry) {
-    return !entry_is_folder(entry) && hansa_has_safetensors_name(entry->path);
+    return entry_holds_weights(entry) && !entry->is_redundant && hansa_has_safetensors_name(entry->path);
 }
 
 static bool is_config(const tree_entry *entry) {
@@ -44,11 +44,12 @@ static bool is_config(const tree_entry *entry) {
 
 /* Weights of another format would stay as they are, beside a config that says otherwise. */
 static file_fate fate_of(const treatment *own, const tree_entry *entry) {
-    if (entry_holds_weights(entry))
+    if (entry_holds_weights(entry) && entry->role != ROLE_NUMBERS)
         return is_shard(entry) ? FILE_IS_TREATED : FILE_IS_LEFT_OUT;
-    bool describes_shards = !entry_is_folder(entry) &&
-                            ((const cast_run *)own)->folders[entry->parent].has_shards &&
-                            (is_config(entry) || hansa_has_index_name(entry->path));
+    bool describes_shards =
+        !entry_is_folder(entry) && ((const cast_run *)own)->folders[entry->parent].has_shards &&
+        (is_config(entry) ||
+         (hansa_has_index_name(entry->path) && strstr(hansa_last_name(entry->path), ".safetensors.")));
     return describes_shards ? FILE_IS_TREATED_LAST : FILE_IS_COPIED;
 }
 
@@ -91,9 +92,15 @@ static hansa_status plan_folder(treatment *own, path_call *call, const tree *fou
         return FAIL(HANSA_ERROR_WRONG_FORMAT, "this folder holds no safetensors file, or archive of one");
     for (size_t i = 0; i < found->count; i++) {
         const tree_entry *entry = &found->entries[i];
+        bool is_unread = entry->role == ROLE_LINK && (fate_of(own, entry) == FILE_IS_TREATED_LAST ||
+                                                      hansa_has_safetensors_name(entry->path));
+        if (is_unread)
+            return FAIL_AT(entry->path, HANSA_ERROR_INVALID_ARGUMENT,
+                           "a cast must rewrite this, but it is a link that leads out of the folder; put a "
+                           "copy in its place");
         if (fate_of(own, entry) == FILE_IS_TREATED_LAST)
             TRY(read_description(&run->folders[entry->parent], entry));
-        if (fate_of(own, entry) == FILE_IS_LEFT_OUT)
+        if (fate_of(own, entry) == FILE_IS_LEFT_OUT && !entry->is_redundant)
             hansa_warn(call, entry->path, "leaving this out, since only safetensors files can be cast");
     }
     return HANSA_OK;
@@ -293,7 +300,7 @@ static hansa_status cast(path_call *call, cast_run *run, const char *input, cons
     bool any_converted = false;
     for (size_t i = 0; i < result_count(&run->results); i++)
         any_converted |= results_in(&run->results)[i].outcome == HANSA_CONVERTED;
-    if (!any_converted && call->first_fault.status == HANSA_OK)
+    if (!any_converted && !call_has_failed(call))
         hansa_warn(call, hansa_names_stream(call, input) ? INPUT_STREAM_NAME : input,
                    "no tensor was converted");
     return HANSA_OK;

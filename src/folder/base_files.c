@@ -3,15 +3,17 @@
 #include "archive/base.h"
 #include "folder/cancel.h"
 #include "folder/input.h"
-#include "folder/tree.h"
+#include "folder/survey.h"
 
 #include <stdlib.h>
 
 typedef struct base_files {
-    tree found; /* which has the paths */
+    survey folder; /* which has the paths */
     path_text path;
     input_file *files; /* once the base is made, by identity */
     size_t count;
+    buffer fingerprints; /* of the bases that the folder's deltas need */
+    buffer inputs; /* the facts of those in the folder, by identity, if one of its deltas may need them */
 } base_files;
 
 static void release_files(void *owner) {
@@ -19,7 +21,9 @@ static void release_files(void *owner) {
     for (size_t i = 0; i < own->count; i++)
         hansa_input_close(&own->files[i]);
     free(own->files);
-    hansa_tree_free(&own->found);
+    hansa_buffer_free(&own->fingerprints);
+    hansa_buffer_free(&own->inputs);
+    hansa_survey_free(&own->folder);
     free(own);
 }
 
@@ -46,7 +50,7 @@ static hansa_status lies_in_any(const char *path, const buffer *resolved, bool *
 /* Such a failure says something of the file, and another try would give the same. */
 static bool is_unusable(hansa_status status) {
     if (status == HANSA_ERROR_IO)
-        return hansa_last_errno() == ENOENT || hansa_last_errno() == EACCES;
+        return hansa_last_errno() == EACCES;
     return status != HANSA_OK && status != HANSA_ERROR_OUT_OF_MEMORY && status != HANSA_ERROR_CANCELLED;
 }
 
@@ -58,7 +62,11 @@ static hansa_status add_file(path_call *call, const tree_entry *entry, base_file
         status = hansa_input_open_among(call, entry->path, &entry->facts, own->count, file);
     if (status == HANSA_OK)
         status = hansa_input_list(call, file);
-    if (status == HANSA_OK && !hansa_model_get_info(file->model)->needed_base)
+    const hansa_base_info *needed =
+        status == HANSA_OK ? hansa_model_get_info(file->model)->needed_base : NULL;
+    if (needed)
+        status = hansa_buffer_append(&own->fingerprints, &needed->fingerprint, sizeof needed->fingerprint);
+    if (status == HANSA_OK && !needed)
         own->count++;
     else
         hansa_input_close(file);
@@ -69,8 +77,8 @@ static hansa_status add_file(path_call *call, const tree_entry *entry, base_file
 }
 
 static hansa_status add_files(path_call *call, const buffer *inputs, bool takes_inputs, base_files *own) {
-    for (size_t i = 0; i < own->found.count; i++) {
-        const tree_entry *entry = &own->found.entries[i];
+    for (size_t i = 0; i < own->folder.found.count; i++) {
+        const tree_entry *entry = &own->folder.found.entries[i];
         bool is_input = false;
         TRY(hansa_check_cancel(call->options.cancel));
         if (!entry_holds_weights(entry))
@@ -78,13 +86,19 @@ static hansa_status add_files(path_call *call, const buffer *inputs, bool takes_
         TRY(lies_in_any(entry->path, inputs, &is_input));
         if (is_input == takes_inputs)
             TRY(add_file(call, entry, own));
+        else if (is_input)
+            TRY(hansa_buffer_append(&own->inputs, &entry->facts, sizeof entry->facts));
     }
     return HANSA_OK;
 }
 
 static hansa_status open_folder(path_call *call, const buffer *inputs, base_files *own) {
-    TRY(hansa_walk(call, own->path.text, &own->found));
-    if (!(own->files = calloc(own->found.count, sizeof *own->files)))
+    TRY(hansa_survey_folder(call, own->path.text, FOLLOW_ALL_LINKS, &own->folder));
+    own->folder.call = NULL;
+    /* What took the place of a file that has gone may be a delta that needs an input. */
+    if (own->folder.found.has_changed && inputs->size && call_has(call, HANSA_PATH_REMOVE))
+        return FAIL_FILE(own->path.text, EBUSY, "another program is changing this base; try again");
+    if (!(own->files = calloc(own->folder.found.count, sizeof *own->files)))
         return FAIL_MEMORY("a base");
     TRY(add_files(call, inputs, false, own));
     if (!own->count)
@@ -103,10 +117,27 @@ static hansa_status open_file(path_call *call, base_files *own) {
     return hansa_input_list(call, own->files);
 }
 
-static int by_identity(const void *first, const void *second) {
-    const file_facts *a = &((const input_file *)first)->facts;
-    const file_facts *b = &((const input_file *)second)->facts;
-    return a->device != b->device ? compare_u64(a->device, b->device) : compare_u64(a->inode, b->inode);
+static int by_identity(const void *a, const void *b) {
+    return compare_identities(&((const input_file *)a)->facts, &((const input_file *)b)->facts);
+}
+
+static int by_own_identity(const void *a, const void *b) {
+    return compare_identities(a, b);
+}
+
+/* A delta that was made against just these files needs no other. */
+static hansa_status judge_inputs(base_files *own, const hansa_base *base) {
+    hansa_base_info info = {0};
+    bool may_be_needed = false;
+    if (own->inputs.size && own->fingerprints.size)
+        TRY(hansa_base_describe(base, &info));
+    for (size_t at = 0; own->inputs.size && at < own->fingerprints.size; at += sizeof info.fingerprint)
+        may_be_needed |= memcmp(own->fingerprints.data + at, &info.fingerprint, sizeof info.fingerprint) != 0;
+    if (may_be_needed)
+        qsort(own->inputs.data, own->inputs.size / sizeof(file_facts), sizeof(file_facts), by_own_identity);
+    else
+        own->inputs.size = 0;
+    return HANSA_OK;
 }
 
 static hansa_status make_base(base_files *own, hansa_base **base) {
@@ -142,6 +173,8 @@ hansa_status hansa_open_base(path_call *call, const char *const *compressed, siz
         status = fill(call, &inputs, own);
     if (status != HANSA_OK && own)
         release_files(own);
+    else if (status == HANSA_OK && call_has(call, HANSA_PATH_REMOVE))
+        status = judge_inputs(own, call->base);
     hansa_buffer_free(&inputs);
     return hansa_blame_path(status, call->options.base);
 }
@@ -167,4 +200,24 @@ bool hansa_base_holds(const hansa_base *base, const file_facts *file) {
     const base_files *own = base ? base->owner : NULL;
     return own && file->kind == IS_FILE &&
            bsearch(&(input_file){.facts = *file}, own->files, own->count, sizeof *own->files, by_identity);
+}
+
+bool hansa_deltas_may_need(const hansa_base *base, const file_facts *file) {
+    const base_files *own = base ? base->owner : NULL;
+    return own && own->inputs.size &&
+           bsearch(file, own->inputs.data, own->inputs.size / sizeof *file, sizeof *file, by_own_identity);
+}
+
+hansa_status hansa_need_base(transaction *change, const hansa_base *base) {
+    const base_files *own = base ? base->owner : NULL;
+    for (size_t i = 0; own && i < own->count; i++) {
+        const input_file *file = &own->files[i];
+        if (file->is_named_file)
+            TRY(hansa_need(change, file->path, &file->facts));
+        else if (call_has(change->plan.call, HANSA_PATH_REMOVE))
+            return FAIL_AT(file->path, HANSA_ERROR_INVALID_ARGUMENT,
+                           "this base is not a file, so %s cannot know that it is kept",
+                           hansa_option_name(change->plan.call, "remove"));
+    }
+    return HANSA_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef HANSA_FOLDER_BASE_FILES_H
 #define HANSA_FOLDER_BASE_FILES_H
 
-#include "folder/call.h"
+#include "folder/transaction.h"
 
 /* Sets the call's base, if its options name one. Files that are among the `compressed` inputs are no part of
  * a folder's base, unless they are all of it. */
@@ -11,7 +11,14 @@ hansa_status hansa_open_base(path_call *call, const char *const *compressed, siz
 /* Whether it is known which files hold the base. */
 bool hansa_base_is_on_disk(const hansa_base *base);
 
-/* `base` may be NULL. */
+/* In the rest, `base` may be NULL. */
 bool hansa_base_holds(const hansa_base *base, const file_facts *file);
+
+/* Whether a file lies in the base's folder, beside deltas that may have been made against it. If it were
+ * replaced by a delta itself, they could no longer be read. */
+bool hansa_deltas_may_need(const hansa_base *base, const file_facts *file);
+
+/* For a transaction that writes deltas against it. */
+hansa_status hansa_need_base(transaction *change, const hansa_base *base);
 
 #endif

@@ -7,6 +7,17 @@
 #include <stdio.h>
 #include <string.h>
 
+void hansa_keep_failure(hansa_status status, kept_failure *kept) {
+    hansa_save_error(status, &kept->cause);
+    snprintf(kept->cause.message, sizeof kept->cause.message, "%s", hansa_last_cause());
+    snprintf(kept->path.text, sizeof kept->path.text, "%s", hansa_last_path());
+}
+
+hansa_status hansa_repeat_failure(const kept_failure *kept) {
+    hansa_status status = hansa_restore_error(&kept->cause);
+    return *kept->path.text ? hansa_blame_path(status, kept->path.text) : status;
+}
+
 hansa_status hansa_call_begin(hansa_context *context, const hansa_path_options *options, uint64_t allowed,
                               path_call *call) {
     *call = (path_call){.context = context};
@@ -20,10 +31,7 @@ hansa_status hansa_call_begin(hansa_context *context, const hansa_path_options *
 
 hansa_status hansa_call_end(path_call *call, hansa_status status) {
     hansa_base_close(call->base);
-    if (status != HANSA_OK || call->first_fault.status == HANSA_OK)
-        return status;
-    status = hansa_restore_error(&call->first_fault);
-    return *call->first_fault_path.text ? hansa_blame_path(status, call->first_fault_path.text) : status;
+    return status == HANSA_OK && call_has_failed(call) ? hansa_repeat_failure(&call->first_fault) : status;
 }
 
 bool hansa_names_stream(const path_call *call, const char *path) {
@@ -79,11 +87,8 @@ hansa_status hansa_note_activity(path_call *call) {
 hansa_status hansa_deliver_result(path_call *call, const hansa_path_result *result) {
     if (result->status == HANSA_ERROR_CANCELLED)
         return result->status;
-    if (result->status != HANSA_OK && call->first_fault.status == HANSA_OK) {
-        hansa_save_error(result->status, &call->first_fault);
-        snprintf(call->first_fault.message, sizeof call->first_fault.message, "%s", hansa_last_cause());
-        snprintf(call->first_fault_path.text, sizeof call->first_fault_path.text, "%s", hansa_last_path());
-    }
+    if (result->status != HANSA_OK && !call_has_failed(call))
+        hansa_keep_failure(result->status, &call->first_fault);
     if (call->options.result)
         call->options.result(call->options.user, result);
     return HANSA_OK;

@@ -10,14 +10,23 @@
 #define INPUT_STREAM_NAME "standard input"
 #define OUTPUT_STREAM_NAME "standard output"
 
+/* A failure that later calls must not overwrite, with its path. Zeroed, it is a success. */
+typedef struct kept_failure {
+    saved_error cause;
+    path_text path;
+} kept_failure;
+
+void hansa_keep_failure(hansa_status status, kept_failure *kept);
+hansa_status hansa_repeat_failure(const kept_failure *kept);
+
 typedef struct path_call {
     hansa_context *context;
     hansa_path_options options;
     hansa_base *base;
-    hansa_progress done;     /* of the present input's finished files */
-    hansa_progress latest;   /* as it was last reported */
-    saved_error first_fault; /* its message is the cause alone */
-    path_text first_fault_path;
+    hansa_progress done;              /* of the present input's finished files */
+    hansa_progress latest;            /* as it was last reported */
+    uint64_t input_room, output_room; /* of the present input */
+    kept_failure first_fault;
 } path_call;
 
 /* Refuses any flag but the `allowed`. End the call whatever the result. */
@@ -29,6 +38,10 @@ hansa_status hansa_call_end(path_call *call, hansa_status status);
 
 static inline bool call_has(const path_call *call, uint64_t flag) {
     return call->options.flags & flag;
+}
+
+static inline bool call_has_failed(const path_call *call) {
+    return call->first_fault.cause.status != HANSA_OK;
 }
 
 bool hansa_names_stream(const path_call *call, const char *path);

@@ -7,28 +7,19 @@
 enum { TRANSFER_FLAGS = HANSA_PATH_FORCE | HANSA_PATH_REMOVE | HANSA_PATH_SYNC | HANSA_PATH_STREAMS };
 
 static file_fate fate_of(const treatment *own, const tree_entry *entry) {
-    bool is_treated =
-        (own->direction == COMPRESSING ? hansa_has_weights_name : hansa_has_archive_name)(entry->path);
+    bool is_treated = own->direction == COMPRESSING
+                          ? entry->role == ROLE_WEIGHTS || entry->role == ROLE_NUMBERS
+                          : entry->role == ROLE_ARCHIVE;
     return is_treated ? FILE_IS_TREATED : FILE_IS_COPIED;
 }
 
 static hansa_status plan_folder(treatment *own, path_call *call, const tree *folder) {
-    const char *root = folder->entries[0].path;
-    bool treats_any = false;
-    for (size_t i = 0; i < folder->count; i++) {
-        const tree_entry *entry = &folder->entries[i];
-        if (entry_is_folder(entry))
-            continue;
-        if (own->direction == COMPRESSING && hansa_has_archive_name(entry->path))
-            return FAIL_AT(
-                root, HANSA_ERROR_INVALID_ARGUMENT,
-                "this folder already holds an archive, '%s', which decompressing would not leave as it is",
-                hansa_printable(entry->relative).text);
-        treats_any |= fate_of(own, entry) == FILE_IS_TREATED;
-    }
-    if (!treats_any)
-        hansa_warn(call, root, "this folder holds no %s, so it is only copied",
-                   own->direction == COMPRESSING ? "weight file" : "archive");
+    for (size_t i = 0; i < folder->count; i++)
+        if (fate_of(own, &folder->entries[i]) == FILE_IS_TREATED)
+            return HANSA_OK;
+    hansa_warn(call, folder->entries[0].path, "this folder holds no %s",
+               own->direction == COMPRESSING ? "weight file that is not compressed already"
+                                             : "archive, so it is only copied");
     return HANSA_OK;
 }
 
@@ -51,13 +42,20 @@ static hansa_status compress_file(treatment *own, file_job *job) {
         hansa_warn_gravely(call, job->input->path,
                            "this file belongs to the base, so its archive cannot take its place");
     check_safetensors_name(job);
-    hansa_compress_options options = {.struct_size = sizeof options,
-                                      .flags =
-                                          call->options.flags & (HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST),
-                                      .progress = hansa_job_progress,
-                                      .warning = hansa_job_warning,
-                                      .user = job,
-                                      .base = call->base};
+    bool stands_alone =
+        call_has(call, HANSA_PATH_REMOVE) && hansa_deltas_may_need(call->base, &job->input->facts);
+    if (stands_alone)
+        hansa_warn(call, job->input->path,
+                   "deltas in the base's folder may need this file, so it is stored whole");
+    /* Only a name says that a file is meant to be a whole model. A cache has unfinished downloads too. */
+    uint64_t raw = job->entry && job->entry->role == ROLE_NUMBERS ? HANSA_COMPRESS_RAW : 0;
+    hansa_compress_options options = {
+        .struct_size = sizeof options,
+        .flags = raw | (call->options.flags & (HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST)),
+        .progress = hansa_job_progress,
+        .warning = hansa_job_warning,
+        .user = job,
+        .base = stands_alone ? NULL : call->base};
     return hansa_advise(
         call, hansa_compress_stream(call->context, job->input->source, &job->output->sink, &options));
 }

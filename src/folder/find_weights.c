@@ -1,6 +1,7 @@
 /* A model's weight files, by transformers' names and order of preference. */
-#include "core/buffer.h"
-#include "core/error.h"
+#include "folder/compare.h"
+#include "folder/coverage.h"
+#include "folder/items.h"
 #include "folder/shards.h"
 
 #include <hansa/shards.h>
@@ -8,107 +9,131 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* One way in which the model is there: as a single file, or as shards. */
+typedef struct copy {
+    path_text index; /* "" for a single file */
+    item_list files;
+    buffer missing; /* names, for a message */
+    bool has_archives;
+} copy;
+
 typedef struct search {
+    path_call call;
     const char *folder;
-    hansa_weights_fn *found;
-    void *user;
-    bool is_done;
-    buffer tried; /* the names, for a message */
+    const hansa_base *base;
+    copy single, sharded;
+    const copy *chosen;
+    buffer tried; /* names, for a message */
 } search;
 
-typedef enum storage { IS_ABSENT, IS_PLAIN, IS_ARCHIVED } storage;
-
-/* A plain file comes first: it is what transformers would load, and may have been saved later. */
-static hansa_status locate(const search *own, const char *name, path_text *path, storage *how) {
-    file_facts facts;
-    TRY(hansa_join_path(own->folder, name, path));
-    TRY(hansa_look_up(path->text, true, &facts));
-    *how = IS_PLAIN;
-    if (facts.kind == IS_FILE)
-        return HANSA_OK;
-    TRY(hansa_print_path(path, "%s" ARCHIVE_SUFFIX, path->text));
-    TRY(hansa_look_up(path->text, true, &facts));
-    *how = facts.kind == IS_FILE ? IS_ARCHIVED : IS_ABSENT;
-    return HANSA_OK;
-}
-
-static hansa_status give(search *own, const char *path, bool is_index) {
-    own->is_done = true;
-    return own->found(own->user, path, is_index) ? HANSA_OK
-                                                 : FAIL(HANSA_ERROR_CANCELLED, "cancelled by the callback");
+static void free_copy(copy *own) {
+    hansa_drop_items(&own->files);
+    hansa_buffer_free(&own->missing);
+    *own = (copy){0};
 }
 
 static hansa_status add_name(buffer *names, const char *path) {
+    if (names->size > ERROR_MESSAGE_CAPACITY / 4)
+        return HANSA_OK;
     printable name = hansa_printable(hansa_last_name(path));
     TRY(hansa_buffer_append(names, names->size ? ", '" : "'", names->size ? 3 : 1));
     TRY(hansa_buffer_append(names, name.text, strlen(name.text)));
     return hansa_buffer_append(names, "'", 1);
 }
 
-static hansa_status survey_shards(const search *own, json_t *shards, buffer *missing, bool *all_are_plain) {
-    *all_are_plain = json_object_size(shards);
-    for (void *shard = json_object_iter(shards); shard; shard = json_object_iter_next(shards, shard)) {
-        path_text path;
-        storage how = IS_ABSENT;
-        TRY(locate(own, json_object_iter_key(shard), &path, &how));
-        *all_are_plain &= how == IS_PLAIN;
-        if (how == IS_ABSENT && missing->size < ERROR_MESSAGE_CAPACITY / 4)
-            TRY(add_name(missing, path.text));
+static hansa_status compare_open(search *own, const item *const sides[2], const size_t counts[2],
+                                 input_file *files) {
+    for (size_t i = 0; i < counts[0] + counts[1]; i++) {
+        const item *file = i < counts[0] ? &sides[0][i] : &sides[1][i - counts[0]];
+        TRY(hansa_input_open_among(&own->call, file->path, &file->facts, i, &files[i]));
+        TRY(hansa_input_list(&own->call, &files[i]));
+        TRY(hansa_blame_path(hansa_model_set_base(files[i].model, own->base), file->path));
     }
-    return HANSA_OK;
+    return hansa_compare_models(&own->call, (model_files){files, counts[0]},
+                                (model_files){files + counts[0], counts[1]});
 }
 
-static hansa_status give_shards(search *own, const char *index_path, json_t *shards) {
-    if (json_object_size(shards))
-        TRY(give(own, index_path, true));
-    for (void *shard = json_object_iter(shards); shard; shard = json_object_iter_next(shards, shard)) {
-        path_text path;
-        storage how = IS_ABSENT;
-        TRY(locate(own, json_object_iter_key(shard), &path, &how));
-        TRY(give(own, path.text, false));
-    }
-    return HANSA_OK;
+/* Either may have been saved later, and nothing on the disk says for sure which. */
+static hansa_status check_alike(search *own, const item *first, size_t first_count, const item *second,
+                                size_t second_count) {
+    input_file *files = calloc(first_count + second_count, sizeof *files);
+    if (!files)
+        return FAIL_MEMORY("the list of shards");
+    hansa_status status =
+        compare_open(own, (const item *[]){first, second}, (size_t[]){first_count, second_count}, files);
+    for (size_t i = 0; i < first_count + second_count; i++)
+        hansa_input_close(&files[i]);
+    free(files);
+    if (!found_to_differ(status))
+        return status;
+    return FAIL_AT(own->folder, status,
+                   "the model is here both plain and compressed, and the two differ: '%s'%s and '%s'%s; "
+                   "delete the one that "
+                   "you do not want",
+                   hansa_printable(hansa_last_name(first->path)).text,
+                   first_count > 1 ? " with its other shards" : "",
+                   hansa_printable(hansa_last_name(second->path)).text,
+                   second_count > 1 ? " with its other shards" : "");
 }
 
-/* `archive` is the whole model in one archive, or NULL. Plain shards are preferred to it. */
-static hansa_status choose(search *own, const char *archive, const char *index_path, json_t *shards) {
-    buffer missing = {0};
-    bool all_are_plain = false;
-    hansa_status status = survey_shards(own, shards, &missing, &all_are_plain);
-    if (status == HANSA_OK && archive && !all_are_plain)
-        status = give(own, archive, false);
-    else if (status == HANSA_OK && missing.size)
-        status = FAIL_FILE(index_path, ENOENT, "shards that this lists are missing: %.*s", (int)missing.size,
-                           (const char *)missing.data);
-    else if (status == HANSA_OK)
-        status = give_shards(own, index_path, shards);
-    hansa_buffer_free(&missing);
-    return status;
+static hansa_status add_file(search *own, const char *name, copy *to) {
+    path_text paths[2];
+    item forms[2] = {{.path = paths[0].text}, {.path = paths[1].text}};
+    TRY(hansa_join_path(own->folder, name, &paths[0]));
+    TRY(hansa_print_path(&paths[1], "%s" ARCHIVE_SUFFIX, paths[0].text));
+    for (int i = 0; i < 2; i++)
+        TRY(hansa_look_up(forms[i].path, true, &forms[i].facts));
+    bool is_plain = forms[0].facts.kind == IS_FILE;
+    bool is_archived = forms[1].facts.kind == IS_FILE;
+    if (is_plain && is_archived)
+        TRY(check_alike(own, &forms[0], 1, &forms[1], 1));
+    to->has_archives |= is_archived && !is_plain;
+    return is_plain || is_archived
+               ? hansa_add_item(&to->files, forms[!is_plain].path, &forms[!is_plain].facts)
+               : add_name(&to->missing, forms[1].path);
 }
 
-/* Either name may be NULL. */
-static hansa_status try_names(search *own, const char *single_name, const char *index_name) {
-    path_text single;
-    path_text index_path = {""};
-    storage how = IS_ABSENT;
-    file_facts facts = {IS_MISSING};
-    if (single_name) {
-        TRY(locate(own, single_name, &single, &how));
-        TRY(add_name(&own->tried, single.text));
-    }
-    if (how == IS_PLAIN)
-        return give(own, single.text, false);
-    if (index_name) {
-        TRY(hansa_join_path(own->folder, index_name, &index_path));
-        TRY(hansa_look_up(index_path.text, true, &facts));
-        TRY(add_name(&own->tried, index_name));
-    }
+static hansa_status add_shards(search *own, const char *index_name) {
+    file_facts facts;
+    path_text *path = &own->sharded.index;
+    TRY(hansa_join_path(own->folder, index_name, path));
+    TRY(hansa_look_up(path->text, true, &facts));
     shard_index index = {0};
-    hansa_status status = facts.kind == IS_FILE ? hansa_read_shard_index(index_path.text, &index) : HANSA_OK;
-    if (status == HANSA_OK)
-        status = choose(own, how == IS_ARCHIVED ? single.text : NULL, index_path.text, index.shards);
+    hansa_status status = facts.kind == IS_FILE ? hansa_read_shard_index(path->text, &index) : HANSA_OK;
+    for (void *shard = json_object_iter(index.shards); status == HANSA_OK && shard;
+         shard = json_object_iter_next(index.shards, shard))
+        status = add_file(own, json_object_iter_key(shard), &own->sharded);
     hansa_shard_index_free(&index);
     return status;
+}
+
+/* Either name may be NULL. Where both copies are stored alike, the single file wins, as it does in
+ * transformers. */
+static hansa_status try_names(search *own, const char *single_name, const char *index_name) {
+    copy *single = &own->single;
+    copy *sharded = &own->sharded;
+    free_copy(single);
+    free_copy(sharded);
+    if (single_name) {
+        TRY(add_file(own, single_name, single));
+        TRY(single->missing.size ? hansa_buffer_append(&own->tried, ", ", own->tried.size ? 2 : 0)
+                                 : HANSA_OK);
+        TRY(hansa_buffer_append(&own->tried, single->missing.data, single->missing.size));
+    }
+    if (index_name) {
+        hansa_status status = add_shards(own, index_name);
+        TRY(status == HANSA_ERROR_WRONG_FORMAT && item_count(&single->files) ? HANSA_OK : status);
+        TRY(add_name(&own->tried, index_name));
+    }
+    bool is_sharded = item_count(&sharded->files) && !sharded->missing.size;
+    if (item_count(&single->files) && is_sharded && single->has_archives != sharded->has_archives)
+        TRY(check_alike(own, items_of(&single->files), 1, items_of(&sharded->files),
+                        item_count(&sharded->files)));
+    if (!item_count(&single->files) && sharded->missing.size)
+        return FAIL_FILE(sharded->index.text, ENOENT, "shards that this lists are missing: %.*s",
+                         (int)sharded->missing.size, (const char *)sharded->missing.data);
+    own->chosen = item_count(&single->files) ? single : is_sharded ? sharded : NULL;
+    return HANSA_OK;
 }
 
 static hansa_status try_usual(search *own, const char *stem, const char *extension, const char *variant) {
@@ -120,7 +145,7 @@ static hansa_status try_usual(search *own, const char *stem, const char *extensi
     return try_names(own, single.text, index.text);
 }
 
-static hansa_status find(search *own, const hansa_weights_query *query) {
+static hansa_status choose(search *own, const hansa_weights_query *query) {
     const char *name = query->name;
     if (name) {
         TRY(hansa_blame_path(hansa_check_beside(name, strlen(name)), own->folder));
@@ -128,24 +153,84 @@ static hansa_status find(search *own, const hansa_weights_query *query) {
     }
     if (!name && !query->skips_safetensors)
         TRY(try_usual(own, "model", "safetensors", query->variant));
-    if (!name && !query->skips_pickles && !own->is_done)
+    if (!name && !query->skips_pickles && !own->chosen)
         TRY(try_usual(own, "pytorch_model", "bin", query->variant));
-    return own->is_done ? HANSA_OK
-                        : FAIL_FILE(own->folder, ENOENT, "this folder holds none of %.*s",
-                                    (int)own->tried.size, (const char *)own->tried.data);
+    return own->chosen ? HANSA_OK
+                       : FAIL_FILE(own->folder, ENOENT, "this folder holds none of %.*s",
+                                   (int)own->tried.size, (const char *)own->tried.data);
 }
 
-hansa_status hansa_find_weights(const char *folder, const hansa_weights_query *query, hansa_weights_fn *found,
-                                void *user) {
-    REQUIRE_POINTER(folder);
-    REQUIRE_POINTER(found);
+static hansa_status check_listed_file(search *own, const char *name, const listed_file *listed) {
+    path_text path;
+    file_facts facts;
+    TRY(hansa_join_path(own->folder, name, &path));
+    TRY(hansa_look_up(path.text, false, &facts));
+    bool is_loaded = false;
+    for (size_t i = 0; i < item_count(&own->chosen->files); i++)
+        is_loaded |= strcmp(hansa_last_name(items_of(&own->chosen->files)[i].path), name) == 0;
+    if (facts.kind == IS_MISSING) {
+        hansa_warn(&own->call, path.text, MISSING_FROM_MANIFEST);
+        return HANSA_OK;
+    }
+    hansa_status status = hansa_check_against(&own->call, path.text, listed, !is_loaded);
+    if (is_loaded || status != HANSA_ERROR_CORRUPT)
+        return hansa_refuse_unlisted(status, path.text);
+    hansa_warn(&own->call, path.text, "%s", hansa_last_cause());
+    return HANSA_OK;
+}
+
+/* A loader reads no subfolder, so those are not looked at. */
+static hansa_status heed_manifests(search *own, coverage *cover) {
+    path_text root;
+    TRY(hansa_resolve_path(own->folder, &root));
+    TRY(hansa_cover_above(cover, root.text));
+    TRY(hansa_cover_folder(cover, root.text));
+    for (size_t i = 0; i < manifest_count(cover); i++) {
+        const placed_manifest *placed = &manifests_in(cover)[i];
+        const char *prefix = hansa_path_below(root.text, placed->folder);
+        if (placed->fault && !*prefix)
+            hansa_warn(&own->call, placed->fault->path.text, "%s", placed->fault->cause.message);
+        for (size_t at = 0; at < listed_count(&placed->list); at++) {
+            const listed_file *listed = &listed_in(&placed->list)[at];
+            const char *name = hansa_last_name(listed->name);
+            path_text path;
+            TRY(hansa_join_path(root.text, name, &path));
+            if (hansa_check_beside(name, strlen(name)) == HANSA_OK &&
+                hansa_find_listed(cover, path.text) == listed)
+                TRY(check_listed_file(own, name, listed));
+        }
+    }
+    return HANSA_OK;
+}
+
+static hansa_status find(search *own, const hansa_weights_query *query, hansa_weights_fn *found, void *user) {
     hansa_weights_query ours;
     TRY(hansa_import_struct(&ours, sizeof ours, query, SIZE_THROUGH(hansa_weights_query, skips_pickles),
                             "the query"));
     if (ours.skips_safetensors && ours.skips_pickles)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the query skips every kind of weight file");
-    search own = {.folder = folder, .found = found, .user = user};
-    hansa_status status = find(&own, &ours);
+    own->base = ours.base;
+    TRY(choose(own, &ours));
+    coverage cover = {0};
+    hansa_status status = heed_manifests(own, &cover);
+    hansa_coverage_free(&cover);
+    TRY(status);
+    bool goes_on = !*own->chosen->index.text || found(user, own->chosen->index.text, true);
+    for (size_t i = 0; goes_on && i < item_count(&own->chosen->files); i++)
+        goes_on = found(user, items_of(&own->chosen->files)[i].path, false);
+    return goes_on ? HANSA_OK : FAIL(HANSA_ERROR_CANCELLED, "cancelled by the callback");
+}
+
+hansa_status hansa_find_weights(hansa_context *context, const char *folder, const hansa_weights_query *query,
+                                const hansa_path_options *options, hansa_weights_fn *found, void *user) {
+    REQUIRE_POINTER(folder);
+    REQUIRE_POINTER(found);
+    search own = {.folder = folder};
+    hansa_status status = hansa_call_begin(context, options, 0, &own.call);
+    if (status == HANSA_OK)
+        status = find(&own, query, found, user);
+    free_copy(&own.single);
+    free_copy(&own.sharded);
     hansa_buffer_free(&own.tried);
-    return status;
+    return hansa_call_end(&own.call, status);
 }

@@ -4,7 +4,7 @@
 #include "folder/histogram.h"
 #include "folder/input.h"
 #include "folder/report.h"
-#include "folder/tree.h"
+#include "folder/survey.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -104,8 +104,12 @@ static hansa_status add_tree(listing *own, const tree *found) {
         const tree_entry *entry = &found->entries[i];
         if (entry_holds_weights(entry) || entry->flaw == IS_FORBIDDEN)
             TRY(hansa_check_entry(entry));
-        if (entry_holds_weights(entry))
-            TRY(add_file(own, entry->path, entry->relative));
+        hansa_status status =
+            entry_holds_weights(entry) ? add_file(own, entry->path, entry->relative) : HANSA_OK;
+        /* A cache has unfinished downloads, whose names promise nothing. */
+        if (entry->role != ROLE_NUMBERS ||
+            (status != HANSA_ERROR_FAILED_DOWNLOAD && status != HANSA_ERROR_WRONG_FORMAT))
+            TRY(status);
     }
     return json_array_size(own->files)
                ? HANSA_OK
@@ -113,11 +117,11 @@ static hansa_status add_tree(listing *own, const tree *found) {
 }
 
 static hansa_status add_folder(listing *own, const char *path) {
-    tree found;
-    hansa_status status = hansa_walk(&own->call, path, &found);
+    survey folder;
+    hansa_status status = hansa_survey_folder(&own->call, path, FOLLOW_ALL_LINKS, &folder);
     if (status == HANSA_OK)
-        status = add_tree(own, &found);
-    hansa_tree_free(&found);
+        status = add_tree(own, &folder.found);
+    hansa_survey_free(&folder);
     return status;
 }
 

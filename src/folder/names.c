@@ -76,6 +76,20 @@ hansa_status hansa_resolve_path(const char *path, path_text *out) {
     return hansa_join_path(resolved.text, path + found, out);
 }
 
+hansa_status hansa_resolve_name(const char *path, path_text *out) {
+    path_text parent;
+    TRY(hansa_print_path(&parent, "%s", path));
+    hansa_parent_path(parent.text, &parent);
+    TRY(hansa_resolve_path(parent.text, &parent));
+    return hansa_join_path(parent.text, hansa_last_name(path), out);
+}
+
+const char *hansa_path_below(const char *path, const char *folder) {
+    const char *rest =
+        hansa_lies_within(path, folder) ? path + without_end_slashes(folder, strlen(folder)) : NULL;
+    return rest ? rest + (*rest == '/') : NULL;
+}
+
 bool hansa_lies_within(const char *path, const char *folder) {
     size_t length = without_end_slashes(folder, strlen(folder));
     return strncmp(path, folder, length) == 0 && (length == 1 || path[length] == '/' || !path[length]);
@@ -84,6 +98,20 @@ bool hansa_lies_within(const char *path, const char *folder) {
 hansa_status hansa_look_up(const char *path, bool follows_links, file_facts *facts) {
     int error = hansa_os->describe(path, follows_links, facts);
     return is_fault_of_system(error) ? FAIL_IO_AT(path, "cannot read", error) : HANSA_OK;
+}
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool hansa_is_working_name(const char *name) {
+    return starts_with(name, PARTIAL_PREFIX) || starts_with(name, ASIDE_PREFIX);
+}
+
+bool hansa_has_litter_name(const char *path) {
+    const char *name = hansa_last_name(path);
+    return starts_with(name, "._") || strcmp(name, ".DS_Store") == 0 || strcasecmp(name, "Thumbs.db") == 0 ||
+           strcasecmp(name, "desktop.ini") == 0 || strstr(name, ":Zone.Identifier");
 }
 
 bool hansa_has_archive_name(const char *path) {
@@ -111,4 +139,9 @@ bool hansa_has_weights_name(const char *path) {
     return hansa_has_safetensors_name(path) ||
            has_extension(path,
                          (const char *[]){".bin", ".pt", ".pth", ".ckpt", ".npy", ".onnx", ".gguf", NULL});
+}
+
+bool hansa_has_likely_weights_name(const char *path) {
+    return has_extension(path, (const char *[]){".onnx_data", ".onnx.data", ".msgpack", ".h5", ".hdf5",
+                                                ".keras", ".distcp", ".tflite", ".ot", NULL});
 }

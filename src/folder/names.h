@@ -7,7 +7,10 @@
 #include <hansa/status.h>
 
 #define ARCHIVE_SUFFIX ".hansa"
+#define MANIFEST_NAME ".hansa-manifest"
+/* What has the first is an unfinished output. What has the second is a user's file, about to be deleted. */
 #define PARTIAL_PREFIX ".hansa-partial-"
+#define ASIDE_PREFIX ".hansa-aside-"
 
 typedef struct path_text {
     char text[PATH_CAPACITY];
@@ -30,15 +33,29 @@ hansa_status hansa_tidy_path(const char *path, path_text *out);
 /* From the root, with no links. The last names need not exist. */
 hansa_status hansa_resolve_path(const char *path, path_text *out);
 
+/* The same for the name itself, which may be that of a link. */
+hansa_status hansa_resolve_name(const char *path, path_text *out);
+
 /* Whether one resolved path is the other, or lies in it. */
 bool hansa_lies_within(const char *path, const char *folder);
 
+/* What is left of such a path below the folder; or NULL. */
+const char *hansa_path_below(const char *path, const char *folder);
+
 /* The kind is IS_MISSING if nothing is there. Any other failure is an error. */
 hansa_status hansa_look_up(const char *path, bool follows_links, file_facts *facts);
+
+/* Of what a run has under way, or left when it was killed. */
+bool hansa_is_working_name(const char *name);
+
+/* Of what file managers leave about, such as ._NAME and .DS_Store. */
+bool hansa_has_litter_name(const char *path);
 
 bool hansa_has_archive_name(const char *path);
 /* These go by the name that the file has when it is not archived. */
 bool hansa_has_safetensors_name(const char *path);
 bool hansa_has_weights_name(const char *path);
+/* Weights have it, but so may other things. */
+bool hansa_has_likely_weights_name(const char *path);
 
 #endif

@@ -92,7 +92,13 @@ static hansa_status open_output(const char *path, const hansa_base *base, const 
     TRY(hansa_call_begin(NULL, options,
                          HANSA_PATH_FORCE | HANSA_PATH_SYNC | HANSA_PATH_STREAMS | HANSA_PATH_PARENTS, call));
     TRY(hansa_print_path(&output->path, "%s", path));
-    transaction_plan plan = {call, output->path.text, false, call_has(call, HANSA_PATH_PARENTS), base};
+    transaction_plan plan = {call,
+                             output->path.text,
+                             false,
+                             call_has(call, HANSA_PATH_PARENTS),
+                             base,
+                             NULL,
+                             call_has(call, HANSA_PATH_FORCE)};
     TRY(hansa_lone_output_begin(&plan, NULL, &output->lone));
     return base && !hansa_base_is_on_disk(base) ? check_base_is_elsewhere(output) : HANSA_OK;
 }
@@ -127,7 +133,9 @@ hansa_status hansa_output_supersede(hansa_output *output, const char *path) {
     if (!output->lone.is_staged || facts.kind != IS_FILE || same_file(&facts, &output->lone.change.replaced))
         return FAIL_AT(path, HANSA_ERROR_INVALID_ARGUMENT,
                        "only a file can be superseded, and by another file");
-    return hansa_retire(&output->lone.change, path, &facts, false);
+    file_facts own;
+    TRY(hansa_look_up(path, false, &own));
+    return hansa_retire(&output->lone.change, path, &facts, own.kind == IS_LINK);
 }
 
 hansa_status hansa_output_commit(hansa_output *output) {
@@ -142,6 +150,7 @@ hansa_status hansa_output_commit(hansa_output *output) {
         return HANSA_OK;
     hansa_status status = hansa_close_staged(&lone->file, hansa_sync_staged(&lone->change, &lone->file));
     TRY(hansa_blame_path(status, lone->name));
+    TRY(hansa_need_base(&lone->change, lone->change.plan.base));
     return hansa_transaction_commit(&lone->change);
 }
 

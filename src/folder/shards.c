@@ -38,7 +38,9 @@ bool hansa_has_json_name(const char *name) {
 }
 
 bool hansa_has_index_name(const char *path) {
-    return strstr(hansa_last_name(path), ".safetensors.index.") && hansa_has_json_name(path);
+    return (strstr(hansa_last_name(path), ".safetensors.index.") ||
+            strstr(hansa_last_name(path), ".bin.index.")) &&
+           hansa_has_json_name(path) && !hansa_has_litter_name(path);
 }
 
 hansa_status hansa_check_beside(const char *name, size_t size) {
@@ -63,7 +65,12 @@ static hansa_status list_shards(shard_index *index) {
                         "this is not a valid index of shards: it names no file for '%s'",
                         hansa_printable(json_object_iter_key(member)).text);
         TRY(hansa_check_beside(json_string_value(name), json_string_length(name)));
-        if (json_object_set_new(index->shards, json_string_value(name), json_true()) != 0)
+        const char *shard = json_string_value(name);
+        if ((!json_object_get(index->shards, shard) &&
+             json_object_set_new(index->shards, shard, json_array())) ||
+            json_array_append_new(
+                json_object_get(index->shards, shard),
+                json_stringn_nocheck(json_object_iter_key(member), json_object_iter_key_len(member))))
             return FAIL_MEMORY("the list of shards");
     }
     return HANSA_OK;

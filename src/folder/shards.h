@@ -9,7 +9,6 @@
 hansa_status hansa_read_json_file(const char *path, json_t **object);
 
 bool hansa_has_json_name(const char *name);
-/* Of safetensors files. */
 bool hansa_has_index_name(const char *path);
 
 /* A name from a file must not choose a path outside the folder. */
@@ -17,7 +16,8 @@ hansa_status hansa_check_beside(const char *name, size_t size);
 
 typedef struct shard_index {
     json_t *document;
-    json_t *shards; /* an object whose keys are their names, in the order of their first mention */
+    json_t *
+        shards; /* for each one's name, in the order of their first mention, an array of its tensors' names */
 } shard_index;
 
 /* Every shard must lie beside the index. Free it whatever the result. */

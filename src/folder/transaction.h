@@ -1,38 +1,53 @@
-/* The one way in which anything on disk is changed.
+/* The one way in which anything on disk is changed. docs/safety.md says why no order of runs can lose a file.
  *
  *  - Plan: the target is checked, and its missing folders are made.
  *  - Stage: files are written under a temporary name beside the target.
  *  - Sync: they reach the disk, if anything is to be replaced or removed.
  *  - Publish: they take their own names.
- *  - Remove: files that they stand for are deleted, if those are still as they were.
+ *  - Remove: the files that they stand for are set aside, and are deleted if all that is needed is still in
+ * place.
  *
  * Until it has published, a transaction that ends or is cancelled leaves nothing behind.
  */
 #ifndef HANSA_FOLDER_TRANSACTION_H
 #define HANSA_FOLDER_TRANSACTION_H
 
-#include "core/buffer.h"
-#include "folder/call.h"
 #include "folder/cancel.h"
+#include "folder/digest.h"
+#include "folder/items.h"
 #include "io/sink.h"
 
 typedef struct transaction_plan {
-    const path_call *call; /* whose flags allow replacing, and ask for syncing */
+    path_call *call; /* whose flags allow replacing, and ask for syncing */
     const char *target;
     bool is_folder;
     bool makes_parents;
-    const hansa_base *base; /* whose files are neither replaced nor removed; or NULL */
+    const hansa_base *base;   /* whose files are neither replaced nor removed; or NULL */
+    const char *input_folder; /* which holds all that is retired; or NULL */
+    bool last_writer_wins;    /* a file is replaced even if another program has written it since the plan */
 } transaction_plan;
 
 typedef struct transaction {
     cancel_duty duty;
     transaction_plan plan;
     path_text target;
-    file_facts replaced; /* what the target leads to now */
+    file_facts present;  /* the target's name itself, at the start */
+    file_facts replaced; /* what that led to */
     bool syncs;
-    path_text stage;                      /* "" if nothing is staged */
-    buffer made_parents, staged, retired; /* of item, each in the order of its making */
+    path_text stage; /* "" if nothing is staged */
+    item_list made_parents;
+    item_list staged;    /* by their paths within the target; a folder comes before its content */
+    item_list displaced; /* the same, for files of a target folder that are to go */
+    item_list retired, needed;
 } transaction;
+
+static inline bool transaction_merges(const transaction *change) {
+    return change->plan.is_folder && change->replaced.kind == IS_FOLDER;
+}
+
+static inline file_facts *last_staged(const transaction *change) {
+    return &items_of(&change->staged)[item_count(&change->staged) - 1].facts;
+}
 
 /* A file that is being written. Its sink fails once the call is cancelled. */
 typedef struct output_file {
@@ -44,27 +59,36 @@ typedef struct output_file {
 
 output_file hansa_output_file(const path_call *call, int fd);
 
-/* End the transaction whatever the result. */
+/* A folder that exists is no failure: the caller must displace whatever in it is to be replaced. End the
+ * transaction whatever the result. */
 hansa_status hansa_transaction_begin(const transaction_plan *plan, transaction *change);
 void hansa_transaction_end(transaction *change);
 
-/* `relative` is a path within the target, or "" for the target itself. A folder comes before its content, and
- * a name that comes twice gives HANSA_ERROR_EXISTS. */
+/* `relative` is a path within the target, or "" for the target itself. */
 hansa_status hansa_stage_folder(transaction *change, const char *relative, uint32_t permissions);
+hansa_status hansa_stage_link(transaction *change, const char *relative, const char *text);
 
-/* The file takes the owner and permissions of `like`, or with NULL those of any new file. */
+/* One file is staged at a time. It takes the owner and permissions of `like`, or with NULL those of any new
+ * file. */
 hansa_status hansa_stage_file(transaction *change, const char *relative, const file_facts *like,
                               output_file *file);
 
-/* Call this once a staged file is whole. What is read from it afterwards comes from the disk. */
-hansa_status hansa_sync_staged(const transaction *change, const output_file *file);
+/* Call this once that file is whole. What is read from it afterwards comes from the disk. */
+hansa_status hansa_sync_staged(transaction *change, const output_file *file);
 
 /* Closes it even after a failure, and returns the first one. */
 hansa_status hansa_close_staged(output_file *file, hansa_status status);
 
+/* Has a file or a link of the target folder go as the new ones come. `facts` are its own. */
+hansa_status hansa_displace(transaction *change, const char *relative, const file_facts *facts);
+
 /* Has a file or a link deleted at the end, or a folder if it is empty by then. Give a folder before its
  * content. `facts` are those of what the path leads to. */
 hansa_status hansa_retire(transaction *change, const char *path, const file_facts *facts, bool is_link);
+
+/* Names a file that restoring depends on, beside the staged ones. If it is not as `facts` say at the end,
+ * nothing is published or deleted. */
+hansa_status hansa_need(transaction *change, const char *path, const file_facts *facts);
 
 hansa_status hansa_transaction_commit(transaction *change);
 

@@ -27,6 +27,7 @@ typedef struct file_job {
     input_file *input;
     output_file *output; /* NULL only checks */
     const char *out_path;
+    file_digest *digest; /* to fill in for a staged output, given its kind; or NULL */
 } file_job;
 
 typedef struct treatment {
@@ -45,7 +46,7 @@ void hansa_job_warning(void *user, const char *message);
 hansa_status hansa_run_job(treatment *how, file_job *job);
 
 /* The same for a staged output, which it then finishes and closes. */
-hansa_status hansa_run_staged_job(treatment *how, const transaction *change, file_job *job);
+hansa_status hansa_run_staged_job(treatment *how, transaction *change, file_job *job);
 
 hansa_status hansa_transfer_file(path_call *call, treatment *how, const char *path, const char *out_path);
 hansa_status hansa_transfer_folder(path_call *call, treatment *how, const char *path, const char *out_path);

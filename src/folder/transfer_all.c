@@ -18,23 +18,26 @@ typedef struct pair {
 } pair;
 
 /* Leaves `out` empty if the input's name gives none. */
-static hansa_status name_by_custom(const path_call *call, direction way, const char *path, path_text *out) {
+static hansa_status name_by_custom(const path_call *call, direction way, const char *path, bool is_folder,
+                                   path_text *out) {
     if (hansa_names_stream(call, path))
         return hansa_print_path(out, "%s", path);
+    /* A compressed folder is its own output, and only the files that it has gained are compressed. */
     if (way == COMPRESSING)
-        return hansa_print_path(out, "%s" ARCHIVE_SUFFIX, path);
+        return hansa_print_path(out, "%s%s", path,
+                                is_folder && hansa_has_archive_name(path) ? "" : ARCHIVE_SUFFIX);
     return hansa_name_as(way == REWRITING || hansa_has_archive_name(path) ? path : "", false, out);
 }
 
 /* As with cp, a folder receives the outputs, except that for one folder it is the output itself. */
 static hansa_status name_output(const path_call *call, direction way, const end_point *input, size_t count,
                                 const char *output, path_text *out) {
+    bool is_folder = input->facts.kind == IS_FOLDER;
     if (!output)
-        return name_by_custom(call, way, input->path, out);
+        return name_by_custom(call, way, input->path, is_folder, out);
     file_facts given = {IS_MISSING};
     if (!hansa_names_stream(call, output))
         TRY(hansa_look_up(output, true, &given));
-    bool is_folder = input->facts.kind == IS_FOLDER;
     bool receives = (given.kind == IS_FOLDER || output[strlen(output) - 1] == '/') &&
                     !hansa_names_stream(call, input->path) && (count > 1 || !is_folder);
     if (!receives && count > 1)
@@ -43,7 +46,7 @@ static hansa_status name_output(const path_call *call, direction way, const end_
                     hansa_option_name(call, "output"));
     if (!receives)
         return is_folder ? hansa_tidy_path(output, out) : hansa_print_path(out, "%s", output);
-    TRY(name_by_custom(call, way, hansa_last_name(input->path), out));
+    TRY(name_by_custom(call, way, hansa_last_name(input->path), is_folder, out));
     return *out->text ? hansa_join_path(output, out->text, out) : HANSA_OK;
 }
 
@@ -121,13 +124,16 @@ static hansa_status transfer_pairs(path_call *call, treatment *how, const char *
     for (size_t i = 0; i < count; i++) {
         const end_point *ends = pairs[i].ends;
         call->done = (hansa_progress){0};
+        call->input_room = call->output_room = 0;
         hansa_status status = hansa_blame_path(transfer_pair(call, how, &pairs[i]), ends[INPUT].path);
         TRY(hansa_deliver_result(call, &(hansa_path_result){.input = ends[INPUT].path,
                                                             .output = ends[OUTPUT].path,
                                                             .status = status,
                                                             .is_folder = ends[INPUT].facts.kind == IS_FOLDER,
                                                             .read = call->done.read,
-                                                            .written = call->done.written}));
+                                                            .written = call->done.written,
+                                                            .input_room = call->input_room,
+                                                            .output_room = call->output_room}));
     }
     return HANSA_OK;
 }

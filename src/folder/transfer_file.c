@@ -1,8 +1,10 @@
 #include "folder/transfer.h"
 
 #include "folder/base_files.h"
+#include "folder/compare.h"
+#include "folder/links.h"
 #include "folder/output.h"
-#include "folder/proof.h"
+#include "io/file.h"
 
 bool hansa_job_progress(void *user, const hansa_progress *progress) {
     const file_job *job = user;
@@ -26,24 +28,41 @@ hansa_status hansa_run_job(treatment *how, file_job *job) {
     call->done.read =
         source_can_seek(input->source) ? call->done.read + input->source->size : call->latest.read;
     call->done.written = job->output ? call->done.written + job->output->sink.size : call->latest.written;
+    call->output_room += job->output ? job->output->sink.size : 0;
     return hansa_note_progress(call, 0, 0);
 }
 
-static hansa_status finish_staged(treatment *how, const transaction *change, file_job *job) {
-    TRY(hansa_run_job(how, job));
-    bool is_copy = job->fate == FILE_IS_COPIED;
-    if (job->input->is_named_file && (is_copy || how->direction != REWRITING))
-        hansa_os->copy_times(job->output->fd, &job->input->facts);
-    TRY(hansa_sync_staged(change, job->output));
-    if (!call_has(job->call, HANSA_PATH_REMOVE))
-        return HANSA_OK;
-    return hansa_prove_output(job->call, job->input->source, job->output,
-                              is_copy                         ? BOTH_ARE_PLAIN
-                              : how->direction == COMPRESSING ? OUTPUT_IS_ARCHIVE
-                                                              : INPUT_IS_ARCHIVE);
+static hansa_status prove(const treatment *how, const file_job *job, hansa_source *written) {
+    bool is_treated = job->fate != FILE_IS_COPIED;
+    hansa_source *input = job->input->source;
+    hansa_status status = is_treated && how->direction == RESTORING
+                              ? hansa_compare_sources(job->call, written, input, job->input->path, true)
+                              : hansa_compare_sources(job->call, input, written, job->out_path, is_treated);
+    if (status == HANSA_OK || status == HANSA_ERROR_CANCELLED)
+        return status;
+    return FAIL(status, "it did not read back as it was written, so the input is kept: %s",
+                hansa_last_cause());
 }
 
-hansa_status hansa_run_staged_job(treatment *how, const transaction *change, file_job *job) {
+static hansa_status read_back(const treatment *how, const transaction *change, const file_job *job) {
+    hansa_source *written = NULL;
+    TRY(hansa_source_of_written(job->output->fd, last_staged(change)->size, &written));
+    hansa_status status = call_has(job->call, HANSA_PATH_REMOVE) ? prove(how, job, written) : HANSA_OK;
+    if (status == HANSA_OK && job->digest)
+        status = hansa_digest_source(job->call, written, job->digest->kind, job->digest);
+    hansa_source_close(written);
+    return status;
+}
+
+static hansa_status finish_staged(treatment *how, transaction *change, file_job *job) {
+    TRY(hansa_run_job(how, job));
+    if (job->input->is_named_file && (job->fate == FILE_IS_COPIED || how->direction != REWRITING))
+        hansa_os->copy_times(job->output->fd, &job->input->facts);
+    TRY(hansa_sync_staged(change, job->output));
+    return read_back(how, change, job);
+}
+
+hansa_status hansa_run_staged_job(treatment *how, transaction *change, file_job *job) {
     return hansa_blame_path(hansa_close_staged(job->output, finish_staged(how, change, job)), job->out_path);
 }
 
@@ -60,17 +79,32 @@ static hansa_status write_through(treatment *how, file_job *job) {
     return hansa_run_job(how, job);
 }
 
-static hansa_status write_staged(treatment *how, transaction *change, file_job *job) {
+static hansa_status plan_removal(transaction *change, const file_job *job, bool *removes_link) {
     const input_file *input = job->input;
-    file_facts own = {IS_MISSING};
-    if (call_has(job->call, HANSA_PATH_REMOVE)) {
-        TRY(hansa_look_up(input->path, false, &own));
-        TRY(hansa_retire(change, input->path, &input->facts, own.kind == IS_LINK));
-    }
-    TRY(hansa_run_staged_job(how, change, job));
-    TRY(hansa_transaction_commit(change));
+    file_facts own;
+    path_text cache = {""};
+    TRY(hansa_look_up(input->path, false, &own));
     if (own.kind == IS_LINK)
-        hansa_warn(job->call, input->path, "only the link was removed; the file that it pointed to is kept");
+        TRY(hansa_find_cache_of_link(input->path, &cache));
+    if (*cache.text) {
+        hansa_warn(job->call, input->path, CACHE_LINK_WARNING);
+        return HANSA_OK;
+    }
+    *removes_link = own.kind == IS_LINK;
+    return hansa_retire(change, input->path, &input->facts, *removes_link);
+}
+
+static hansa_status write_staged(treatment *how, transaction *change, file_job *job) {
+    bool removes_link = false;
+    if (call_has(job->call, HANSA_PATH_REMOVE))
+        TRY(plan_removal(change, job, &removes_link));
+    TRY(hansa_run_staged_job(how, change, job));
+    if (how->direction == COMPRESSING)
+        TRY(hansa_need_base(change, job->call->base));
+    TRY(hansa_transaction_commit(change));
+    if (removes_link)
+        hansa_warn(job->call, job->input->path,
+                   "only the link was removed; the file that it pointed to is kept");
     return HANSA_OK;
 }
 
@@ -81,12 +115,14 @@ static hansa_status transfer_open_file(path_call *call, treatment *how, input_fi
                        hansa_option_name(call, "remove"));
     TRY(hansa_begin_input(call, input->source->size));
     lone_output output;
-    hansa_status status =
-        hansa_lone_output_begin(&(transaction_plan){call, out_path, false, true, call->base}, input, &output);
-    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, output.name};
+    hansa_status status = hansa_lone_output_begin(
+        &(transaction_plan){.call = call, .target = out_path, .makes_parents = true, .base = call->base},
+        input, &output);
+    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, output.name, NULL};
     if (status == HANSA_OK)
         status = output.is_staged ? write_staged(how, &output.change, &job) : write_through(how, &job);
     hansa_lone_output_end(&output);
+    call->input_room = input->is_named_file && input->facts.size ? input->facts.room : call->done.read;
     return status;
 }
 

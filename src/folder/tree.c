@@ -11,7 +11,8 @@ typedef struct walk {
     buffer pending; /* entries that have only their path and parent, the next one last */
     size_t root_length;
     size_t folder; /* the one being listed */
-    bool has_partial_output;
+    tree_visitor *visitor;
+    bool has_working_files, has_changed;
     hansa_status status;
 } walk;
 
@@ -36,8 +37,8 @@ static hansa_status add_pending(walk *state, const char *folder, const char *nam
 
 static int add_name(void *user, const char *name) {
     walk *state = user;
-    if (strncmp(name, PARTIAL_PREFIX, strlen(PARTIAL_PREFIX)) == 0)
-        state->has_partial_output = true;
+    if (hansa_is_working_name(name))
+        state->has_working_files = true;
     else
         state->status = add_pending(state, entries_in(&state->listed)[state->folder].path, name);
     return state->status == HANSA_OK ? 0 : ECANCELED;
@@ -82,9 +83,14 @@ static hansa_status examine(walk *state) {
     if (error == ENOENT && number) {
         free(entry->path);
         state->listed.size -= sizeof *entry;
+        state->has_changed = true;
         return HANSA_OK;
     }
     entry->is_link = entry->facts.kind == IS_LINK;
+    if (entry->is_link && !state->visitor && number) {
+        entry->role = ROLE_LINK;
+        return HANSA_OK;
+    }
     if (entry->is_link)
         error = hansa_os->describe(entry->path, true, &entry->facts);
     if (entry->is_link && (error == ENOENT || error == ENOTDIR || error == ELOOP))
@@ -97,9 +103,9 @@ static hansa_status examine(walk *state) {
         entry->flaw = entry->facts.kind == IS_FILE ? NO_FLAW : IS_SPECIAL;
     else if (is_own_ancestor(entries_in(&state->listed), number))
         entry->flaw = LEADS_BACK;
-    else
-        return list_folder(state, number);
-    return HANSA_OK;
+    if (state->visitor)
+        TRY(state->visitor->visit(state->visitor, entry));
+    return entry_is_folder(entry) && !entry->flaw ? list_folder(state, number) : HANSA_OK;
 }
 
 static hansa_status walk_all(const path_call *call, const char *root, walk *state) {
@@ -114,11 +120,12 @@ static hansa_status walk_all(const path_call *call, const char *root, walk *stat
     return HANSA_OK;
 }
 
-hansa_status hansa_walk(const path_call *call, const char *root, tree *found) {
-    walk state = {.root_length = strlen(root)};
+hansa_status hansa_walk(const path_call *call, const char *root, tree_visitor *visitor, tree *found) {
+    walk state = {.root_length = strlen(root), .visitor = visitor};
     hansa_status status = walk_all(call, root, &state);
     hansa_tree_free(&(tree){.entries = entries_in(&state.pending), .count = count_in(&state.pending)});
-    *found = (tree){entries_in(&state.listed), count_in(&state.listed), state.has_partial_output};
+    *found = (tree){entries_in(&state.listed), count_in(&state.listed), state.has_working_files,
+                    state.has_changed};
     return status;
 }
 
@@ -127,6 +134,21 @@ void hansa_tree_free(tree *found) {
         free(found->entries[i].path);
     free(found->entries);
     *found = (tree){0};
+}
+
+/* The walk's order is that of whole paths, if a slash comes before every other character. */
+static int compare_relative(const void *wanted, const void *entry) {
+    const unsigned char *a = wanted;
+    const unsigned char *b = (const unsigned char *)((const tree_entry *)entry)->relative;
+    for (; *a && *a == *b; a++)
+        b++;
+    return (*a == '/' ? 1 : *a ? *a + 1 : 0) - (*b == '/' ? 1 : *b ? *b + 1 : 0);
+}
+
+tree_entry *hansa_find_entry(const tree *found, const char *relative) {
+    return found->count
+               ? bsearch(relative, found->entries, found->count, sizeof(tree_entry), compare_relative)
+               : NULL;
 }
 
 hansa_status hansa_check_entry(const tree_entry *entry) {

@@ -1,75 +1,102 @@
 #include "folder/base_files.h"
 #include "folder/report.h"
+#include "folder/shard_check.h"
 #include "folder/transfer.h"
 
 typedef struct verification {
     path_call call;
     json_report report;
-    size_t unchecked_count;
+    size_t unchecked_count, fault_count;
 } verification;
 
-/* A sound folder has no line of its own in the report. */
-static hansa_status deliver(verification *own, const hansa_path_result *result) {
-    if (result->status != HANSA_OK) {
-        json_t *line = json_pack("{s:o, s:b, s:o}", "path", hansa_json_path(result->input), "ok", false,
-                                 "error", hansa_json_path(hansa_last_error()));
-        hansa_status status = hansa_deliver_result(&own->call, result);
-        hansa_report_add(&own->report, NULL, line);
-        return status;
-    }
-    if (!result->is_folder)
-        hansa_report_add(&own->report, NULL,
-                         json_pack("{s:o, s:b, s:I, s:I}", "path", hansa_json_path(result->input), "ok", true,
-                                   "size", (json_int_t)result->written, "stored_size",
-                                   (json_int_t)result->read));
-    return hansa_deliver_result(&own->call, result);
+static hansa_status deliver_fault(verification *own, hansa_status status, const char *path, bool is_folder) {
+    kept_failure fault;
+    hansa_keep_failure(hansa_blame_path(status, path), &fault);
+    hansa_report_add(&own->report, NULL,
+                     json_pack("{s:o, s:b, s:o}", "path", hansa_json_path(path), "ok", false, "error",
+                               hansa_json_path(fault.cause.message)));
+    own->fault_count++;
+    return hansa_deliver_result(
+        &own->call,
+        &(hansa_path_result){.input = path, .status = hansa_repeat_failure(&fault), .is_folder = is_folder});
 }
 
-static hansa_status check_archive(path_call *call, input_file *input, bool is_alone) {
-    if (is_alone)
+static hansa_status deliver_sound_file(verification *own, const char *path, uint64_t stored_size,
+                                       uint64_t size) {
+    hansa_report_add(&own->report, NULL,
+                     json_pack("{s:o, s:b, s:I, s:I}", "path", hansa_json_path(path), "ok", true, "size",
+                               (json_int_t)size, "stored_size", (json_int_t)stored_size));
+    return hansa_deliver_result(&own->call,
+                                &(hansa_path_result){.input = path, .read = stored_size, .written = size});
+}
+
+static hansa_status check_archive(path_call *call, input_file *input, const tree_entry *entry) {
+    if (!entry)
         TRY(hansa_begin_input(call, input->source->size));
-    return hansa_run_job(&(treatment){.treat = hansa_restore_file},
-                         &(file_job){.call = call, .fate = FILE_IS_TREATED, .input = input});
+    TRY(hansa_run_job(&(treatment){.treat = hansa_restore_file},
+                      &(file_job){.call = call, .fate = FILE_IS_TREATED, .input = input}));
+    if (!entry)
+        return input->is_named_file ? hansa_check_listed(input->path) : HANSA_OK;
+    return entry->listed ? hansa_check_against(call, entry->path, entry->listed, false) : HANSA_OK;
 }
 
-static hansa_status verify_file(verification *own, const char *path, bool is_alone) {
+/* `entry` is NULL for an archive on its own. */
+static hansa_status verify_archive(verification *own, const char *path, const tree_entry *entry) {
     path_call *call = &own->call;
-    if (is_alone)
+    if (!entry)
         call->done = (hansa_progress){0};
     hansa_progress before = call->done;
     input_file input;
     hansa_status status = hansa_input_open(call, path, &input);
     if (status == HANSA_OK)
-        status = check_archive(call, &input, is_alone);
+        status = check_archive(call, &input, entry);
     hansa_input_close(&input);
-    return deliver(own, &(hansa_path_result){.input = path,
-                                             .status = status,
-                                             .read = call->done.read - before.read,
-                                             .written = call->done.written - before.written});
+    return status == HANSA_OK ? deliver_sound_file(own, path, call->done.read - before.read,
+                                                   call->done.written - before.written)
+                              : deliver_fault(own, status, path, false);
 }
 
-static bool is_archive(const tree_entry *entry) {
-    return !entry_is_folder(entry) && hansa_has_archive_name(entry->path);
+/* An archive's own check says more, and is followed by this one. */
+static hansa_status note_difference(void *user, hansa_status status, const tree_entry *entry) {
+    kept_failure fault;
+    hansa_keep_failure(status, &fault);
+    return entry && entry->role == ROLE_ARCHIVE ? HANSA_OK
+                                                : deliver_fault(user, status, fault.path.text, false);
 }
 
-static hansa_status verify_tree(verification *own, const tree *found, hansa_path_result *result) {
-    TRY(hansa_check_tree(found));
+static hansa_status verify_tree(verification *own, survey *folder, hansa_path_result *result) {
+    const tree *found = &folder->found;
     uint64_t total = 0;
+    bool has_index = false;
     for (size_t i = 0; i < found->count; i++) {
         const tree_entry *entry = &found->entries[i];
-        result->file_count += !entry_is_folder(entry);
-        result->unchecked_count += !entry_is_folder(entry) && !is_archive(entry);
-        total += is_archive(entry) ? entry->facts.size : 0;
+        if (entry_holds_weights(entry) || entry->flaw == IS_FORBIDDEN)
+            TRY(hansa_check_entry(entry));
+        if (entry_is_folder(entry) || entry->role == ROLE_MANIFEST || entry->role == ROLE_LITTER)
+            continue;
+        result->file_count++;
+        result->unchecked_count += entry->role != ROLE_ARCHIVE && !entry->listed;
+        total += entry->role == ROLE_ARCHIVE ? entry->facts.size : 0;
+        has_index |= entry_is_index(entry);
     }
-    if (result->unchecked_count == result->file_count)
-        return FAIL_AT(result->input, HANSA_ERROR_WRONG_FORMAT, "this folder holds no archive");
     own->unchecked_count += result->unchecked_count;
+    size_t earlier_faults = own->fault_count;
     TRY(hansa_begin_input(&own->call, total));
-    for (size_t i = 0; i < found->count; i++)
-        if (is_archive(&found->entries[i]))
-            TRY(verify_file(own, found->entries[i].path, false));
+    TRY(hansa_find_differences(folder, note_difference, own));
+    for (size_t i = 0; i < found->count; i++) {
+        const tree_entry *entry = &found->entries[i];
+        if (entry->role == ROLE_ARCHIVE)
+            TRY(verify_archive(own, entry->path, entry));
+        if (entry_is_index(entry))
+            TRY(hansa_check_shards(folder, entry, note_difference, own));
+    }
+    result->fault_count = own->fault_count - earlier_faults;
     result->read = own->call.done.read;
     result->written = own->call.done.written;
+    if (result->unchecked_count == result->file_count && !has_index && !result->fault_count &&
+        !hansa_own_manifest(folder))
+        return FAIL(HANSA_ERROR_WRONG_FORMAT,
+                    "this folder holds no archive, manifest or index of shards to check");
     return HANSA_OK;
 }
 
@@ -79,16 +106,17 @@ static hansa_status verify_path(verification *own, const char *path) {
     if (!hansa_names_stream(&own->call, path))
         TRY(hansa_look_up(path, true, &facts));
     if (facts.kind != IS_FOLDER)
-        return verify_file(own, path, true);
+        return verify_archive(own, path, NULL);
     path_text root;
-    tree found;
+    survey folder;
     TRY(hansa_tidy_path(path, &root));
     hansa_path_result result = {.input = root.text, .is_folder = true};
-    result.status = hansa_walk(&own->call, root.text, &found);
-    if (result.status == HANSA_OK)
-        result.status = verify_tree(own, &found, &result);
-    hansa_tree_free(&found);
-    return deliver(own, &result);
+    hansa_status status = hansa_survey_folder(&own->call, root.text, FOLLOW_ALL_LINKS, &folder);
+    if (status == HANSA_OK)
+        status = verify_tree(own, &folder, &result);
+    hansa_survey_free(&folder);
+    return status == HANSA_OK ? hansa_deliver_result(&own->call, &result)
+                              : deliver_fault(own, status, root.text, true);
 }
 
 static hansa_status verify_all(verification *own, const char *const *inputs, size_t count) {
@@ -100,7 +128,7 @@ static hansa_status verify_all(verification *own, const char *const *inputs, siz
         TRY(verify_path(own, inputs[i]));
     hansa_report_close_list(&own->report);
     hansa_report_add(&own->report, "unchecked", json_integer((json_int_t)own->unchecked_count));
-    hansa_report_add(&own->report, "ok", json_boolean(own->call.first_fault.status == HANSA_OK));
+    hansa_report_add(&own->report, "ok", json_boolean(!own->fault_count));
     return HANSA_OK;
 }
 

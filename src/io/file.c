@@ -143,13 +143,20 @@ hansa_status hansa_source_on_demand(const char *path, const file_facts *facts, h
     return HANSA_OK;
 }
 
+unique_name hansa_unique_name(void) {
+    unique_name name;
+    snprintf(name.text, sizeof name.text, "%012" PRIx64,
+             hash_bytes(&(uint64_t){hansa_fresh_number()}, sizeof(uint64_t), 0) >> 16);
+    return name;
+}
+
 int hansa_create_unique(const char *folder, const char *prefix, open_mode mode, char path[PATH_CAPACITY],
                         int *fd) {
     enum { MOST_TRIES = 100 };
     int error = EEXIST;
     for (int tries = 0; error == EEXIST && tries < MOST_TRIES; tries++) {
-        uint64_t number = hash_bytes(&(uint64_t){hansa_fresh_number()}, sizeof number, 0);
-        if (snprintf(path, PATH_CAPACITY, "%s/%s%012" PRIx64, folder, prefix, number >> 16) >= PATH_CAPACITY)
+        if (snprintf(path, PATH_CAPACITY, "%s/%s%s", folder, prefix, hansa_unique_name().text) >=
+            PATH_CAPACITY)
             return ENAMETOOLONG;
         error = fd ? hansa_os->open(path, mode, fd) : hansa_os->make_folder(path, 0700);
     }

@@ -15,6 +15,13 @@ hansa_status hansa_source_of_written(int fd, uint64_t size, hansa_source **sourc
 /* Makes `source` close its descriptor when it is closed itself. */
 void hansa_source_adopt_file(hansa_source *source);
 
+typedef struct unique_name {
+    char text[13];
+} unique_name;
+
+/* Twelve hex digits, which no other call is likely to give. */
+unique_name hansa_unique_name(void);
+
 /* Makes a new file, or with a NULL `fd` a private folder, whose name is `prefix` and some more characters.
  * Returns 0 or an errno value. */
 int hansa_create_unique(const char *folder, const char *prefix, open_mode mode, char path[PATH_CAPACITY],

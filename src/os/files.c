@@ -79,6 +79,9 @@ static int take_facts(int result, const struct stat *status, file_facts *facts) 
     if (result < 0)
         return errno;
     mode_t mode = status->st_mode;
+    uint64_t size = (uint64_t)status->st_size;
+    /* Some file systems count no blocks at all. */
+    uint64_t room = (uint64_t)status->st_blocks * 512;
     *facts = (file_facts){.kind = S_ISREG(mode)                     ? IS_FILE
                                   : S_ISDIR(mode)                   ? IS_FOLDER
                                   : S_ISLNK(mode)                   ? IS_LINK
@@ -89,7 +92,9 @@ static int take_facts(int result, const struct stat *status, file_facts *facts) 
                           .group = status->st_gid,
                           .device = status->st_dev,
                           .inode = status->st_ino,
-                          .size = (uint64_t)status->st_size,
+                          .size = size,
+                          .room = room && room < size ? room : size,
+                          .touched = {status->st_ctim.tv_sec, status->st_ctim.tv_nsec},
                           .accessed = {status->st_atim.tv_sec, status->st_atim.tv_nsec},
                           .modified = {status->st_mtim.tv_sec, status->st_mtim.tv_nsec}};
     return 0;
@@ -131,17 +136,30 @@ static int make_folder(const char *path, uint32_t permissions) {
     return error_of(mkdir(path, permissions));
 }
 
-static int rename_path(const char *from, const char *to, bool replaces) {
-    if (replaces)
+/* File systems and sandboxes have many ways of saying so. */
+static int unsupported_as_one(int error) {
+    return error == EINVAL || error == ENOSYS || error == EPERM || error == EMLINK ? ENOTSUP : error;
+}
+
+static int rename_path(const char *from, const char *to, rename_mode mode) {
+    if (mode == RENAME_REPLACING)
         return error_of(rename(from, to));
-    int error = error_of(renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE));
-    if (error != EINVAL && error != ENOSYS && error != EOPNOTSUPP && error != EPERM)
-        return error;
-    /* Network file systems and some sandboxes cannot do that in one step. */
-    struct stat status;
-    if (lstat(to, &status) == 0)
-        return EEXIST;
-    return errno == ENOENT ? error_of(rename(from, to)) : errno;
+    return unsupported_as_one(error_of(renameat2(
+        AT_FDCWD, from, AT_FDCWD, to, mode == RENAME_IF_FREE ? RENAME_NOREPLACE : RENAME_EXCHANGE)));
+}
+
+static int add_name(const char *path, const char *new_name) {
+    return unsupported_as_one(error_of(linkat(AT_FDCWD, path, AT_FDCWD, new_name, 0)));
+}
+
+static int make_link(const char *text, const char *path) {
+    return error_of(symlink(text, path));
+}
+
+static int read_link(const char *path, char text[PATH_CAPACITY]) {
+    ssize_t size = readlink(path, text, PATH_CAPACITY - 1);
+    text[size > 0 ? size : 0] = '\0';
+    return size < 0 ? errno : 0;
 }
 
 static int remove_path(const char *path, bool is_folder) {
@@ -189,6 +207,9 @@ static const file_calls posix_calls = {.open = open_file,
                                        .resolve = resolve,
                                        .make_folder = make_folder,
                                        .rename = rename_path,
+                                       .add_name = add_name,
+                                       .make_link = make_link,
+                                       .read_link = read_link,
                                        .remove = remove_path,
                                        .copy_access = copy_access,
                                        .copy_times = copy_times,

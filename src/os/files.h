@@ -29,17 +29,35 @@ typedef struct file_facts {
     uint32_t permissions, owner, group;
     uint64_t device, inode;
     uint64_t size;
+    uint64_t room; /* on the disk: less than the size if the file has holes */
     file_time accessed, modified;
+    file_time touched; /* in any way, which no program can set back; a rename or a new link counts */
 } file_facts;
 
 static inline bool same_file(const file_facts *a, const file_facts *b) {
     return a->kind != IS_MISSING && a->kind == b->kind && a->device == b->device && a->inode == b->inode;
 }
 
-static inline bool same_version(const file_facts *a, const file_facts *b) {
-    return same_file(a, b) && a->size == b->size && a->modified.seconds == b->modified.seconds &&
-           a->modified.nanoseconds == b->modified.nanoseconds;
+/* For sorting. */
+static inline int compare_identities(const file_facts *a, const file_facts *b) {
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return (a->inode > b->inode) - (a->inode < b->inode);
 }
+
+static inline bool same_time(file_time a, file_time b) {
+    return a.seconds == b.seconds && a.nanoseconds == b.nanoseconds;
+}
+
+static inline bool same_version(const file_facts *a, const file_facts *b) {
+    return same_file(a, b) && a->size == b->size && same_time(a->modified, b->modified);
+}
+
+static inline bool is_untouched(const file_facts *a, const file_facts *b) {
+    return same_version(a, b) && same_time(a->touched, b->touched);
+}
+
+typedef enum rename_mode { RENAME_REPLACING, RENAME_IF_FREE, RENAME_SWAPPING } rename_mode;
 
 /* The last two make a new file to read and write, and fail if the name is taken. */
 typedef enum open_mode { OPEN_TO_READ, OPEN_TO_WRITE, CREATE_PRIVATE, CREATE_USUAL } open_mode;
@@ -66,7 +84,11 @@ typedef struct file_calls {
     /* Gives the path from the root, with no links in it. */
     int (*resolve)(const char *path, char resolved[PATH_CAPACITY]);
     int (*make_folder)(const char *path, uint32_t permissions);
-    int (*rename)(const char *from, const char *to, bool replaces);
+    /* These two give ENOTSUP where the file system cannot do it in one step. */
+    int (*rename)(const char *from, const char *to, rename_mode mode);
+    int (*add_name)(const char *path, const char *new_name);
+    int (*make_link)(const char *text, const char *path);
+    int (*read_link)(const char *path, char text[PATH_CAPACITY]);
     /* A folder must be empty. */
     int (*remove)(const char *path, bool is_folder);
 

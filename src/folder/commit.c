@@ -1,0 +1,120 @@
+#include "folder/commit.h"
+
+typedef bool version_test(const file_facts *a, const file_facts *b);
+
+static hansa_status check_needed(const transaction *change, version_test *is_same, const char *consequence) {
+    for (size_t i = 0; i < item_count(&change->needed); i++) {
+        const item *each = &items_of(&change->needed)[i];
+        file_facts present;
+        TRY(hansa_look_up(each->path, each->facts.kind != IS_LINK, &present));
+        if (!is_same(&present, &each->facts))
+            return FAIL_FILE(each->path, EBUSY,
+                             "the output needs this, and another program %s it during the run, so %s",
+                             present.kind == IS_MISSING ? "removed" : "changed", consequence);
+    }
+    return HANSA_OK;
+}
+
+/* A folder's time shows whether it has gained or lost a name. */
+static hansa_status check_retired(const transaction *change) {
+    for (size_t i = 0; i < item_count(&change->retired); i++) {
+        const item *each = &items_of(&change->retired)[i];
+        file_facts present;
+        TRY(hansa_look_up(each->path, false, &present));
+        if (!is_untouched(&present, &each->facts))
+            return FAIL_FILE(each->path, EBUSY, "it changed while it was being read, so the input is kept");
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_move_into_place(const char *staged, const char *final, bool is_folder) {
+    int error = hansa_rename_if_free(staged, final, is_folder);
+    if (error == EEXIST || error == ENOTEMPTY)
+        return FAIL_AT(final, HANSA_ERROR_EXISTS, "another program has made this during the run");
+    return error ? FAIL_IO_AT(final, "cannot create", error) : HANSA_OK;
+}
+
+static hansa_status place_whole(transaction *change) {
+    const char *target = change->target.text;
+    if (change->present.kind == IS_MISSING && !change->plan.last_writer_wins)
+        return hansa_move_into_place(change->stage.text, target, change->plan.is_folder);
+    file_facts present;
+    TRY(hansa_look_up(target, false, &present));
+    if (!change->plan.last_writer_wins && present.kind != IS_MISSING &&
+        !same_version(&present, &change->present))
+        return FAIL_AT(target, HANSA_ERROR_EXISTS, "another program has written this during the run");
+    int error = hansa_os->rename(change->stage.text, target, RENAME_REPLACING);
+    return error ? FAIL_IO_AT(target, "cannot create", error) : HANSA_OK;
+}
+
+/* A folder's permissions come last, since it may be read-only. A file's facts are taken again, since moving
+ * it has touched it. */
+static hansa_status settle(transaction *change, const item *each) {
+    path_text final;
+    TRY(hansa_join_path(change->target.text, each->path, &final));
+    if (each->facts.kind == IS_FOLDER && change->syncs)
+        TRY(hansa_sync_folder(final.text));
+    if (each->facts.kind == IS_FOLDER && !transaction_merges(change))
+        hansa_os->set_permissions(final.text, each->facts.permissions);
+    if (each->facts.kind == IS_FOLDER || !item_count(&change->retired))
+        return HANSA_OK;
+    file_facts present;
+    TRY(hansa_look_up(final.text, false, &present));
+    return hansa_add_item(&change->needed, final.text,
+                          same_version(&present, &each->facts) ? &present : &each->facts);
+}
+
+/* A merge gives the files that were there already a second name for a while, which touches them. */
+static hansa_status renew_needed(transaction *change) {
+    for (size_t i = 0; i < item_count(&change->needed); i++) {
+        item *each = &items_of(&change->needed)[i];
+        file_facts present;
+        TRY(hansa_look_up(each->path, each->facts.kind != IS_LINK, &present));
+        if (same_version(&present, &each->facts))
+            each->facts = present;
+    }
+    return HANSA_OK;
+}
+
+static hansa_status publish(transaction *change) {
+    bool merges = transaction_merges(change);
+    TRY(merges ? hansa_merge(change) : place_whole(change));
+    if (!merges)
+        change->stage.text[0] = '\0';
+    hansa_status status = merges ? renew_needed(change) : HANSA_OK;
+    for (size_t i = 0; status == HANSA_OK && i < item_count(&change->staged); i++)
+        status = settle(change, &items_of(&change->staged)[i]);
+    for (size_t i = 0; status == HANSA_OK && change->syncs && i < item_count(&change->made_parents); i++)
+        status = hansa_sync_name(items_of(&change->made_parents)[i].path);
+    hansa_drop_items(&change->made_parents);
+    TRY(status);
+    return change->syncs && !merges ? hansa_sync_name(change->target.text) : HANSA_OK;
+}
+
+/* The order is the point. Of two runs that each need the other's input, each hides its own before it looks
+ * for the other's, so at least one finds it gone and gives its own back. That takes no lock. */
+static hansa_status remove_retired(transaction *change) {
+    if (!item_count(&change->retired))
+        return HANSA_OK;
+    hansa_status status = hansa_set_aside("", &change->retired);
+    if (status == HANSA_OK)
+        status = check_needed(change, is_untouched, "the input is kept");
+    return status == HANSA_OK ? hansa_delete_aside("", &change->retired)
+                              : hansa_put_back("", &change->retired, status);
+}
+
+hansa_status hansa_commit_held(transaction *change) {
+    TRY(check_retired(change));
+    TRY(check_needed(change, item_count(&change->retired) ? is_untouched : same_version,
+                     "nothing is written"));
+    unlisting taken;
+    hansa_status status = hansa_unlist(change, &taken);
+    if (status == HANSA_OK)
+        status = publish(change);
+    /* Syncing takes a while. An input in the target itself has been touched by the merge. */
+    if (status == HANSA_OK && !transaction_merges(change))
+        status = check_retired(change);
+    if (status == HANSA_OK)
+        status = remove_retired(change);
+    return hansa_relist(change, &taken, status);
+}

@@ -1,0 +1,125 @@
+#include "folder/compare.h"
+
+#include "core/bytes.h"
+#include "io/sink.h"
+
+#include <string.h>
+
+/* A sink that takes only the bytes of a source. */
+typedef struct comparison {
+    hansa_sink sink;
+    const hansa_source *expected;
+    buffer room;
+    bool differs;
+} comparison;
+
+static hansa_status they_differ(void) {
+    return FAIL(HANSA_ERROR_CORRUPT, "the bytes differ");
+}
+
+static hansa_status compare_next(hansa_sink *sink, const uint8_t *data, size_t size) {
+    comparison *own = (comparison *)sink;
+    const uint8_t *expected = NULL;
+    if (size <= own->expected->size - sink->size)
+        TRY(hansa_source_view(own->expected, sink->size, size, &own->room, &expected));
+    own->differs = !expected || memcmp(expected, data, size) != 0;
+    return own->differs ? they_differ() : HANSA_OK;
+}
+
+static bool goes_on(void *call, const hansa_progress *progress) {
+    (void)progress;
+    return hansa_note_activity(call) == HANSA_OK;
+}
+
+hansa_status hansa_compare_sources(path_call *call, const hansa_source *plain, hansa_source *other,
+                                   const char *other_path, bool is_archive) {
+    comparison own = {.sink.write = compare_next, .expected = plain};
+    hansa_decompress_options options = {sizeof options, goes_on, call, call->base};
+    hansa_status status = is_archive ? hansa_decompress_stream(call->context, other, &own.sink, &options)
+                                     : hansa_pour(call, other, &own.sink, false);
+    hansa_buffer_free(&own.room);
+    if (own.differs || (status == HANSA_OK && own.sink.size != plain->size))
+        return they_differ();
+    return hansa_blame_path(hansa_advise(call, status), other_path);
+}
+
+hansa_status hansa_compare_paths(path_call *call, const char *plain, const char *other, bool is_archive) {
+    hansa_source *sources[2] = {NULL, NULL};
+    hansa_status status = hansa_source_from_path(plain, &sources[0]);
+    if (status == HANSA_OK)
+        status = hansa_source_from_path(other, &sources[1]);
+    if (status == HANSA_OK)
+        status = hansa_compare_sources(call, sources[0], sources[1], other, is_archive);
+    hansa_source_close(sources[0]);
+    hansa_source_close(sources[1]);
+    return status;
+}
+
+typedef struct stretch {
+    const input_file *file;
+    uint64_t offset;
+} stretch;
+
+static hansa_status compare_stretches(path_call *call, const stretch sides[2], uint64_t size, buffer *room) {
+    enum { PIECE = 4 << 20 };
+    for (uint64_t done = 0, part = 0; done < size; done += part) {
+        part = min_u64(size - done, PIECE);
+        TRY(hansa_note_activity(call));
+        TRY(hansa_buffer_reserve(room, 2 * part));
+        for (size_t i = 0; i < 2; i++)
+            TRY(hansa_blame_path(hansa_model_read_bytes(call->context, sides[i].file->model,
+                                                        sides[i].offset + done, room->data + i * part, part),
+                                 sides[i].file->path));
+        if (memcmp(room->data, room->data + part, part) != 0)
+            return they_differ();
+    }
+    return HANSA_OK;
+}
+
+static hansa_status compare_tensor(path_call *call, const input_file *file, const hansa_model_entry *own,
+                                   model_files others, buffer *room) {
+    for (size_t i = 0; i < others.count; i++) {
+        const hansa_model_entry *other = NULL;
+        if (hansa_model_find(others.files[i].model, own->name, own->name_size, &other) != HANSA_OK)
+            continue;
+        if (own->size != other->size || strcmp(own->dtype_name, other->dtype_name) != 0 ||
+            own->rank != other->rank ||
+            memcmp(own->shape, other->shape, (size_t)own->rank * sizeof *own->shape) != 0)
+            break;
+        return compare_stretches(call, (stretch[]){{file, own->offset}, {&others.files[i], other->offset}},
+                                 own->size, room);
+    }
+    return they_differ();
+}
+
+static size_t count_tensors(model_files model) {
+    size_t count = 0;
+    for (size_t i = 0; i < model.count; i++)
+        count += hansa_model_get_info(model.files[i].model)->tensor_count;
+    return count;
+}
+
+static hansa_status compare_models(path_call *call, model_files first, model_files second, buffer *room) {
+    size_t count = count_tensors(first);
+    if (count != count_tensors(second) || (!count && first.count != second.count))
+        return they_differ();
+    for (size_t i = 0; i < first.count; i++) {
+        const input_file *file = &first.files[i];
+        const hansa_model_entry *entry = NULL;
+        for (size_t number = 0; (entry = hansa_model_get_entry(file->model, number)); number++)
+            TRY(compare_tensor(call, file, entry, second, room));
+        uint64_t size = hansa_model_get_info(file->model)->size;
+        if (!count && size != hansa_model_get_info(second.files[i].model)->size)
+            return they_differ();
+        if (!count)
+            TRY(compare_stretches(call, (stretch[]){{file, 0}, {&second.files[i], 0}}, size, room));
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_compare_models(path_call *call, model_files first, model_files second) {
+    buffer room = {0};
+    hansa_status status = compare_models(call, first, second, &room);
+    hansa_buffer_free(&room);
+    return status;
+}

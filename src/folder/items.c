@@ -1,0 +1,145 @@
+#include "folder/items.h"
+
+#include "io/file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+hansa_status hansa_add_item(item_list *list, const char *path, const file_facts *facts) {
+    item added = {.path = hansa_copy_text(path), .facts = *facts};
+    hansa_status status =
+        added.path ? hansa_buffer_append(&list->memory, &added, sizeof added) : FAIL_MEMORY("a path");
+    if (status != HANSA_OK)
+        free(added.path);
+    return status;
+}
+
+void hansa_drop_last_item(item_list *list) {
+    list->memory.size -= sizeof(item);
+    free(items_of(list)[item_count(list)].path);
+    free(items_of(list)[item_count(list)].aside);
+}
+
+void hansa_drop_items(item_list *list) {
+    while (item_count(list))
+        hansa_drop_last_item(list);
+    hansa_buffer_free(&list->memory);
+}
+
+/* Making a file is one step everywhere, so that takes the name, and the rename replaces only our own file. */
+static int claim_and_rename(const char *from, const char *to) {
+    int fd = NO_FILE;
+    int error = hansa_os->open(to, CREATE_PRIVATE, &fd);
+    if (error)
+        return error;
+    hansa_os->close(fd);
+    if ((error = hansa_os->rename(from, to, RENAME_REPLACING)))
+        hansa_os->remove(to, false);
+    return error;
+}
+
+int hansa_rename_if_free(const char *from, const char *to, bool is_folder) {
+    int error = hansa_os->rename(from, to, RENAME_IF_FREE);
+    if (error != ENOTSUP)
+        return error;
+    /* A folder can replace only an empty one. */
+    if (is_folder)
+        return hansa_os->rename(from, to, RENAME_REPLACING);
+    error = hansa_os->add_name(from, to);
+    if (!error)
+        hansa_os->remove(from, false);
+    return error == ENOTSUP ? claim_and_rename(from, to) : error;
+}
+
+/* The name ends in the file's own, so that whoever finds it after a crash can tell what it is. */
+static hansa_status name_aside(const char *path, path_text *aside) {
+    enum { LONGEST_END = 200 };
+    const char *name = hansa_last_name(path);
+    size_t length = strlen(name);
+    const char *end = name + (length > LONGEST_END ? length - LONGEST_END : 0);
+    while ((*end & 0xC0) == 0x80)
+        end++;
+    return hansa_print_path(aside, "%.*s" ASIDE_PREFIX "%s-%s", (int)(name - path), path,
+                            hansa_unique_name().text, end);
+}
+
+typedef struct two_names {
+    path_text own, aside;
+} two_names;
+
+static hansa_status name_both(const char *folder, const item *each, two_names *names) {
+    TRY(hansa_join_path(folder, each->path, &names->own));
+    return hansa_join_path(folder, each->aside ? each->aside : each->path, &names->aside);
+}
+
+static void forget_aside(item *each) {
+    free(each->aside);
+    each->aside = NULL;
+}
+
+static hansa_status set_one_aside(const char *folder, item *each) {
+    two_names names;
+    TRY(name_aside(each->path, &names.aside));
+    if (!(each->aside = hansa_copy_text(names.aside.text)))
+        return FAIL_MEMORY("a path");
+    hansa_status status = name_both(folder, each, &names);
+    int error = status == HANSA_OK ? hansa_os->rename(names.own.text, names.aside.text, RENAME_REPLACING) : 0;
+    if (status != HANSA_OK || error)
+        forget_aside(each);
+    TRY(error && error != ENOENT ? FAIL_IO_AT(names.own.text, "cannot remove", error) : status);
+    file_facts moved = {IS_MISSING};
+    if (!error)
+        TRY(hansa_look_up(names.aside.text, false, &moved));
+    return same_version(&moved, &each->facts)
+               ? HANSA_OK
+               : FAIL_FILE(names.own.text, EBUSY, "another program changed this during the run");
+}
+
+hansa_status hansa_set_aside(const char *folder, item_list *list) {
+    for (size_t i = 0; i < item_count(list); i++)
+        if (items_of(list)[i].facts.kind != IS_FOLDER)
+            TRY(set_one_aside(folder, &items_of(list)[i]));
+    return HANSA_OK;
+}
+
+hansa_status hansa_put_back(const char *folder, item_list *list, hansa_status status) {
+    for (size_t i = 0; i < item_count(list); i++) {
+        item *each = &items_of(list)[i];
+        two_names names;
+        if (each->aside && name_both(folder, each, &names) == HANSA_OK &&
+            hansa_rename_if_free(names.aside.text, names.own.text, false))
+            status = FAIL(status, "%s; '%s' could not take its name again, and is now beside it as '%s'",
+                          hansa_last_error(), hansa_printable(each->path).text,
+                          hansa_printable(hansa_last_name(each->aside)).text);
+        forget_aside(each);
+    }
+    return status;
+}
+
+hansa_status hansa_delete_aside(const char *folder, item_list *list) {
+    for (size_t i = item_count(list); i-- > 0;) {
+        item *each = &items_of(list)[i];
+        two_names names;
+        TRY(name_both(folder, each, &names));
+        int error = hansa_os->remove(names.aside.text, each->facts.kind == IS_FOLDER);
+        if (error == ENOTEMPTY)
+            return hansa_put_back(
+                folder, list,
+                FAIL_FILE(names.own.text, error, "this is kept, since it has gained files during the run"));
+        if (error)
+            return hansa_put_back(folder, list, FAIL_IO_AT(names.own.text, "cannot remove", error));
+        forget_aside(each);
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_sync_folder(const char *path) {
+    int error = hansa_os->sync_folder(path);
+    return error ? FAIL_IO_AT(path, "cannot sync", error) : HANSA_OK;
+}
+
+hansa_status hansa_sync_name(const char *path) {
+    path_text parent;
+    hansa_parent_path(path, &parent);
+    return hansa_sync_folder(parent.text);
+}

@@ -1,0 +1,51 @@
+/* The lists that a transaction keeps, and the small steps that its stages share. */
+#ifndef HANSA_FOLDER_ITEMS_H
+#define HANSA_FOLDER_ITEMS_H
+
+#include "core/buffer.h"
+#include "folder/call.h"
+
+typedef struct item {
+    char *path;
+    file_facts facts;
+    char *aside;    /* its name while it is set aside; or NULL */
+    bool is_placed; /* a staged one has been put on its own into a folder that was there */
+} item;
+
+/* Zero it to begin. */
+typedef struct item_list {
+    buffer memory;
+} item_list;
+
+static inline item *items_of(const item_list *list) {
+    return (item *)list->memory.data;
+}
+
+static inline size_t item_count(const item_list *list) {
+    return list->memory.size / sizeof(item);
+}
+
+hansa_status hansa_add_item(item_list *list, const char *path, const file_facts *facts);
+void hansa_drop_last_item(item_list *list);
+void hansa_drop_items(item_list *list);
+
+/* Never replaces another run's file, whatever the file system. Returns an errno value. */
+int hansa_rename_if_free(const char *from, const char *to, bool is_folder);
+
+/* In these three, the items' paths start from `folder`, which may be "". Folders among them are not moved.
+ *
+ * The first gives each a hidden name beside its own, and fails if what it moved is not what the item
+ * describes. Whatever the result, one of the other two must follow. */
+hansa_status hansa_set_aside(const char *folder, item_list *list);
+
+/* Returns `status`, and adds to its message if a name has been taken meanwhile. */
+hansa_status hansa_put_back(const char *folder, item_list *list, hansa_status status);
+
+/* Folders go too, which must be empty by then. After a failure the rest is put back. */
+hansa_status hansa_delete_aside(const char *folder, item_list *list);
+
+hansa_status hansa_sync_folder(const char *path);
+/* Makes one name survive a power cut. */
+hansa_status hansa_sync_name(const char *path);
+
+#endif

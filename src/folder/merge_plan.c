@@ -1,0 +1,174 @@
+/* An output folder that exists. It may be empty, an earlier compression of the same folder, or, with force,
+ * anything. */
+#include "folder/folder_plan.h"
+
+#include "folder/compare.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct merge_plan {
+    folder_plan *plan;
+    survey present;
+    bool *is_displaced;
+    bool is_forced;
+    bool extends; /* files that the output has already are not written again */
+} merge_plan;
+
+hansa_status hansa_refuse_full_folder(const folder_plan *plan, const char *example, const char *remark) {
+    return FAIL_AT(plan->out_path, HANSA_ERROR_EXISTS,
+                   "this folder exists and is not empty; name a new one, or use %s to replace files in it, "
+                   "such as '%s'%s",
+                   hansa_option_name(plan->call, "force"), hansa_printable(example).text, remark);
+}
+
+static bool is_empty(const tree *present) {
+    for (size_t i = 1; i < present->count; i++)
+        if (present->entries[i].role != ROLE_LITTER)
+            return false;
+    return true;
+}
+
+static bool has_gained_files(const merge_plan *own) {
+    for (size_t i = 0; i < own->plan->named_count; i++) {
+        const folder_step *step = own->plan->by_name[i];
+        if (step->entry->role != ROLE_LITTER && !hansa_find_entry(&own->present.found, step->name))
+            return true;
+    }
+    return false;
+}
+
+/* By its name, or because the input has all that it lists. */
+static bool is_earlier_output(const merge_plan *own) {
+    const folder_plan *plan = own->plan;
+    const manifest *listing = hansa_own_manifest(&own->present);
+    path_text name;
+    if (hansa_print_path(&name, "%s" ARCHIVE_SUFFIX, hansa_last_name(plan->input.found.entries[0].path)) ==
+            HANSA_OK &&
+        strcmp(name.text, hansa_last_name(plan->out_path)) == 0)
+        return true;
+    for (size_t i = 0; listing && i < listed_count(listing); i++)
+        if (listed_in(listing)[i].is_marked && !hansa_find_step(plan, listed_in(listing)[i].name))
+            return false;
+    /* A folder from before there were manifests has only its files to go by. */
+    for (size_t i = 1; !listing && i < own->present.found.count; i++) {
+        const tree_entry *entry = &own->present.found.entries[i];
+        if (entry->role != ROLE_LITTER && !hansa_find_step(plan, entry->relative))
+            return false;
+    }
+    return true;
+}
+
+/* A run that is under way there may yet take back what it has written, so that cannot be built on. With
+ * force, other options may be the very reason for the run. */
+static hansa_status choose_to_extend(merge_plan *own) {
+    const folder_plan *plan = own->plan;
+    bool asks_for_other_bytes =
+        own->is_forced && (plan->call->base || call_has(plan->call, HANSA_COMPRESS_BEST));
+    own->extends = plan->is_in_place || (plan->how->direction == COMPRESSING && !asks_for_other_bytes &&
+                                         has_gained_files(own) && is_earlier_output(own));
+    if (!own->extends || !own->present.found.has_working_files || is_empty(&own->present.found))
+        return HANSA_OK;
+    own->extends = false;
+    if (own->is_forced && !plan->is_in_place)
+        return HANSA_OK;
+    return FAIL_AT(plan->out_path, HANSA_ERROR_EXISTS,
+                   "another run is writing into this folder, or was killed and left " PARTIAL_PREFIX
+                   "* or " ASIDE_PREFIX "* in it");
+}
+
+static hansa_status has_same_content(const merge_plan *own, const folder_step *step, const tree_entry *old,
+                                     bool *is_same) {
+    path_call *call = own->plan->call;
+    *is_same = false;
+    if (old->facts.kind != (step->kind == LISTED_LINK ? IS_LINK : IS_FILE))
+        return HANSA_OK;
+    if (step->kind == LISTED_LINK) {
+        file_digest digests[2];
+        TRY(hansa_digest_path(call, step->entry->path, LISTED_LINK, &digests[0]));
+        TRY(hansa_digest_path(call, old->path, LISTED_LINK, &digests[1]));
+        *is_same = same_digest(&digests[0], &digests[1]);
+        return HANSA_OK;
+    }
+    hansa_status status =
+        hansa_compare_paths(call, step->entry->path, old->path, step->fate == FILE_IS_TREATED);
+    *is_same = status == HANSA_OK;
+    bool is_verdict = status == HANSA_ERROR_CORRUPT || status == HANSA_ERROR_TRUNCATED ||
+                      status == HANSA_ERROR_WRONG_FORMAT ||
+                      (status == HANSA_ERROR_WRONG_BASE && own->is_forced);
+    return is_verdict ? HANSA_OK : status;
+}
+
+static hansa_status reuse(folder_plan *plan, folder_step *step, const char *path, const file_facts *facts) {
+    step->is_reused = true;
+    plan->call->output_room += facts->size;
+    TRY(hansa_need(&plan->change, path, facts));
+    file_digest digest;
+    if (step->entry->role == ROLE_LITTER)
+        return HANSA_OK;
+    TRY(hansa_digest_path(plan->call, path, step->kind, &digest));
+    return hansa_manifest_add(&plan->listing, step->name, digest);
+}
+
+static hansa_status meet_own_file(folder_plan *plan, folder_step *step, const tree_entry *old) {
+    return reuse(plan, step, old->path, step->kind == LISTED_LINK ? &old->facts : &step->entry->facts);
+}
+
+static hansa_status meet_file(merge_plan *own, size_t number) {
+    folder_plan *plan = own->plan;
+    const tree_entry *old = &own->present.found.entries[number];
+    folder_step *step = hansa_find_step(plan, old->relative);
+    if (step && plan->is_in_place && step->fate == FILE_IS_COPIED)
+        return entry_is_folder(old) ? HANSA_OK : meet_own_file(plan, step, old);
+    if (step && entry_is_folder(step->entry) != entry_is_folder(old))
+        return FAIL_AT(old->path, HANSA_ERROR_EXISTS, "this is in the way of a %s",
+                       entry_is_folder(old) ? "file" : "folder");
+    bool is_manifest = strcmp(old->relative, MANIFEST_NAME) == 0;
+    if (entry_is_folder(old) || (!step && !is_manifest))
+        return HANSA_OK;
+    bool is_same = false;
+    if (step && own->extends)
+        TRY(has_same_content(own, step, old, &is_same));
+    if (is_same)
+        return reuse(plan, step, old->path, &old->facts);
+    if (!own->is_forced && !is_manifest && old->role != ROLE_LITTER)
+        return hansa_refuse_full_folder(plan, old->relative, ", which differs from the input's");
+    own->is_displaced[number] = true;
+    return hansa_displace(&plan->change, old->relative, &old->facts);
+}
+
+/* What the old manifest says of the files that stay is still true. */
+static hansa_status keep_listings(const merge_plan *own) {
+    const manifest *listing = hansa_own_manifest(&own->present);
+    for (size_t i = 0; listing && !own->plan->is_in_place && i < own->present.found.count; i++) {
+        const tree_entry *old = &own->present.found.entries[i];
+        const listed_file *listed = hansa_manifest_find(listing, old->relative);
+        if (listed && !own->is_displaced[i] && !hansa_find_step(own->plan, old->relative))
+            TRY(hansa_manifest_add(&own->plan->listing, old->relative, listed->digest));
+    }
+    return HANSA_OK;
+}
+
+static hansa_status plan_merge(merge_plan *own) {
+    folder_plan *plan = own->plan;
+    const tree *present = &own->present.found;
+    TRY(hansa_survey_folder(plan->call, plan->out_path, FOLLOW_NO_LINK, &own->present));
+    TRY(choose_to_extend(own));
+    if (!own->is_forced && !own->extends && !is_empty(present))
+        return hansa_refuse_full_folder(plan, present->entries[present->count - 1].relative, "");
+    if (!(own->is_displaced = calloc(present->count, sizeof *own->is_displaced)))
+        return FAIL_MEMORY("the list of files");
+    for (size_t i = 1; i < present->count; i++)
+        TRY(meet_file(own, i));
+    if (!plan->is_in_place)
+        TRY(hansa_displace_old_model(plan, &own->present, own->is_forced, own->is_displaced));
+    return keep_listings(own);
+}
+
+hansa_status hansa_plan_merge(folder_plan *plan) {
+    merge_plan own = {.plan = plan, .is_forced = call_has(plan->call, HANSA_PATH_FORCE)};
+    hansa_status status = plan_merge(&own);
+    free(own.is_displaced);
+    hansa_survey_free(&own.present);
+    return status;
+}

@@ -1,0 +1,178 @@
+/* Which files of an output folder belong to the model that a new one replaces. Left there, they could be
+ * loaded in its place. Deleting is for good, so each folder is judged alone, and only where the new model
+ * puts weights. */
+#include "folder/folder_plan.h"
+
+#include "folder/shards.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct judgement {
+    folder_plan *plan;
+    const survey *present;
+    bool *is_displaced;
+    json_t *new_families;
+    json_t *old_shards; /* the paths that an old index lists */
+    bool *is_replaced;  /* for a folder: the model in it is */
+} judgement;
+
+static bool is_one_of(const char *text, size_t length, const char *const *words) {
+    for (; *words; words++)
+        if (strlen(*words) == length && strncmp(text, *words, length) == 0)
+            return true;
+    return false;
+}
+
+/* Cuts a counter such as -00001-of-00002 out of a name. */
+static void drop_shard_counter(char *name) {
+    static const char digits[] = "0123456789";
+    for (char *of = name; (of = strstr(of, "-of-")); of++) {
+        char *start = of;
+        while (start > name && strchr(digits, start[-1]))
+            start--;
+        const char *end = of + strlen("-of-") + strspn(of + strlen("-of-"), digits);
+        if (start < of && start > name && start[-1] == '-') {
+            memmove(start - 1, end, strlen(end) + 1);
+            return;
+        }
+    }
+}
+
+/* Files have one family if a loader could take either for the other: they differ only in how they are sharded
+ * or stored, or both have names that loaders look for. */
+static hansa_status name_family(const char *relative, path_text *family) {
+    static const char *const stems[] = {"model",
+                                        "pytorch_model",
+                                        "tf_model",
+                                        "flax_model",
+                                        "rust_model",
+                                        "consolidated",
+                                        "diffusion_pytorch_model",
+                                        "diffusion_flax_model",
+                                        NULL};
+    static const char *const variants[] = {"fp16", "bf16", "fp32", "ema", "non_ema", "onnx", NULL};
+    TRY(hansa_name_as(relative, false, family));
+    char *name = (char *)hansa_last_name(family->text);
+    drop_shard_counter(name);
+    char *index = hansa_has_index_name(name) ? strstr(name, ".index.") : NULL;
+    if (index)
+        *index = '\0';
+    char *first_dot = strchr(name, '.');
+    const char *last_dot = strrchr(name, '.');
+    if (first_dot && is_one_of(name, (size_t)(first_dot - name), stems) &&
+        (first_dot == last_dot || is_one_of(first_dot + 1, (size_t)(last_dot - first_dot - 1), variants)))
+        *name = '\0';
+    return HANSA_OK;
+}
+
+static bool is_of_weights(const tree_entry *entry) {
+    const char *path = entry->path;
+    bool links_to_weights =
+        entry->role == ROLE_LINK && (hansa_has_weights_name(path) || hansa_has_archive_name(path));
+    return entry_holds_weights(entry) || links_to_weights ||
+           (!entry_is_folder(entry) && hansa_has_index_name(path));
+}
+
+static hansa_status add_key(json_t *set, const char *key) {
+    return json_object_set_new_nocheck(set, key, json_true()) ? FAIL_MEMORY("the list of files") : HANSA_OK;
+}
+
+static hansa_status note_new_families(judgement *own) {
+    for (size_t i = 0; i < own->plan->named_count; i++) {
+        const folder_step *step = own->plan->by_name[i];
+        path_text family;
+        if (!entry_holds_weights(step->entry))
+            continue;
+        TRY(name_family(step->name, &family));
+        TRY(add_key(own->new_families, family.text));
+    }
+    return HANSA_OK;
+}
+
+static hansa_status note_shards(judgement *own, const tree_entry *old) {
+    shard_index index;
+    hansa_status status = hansa_read_shard_index(old->path, &index);
+    const char *folder = own->present->found.entries[old->parent].relative;
+    for (void *shard = json_object_iter(index.shards); status == HANSA_OK && shard;
+         shard = json_object_iter_next(index.shards, shard)) {
+        path_text path;
+        if ((status = hansa_join_path(folder, json_object_iter_key(shard), &path)) == HANSA_OK)
+            status = add_key(own->old_shards, path.text);
+    }
+    hansa_shard_index_free(&index);
+    return status == HANSA_ERROR_WRONG_FORMAT || status == HANSA_ERROR_LIMIT ? HANSA_OK : status;
+}
+
+static hansa_status has_new_family(const judgement *own, const tree_entry *old, bool *has) {
+    path_text family;
+    TRY(name_family(old->relative, &family));
+    *has = is_of_weights(old) && json_object_get(own->new_families, family.text);
+    return HANSA_OK;
+}
+
+static hansa_status find_replaced(judgement *own) {
+    for (size_t i = 1; i < own->present->found.count; i++) {
+        const tree_entry *old = &own->present->found.entries[i];
+        const folder_step *step = hansa_find_step(own->plan, old->relative);
+        bool is_rival = false;
+        TRY(has_new_family(own, old, &is_rival));
+        if (!is_rival || (step && step->is_reused))
+            continue;
+        own->is_replaced[old->parent] = true;
+        if (hansa_has_index_name(old->path) && old->facts.kind == IS_FILE)
+            TRY(note_shards(own, old));
+    }
+    return HANSA_OK;
+}
+
+/* A listed file that its user has edited since is theirs. */
+static hansa_status is_of_old_model(const judgement *own, const tree_entry *old, bool *is) {
+    path_text plain;
+    TRY(has_new_family(own, old, is));
+    TRY(hansa_name_as(old->relative, false, &plain));
+    *is |= json_object_get(own->old_shards, plain.text) != NULL;
+    if (*is || !old->listed)
+        return HANSA_OK;
+    hansa_status status = hansa_check_against(own->plan->call, old->path, old->listed, false);
+    *is = status == HANSA_OK;
+    return status == HANSA_ERROR_CORRUPT ? HANSA_OK : status;
+}
+
+static hansa_status judge(judgement *own, bool may_displace) {
+    folder_plan *plan = own->plan;
+    TRY(note_new_families(own));
+    TRY(find_replaced(own));
+    for (size_t i = 1; i < own->present->found.count; i++) {
+        const tree_entry *old = &own->present->found.entries[i];
+        bool goes = false;
+        if (!own->is_replaced[old->parent] || own->is_displaced[i] || entry_is_folder(old) ||
+            hansa_find_step(plan, old->relative))
+            continue;
+        TRY(is_of_old_model(own, old, &goes));
+        if (goes && !may_displace)
+            return hansa_refuse_full_folder(plan, old->relative, ", which is of another model");
+        if (goes)
+            TRY(hansa_displace(&plan->change, old->relative, &old->facts));
+        own->is_displaced[i] = goes;
+        if (goes || entry_holds_weights(old))
+            hansa_warn(plan->call, old->path,
+                       goes ? "this is of the model that is being replaced, and goes with it"
+                            : "this is of neither model, and stays beside the new files");
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_displace_old_model(folder_plan *plan, const survey *present, bool may_displace,
+                                      bool *is_displaced) {
+    judgement own = {plan,          present,       NULL,
+                     json_object(), json_object(), calloc(present->found.count, sizeof(bool))};
+    own.is_displaced = is_displaced;
+    hansa_status status = own.new_families && own.old_shards && own.is_replaced
+                              ? judge(&own, may_displace)
+                              : FAIL_MEMORY("the list of files");
+    json_decref(own.new_families);
+    json_decref(own.old_shards);
+    free(own.is_replaced);
+    return status;
+}
