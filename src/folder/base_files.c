@@ -160,6 +160,8 @@ static hansa_status fill(path_call *call, const buffer *inputs, base_files *own)
     TRY(hansa_tidy_path(call->options.base, &own->path));
     TRY(hansa_look_up(own->path.text, true, &facts));
     TRY(facts.kind == IS_FOLDER ? open_folder(call, inputs, own) : open_file(call, own));
+    for (size_t i = 0; call_has(call, HANSA_PATH_REMOVE) && i < own->count; i++)
+        hansa_os->await_later_stamps(own->files[i].facts.touched);
     return make_base(own, &call->base);
 }
 

@@ -9,6 +9,10 @@ static hansa_status add_to_hash(hansa_sink *sink, const uint8_t *data, size_t si
     return HANSA_OK;
 }
 
+file_digest hansa_digest_link(const char *text) {
+    return (file_digest){LISTED_LINK, strlen(text), hash_bytes(text, strlen(text), 0)};
+}
+
 hansa_status hansa_digest_source(path_call *call, const hansa_source *source, listed_kind kind,
                                  file_digest *digest) {
     *digest = (file_digest){kind, source->size, 0};
@@ -31,7 +35,7 @@ hansa_status hansa_digest_path(path_call *call, const char *path, listed_kind ki
     if (kind == LISTED_LINK) {
         char text[PATH_CAPACITY];
         int error = hansa_os->read_link(path, text);
-        *digest = (file_digest){kind, strlen(text), hash_bytes(text, strlen(text), 0)};
+        *digest = hansa_digest_link(error ? "" : text);
         return error ? FAIL_IO_AT(path, "cannot read", error) : HANSA_OK;
     }
     hansa_source *source = NULL;

@@ -18,6 +18,8 @@ static inline bool same_digest(const file_digest *a, const file_digest *b) {
     return a->kind == b->kind && a->size == b->size && a->checksum == b->checksum;
 }
 
+file_digest hansa_digest_link(const char *text);
+
 /* Of an archive only the end is read, whose checksum covers all that it restores to. */
 hansa_status hansa_digest_source(path_call *call, const hansa_source *source, listed_kind kind,
                                  file_digest *digest);

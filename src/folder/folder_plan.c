@@ -72,7 +72,7 @@ static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder
         TRY(check_is_archive(plan, entry));
     if (entry->role == ROLE_LINK && !entry->listed) {
         path_text text;
-        TRY(hansa_read_link(entry->path, &text));
+        TRY(hansa_link_text(&plan->input.found, entry, &text));
         hansa_warn(plan->call, entry->path,
                    "this link leads out of the folder, and not to weights, so it stays a link to '%s'",
                    hansa_printable(text.text).text);

@@ -52,15 +52,15 @@ int hansa_rename_if_free(const char *from, const char *to, bool is_folder) {
 }
 
 /* The name ends in the file's own, so that whoever finds it after a crash can tell what it is. */
-static hansa_status name_aside(const char *path, path_text *aside) {
+static hansa_status name_beside(const char *path, const char *prefix, path_text *beside) {
     enum { LONGEST_END = 200 };
     const char *name = hansa_last_name(path);
     size_t length = strlen(name);
     const char *end = name + (length > LONGEST_END ? length - LONGEST_END : 0);
     while ((*end & 0xC0) == 0x80)
         end++;
-    return hansa_print_path(aside, "%.*s" ASIDE_PREFIX "%s-%s", (int)(name - path), path,
-                            hansa_unique_name().text, end);
+    return hansa_print_path(beside, "%.*s%s%s-%s", (int)(name - path), path, prefix, hansa_unique_name().text,
+                            end);
 }
 
 typedef struct two_names {
@@ -79,7 +79,7 @@ static void forget_aside(item *each) {
 
 static hansa_status set_one_aside(const char *folder, item *each) {
     two_names names;
-    TRY(name_aside(each->path, &names.aside));
+    TRY(name_beside(each->path, ASIDE_PREFIX, &names.aside));
     if (!(each->aside = hansa_copy_text(names.aside.text)))
         return FAIL_MEMORY("a path");
     hansa_status status = name_both(folder, each, &names);
@@ -102,16 +102,38 @@ hansa_status hansa_set_aside(const char *folder, item_list *list) {
     return HANSA_OK;
 }
 
+static hansa_status put_one_back(const two_names *names, hansa_status status) {
+    path_text kept;
+    if (!hansa_rename_if_free(names->aside.text, names->own.text, false))
+        return status;
+    if (name_beside(names->own.text, "kept-", &kept) != HANSA_OK ||
+        hansa_os->rename(names->aside.text, kept.text, RENAME_REPLACING))
+        kept = names->aside;
+    return FAIL(status, "%s; '%s' could not take its name again, and is now beside it as '%s'",
+                hansa_last_error(), hansa_printable(hansa_last_name(names->own.text)).text,
+                hansa_printable(hansa_last_name(kept.text)).text);
+}
+
 hansa_status hansa_put_back(const char *folder, item_list *list, hansa_status status) {
     for (size_t i = 0; i < item_count(list); i++) {
         item *each = &items_of(list)[i];
         two_names names;
-        if (each->aside && name_both(folder, each, &names) == HANSA_OK &&
-            hansa_rename_if_free(names.aside.text, names.own.text, false))
-            status = FAIL(status, "%s; '%s' could not take its name again, and is now beside it as '%s'",
-                          hansa_last_error(), hansa_printable(each->path).text,
-                          hansa_printable(hansa_last_name(each->aside)).text);
+        if (each->aside && name_both(folder, each, &names) == HANSA_OK)
+            status = put_one_back(&names, status);
         forget_aside(each);
+    }
+    return status;
+}
+
+hansa_status hansa_delete_replaced(const char *folder, item_list *list) {
+    hansa_status status = HANSA_OK;
+    for (size_t i = 0; i < item_count(list); i++) {
+        two_names names;
+        TRY(name_both(folder, &items_of(list)[i], &names));
+        int error = hansa_os->remove(names.aside.text, false);
+        if (error && error != ENOENT)
+            status =
+                FAIL_IO_AT(names.aside.text, "the new files are in place, but this old one is left", error);
     }
     return status;
 }

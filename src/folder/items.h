@@ -32,17 +32,21 @@ void hansa_drop_items(item_list *list);
 /* Never replaces another run's file, whatever the file system. Returns an errno value. */
 int hansa_rename_if_free(const char *from, const char *to, bool is_folder);
 
-/* In these three, the items' paths start from `folder`, which may be "". Folders among them are not moved.
+/* In these, the items' paths start from `folder`, which may be "". Folders among them are not moved.
  *
  * The first gives each a hidden name beside its own, and fails if what it moved is not what the item
- * describes. Whatever the result, one of the other two must follow. */
+ * describes. Whatever the result, one of the others must follow. */
 hansa_status hansa_set_aside(const char *folder, item_list *list);
 
-/* Returns `status`, and adds to its message if a name has been taken meanwhile. */
+/* Returns `status`. A file whose name has been taken meanwhile gets another that people will see, and the
+ * message says which. */
 hansa_status hansa_put_back(const char *folder, item_list *list, hansa_status status);
 
 /* Folders go too, which must be empty by then. After a failure the rest is put back. */
 hansa_status hansa_delete_aside(const char *folder, item_list *list);
+
+/* The same for files whose names others have taken, so that a failure leaves that one hidden. */
+hansa_status hansa_delete_replaced(const char *folder, item_list *list);
 
 hansa_status hansa_sync_folder(const char *path);
 /* Makes one name survive a power cut. */

@@ -9,13 +9,15 @@
     "links into a Hugging Face cache are left alone, since removing them would free nothing and break the "  \
     "cache"
 
-/* Only within `root`, which is resolved; to weights; or from a snapshot of a Hugging Face cache to its
- * blobs. */
+/* For a link, or an entry behind one. Only within `root`, which is resolved; from a snapshot of a Hugging
+ * Face cache to its blobs; to weights; or into a folder that has weights directly in it, whose entries are
+ * then judged in their turn. */
 hansa_status hansa_may_follow(const tree_entry *link, const char *root, bool *may);
 
 /* Sets `repository` to the folder of a Hugging Face cache into whose blobs a link leads, or else to "". */
 hansa_status hansa_find_cache_of_link(const char *path, path_text *repository);
 
-hansa_status hansa_read_link(const char *path, path_text *text);
+/* The text of a link that stands for an entry which is not followed, in a copy of the tree. */
+hansa_status hansa_link_text(const tree *found, const tree_entry *entry, path_text *text);
 
 #endif

@@ -95,7 +95,7 @@ hansa_status hansa_merge(transaction *change) {
             status = hansa_sync_folder(folder.text);
     }
     if (status == HANSA_OK || !has_exchanged)
-        return status == HANSA_OK ? hansa_delete_aside(change->target.text, &change->displaced) : status;
+        return status == HANSA_OK ? hansa_delete_replaced(change->target.text, &change->displaced) : status;
     return FAIL(status,
                 "%s; the files that were replaced are kept, under names that start with " ASIDE_PREFIX,
                 hansa_last_error());

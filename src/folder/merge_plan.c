@@ -3,6 +3,7 @@
 #include "folder/folder_plan.h"
 
 #include "folder/compare.h"
+#include "folder/links.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -84,10 +85,12 @@ static hansa_status has_same_content(const merge_plan *own, const folder_step *s
     if (old->facts.kind != (step->kind == LISTED_LINK ? IS_LINK : IS_FILE))
         return HANSA_OK;
     if (step->kind == LISTED_LINK) {
-        file_digest digests[2];
-        TRY(hansa_digest_path(call, step->entry->path, LISTED_LINK, &digests[0]));
-        TRY(hansa_digest_path(call, old->path, LISTED_LINK, &digests[1]));
-        *is_same = same_digest(&digests[0], &digests[1]);
+        path_text text;
+        file_digest present;
+        TRY(hansa_link_text(&own->plan->input.found, step->entry, &text));
+        TRY(hansa_digest_path(call, old->path, LISTED_LINK, &present));
+        file_digest wanted = hansa_digest_link(text.text);
+        *is_same = same_digest(&wanted, &present);
         return HANSA_OK;
     }
     hansa_status status =

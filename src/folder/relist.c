@@ -55,7 +55,8 @@ static hansa_status stage_amended(const amendment *job, const char *from, path_t
 }
 
 /* Two runs may amend one manifest at once. Swapping names shows which version was in fact replaced, and if
- * that is not the one expected, it is amended in its turn. */
+ * that is not the one expected, it is amended in its turn. Where names cannot be swapped, a last look has to
+ * do. */
 static hansa_status amend(const amendment *job) {
     enum { MOST_TRIES = 100 };
     path_text from = job->path;
@@ -65,13 +66,19 @@ static hansa_status amend(const amendment *job) {
         path_text staged;
         file_facts written;
         hansa_status status = stage_amended(job, from.text, &staged, &written);
-        if (tries)
+        if (strcmp(from.text, job->path.text) != 0)
             hansa_os->remove(from.text, false);
         TRY(status);
         int error = hansa_os->rename(staged.text, job->path.text, RENAME_SWAPPING);
+        file_facts replaced;
+        if (error == ENOTSUP && !hansa_os->describe(job->path.text, false, &replaced) &&
+            !same_version(&replaced, &expected)) {
+            hansa_os->remove(staged.text, false);
+            expected = replaced;
+            continue;
+        }
         if (error == ENOTSUP)
             error = hansa_os->rename(staged.text, job->path.text, RENAME_REPLACING);
-        file_facts replaced;
         if (error || hansa_os->describe(staged.text, false, &replaced) ||
             same_version(&replaced, &expected)) {
             hansa_os->remove(staged.text, false);

@@ -29,6 +29,8 @@ static hansa_status show(stand_in *shown, const char *folder, const char *relati
                                          : hansa_os->add_name(from.text, to.text);
     if (error)
         hansa_drop_last_item(&shown->made);
+    else if (facts->kind != IS_FOLDER) /* It may have been replaced since it was listed. */
+        TRY(hansa_look_up(to.text, false, &items_of(&shown->made)[item_count(&shown->made) - 1].facts));
     /* A file that has the name of a new one is found out when that is put in place. */
     return judge(error == EEXIST ? 0 : error, from.text);
 }

@@ -13,7 +13,8 @@ static bool is_named_manifest(const tree_entry *entry) {
 
 /* Whoever could list a file's checksum has its content already, so a link to it gives nothing away. */
 static hansa_status choose_for_link(survey *folder, tree_entry *entry) {
-    bool follows = folder->policy == FOLLOW_ALL_LINKS || is_named_manifest(entry);
+    /* The root's own manifest is read, and never copied. */
+    bool follows = folder->policy == FOLLOW_ALL_LINKS || (is_named_manifest(entry) && !entry->parent);
     if (entry->listed && entry->listed->digest.kind == LISTED_LINK)
         follows = false;
     else if (!follows)
@@ -70,7 +71,7 @@ static hansa_status examine(survey *folder, tree_entry *entry) {
     if (listed)
         listed->is_marked = true;
     entry->listed = listed;
-    if (entry->is_link && *entry->relative && entry->role != ROLE_LINK)
+    if ((entry->is_link || entry->is_behind_link) && *entry->relative && entry->role != ROLE_LINK)
         TRY(choose_for_link(folder, entry));
     if (entry_is_folder(entry))
         return entry->flaw ? HANSA_OK : hansa_cover_folder(&folder->cover, resolved.text);

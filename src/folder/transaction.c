@@ -228,6 +228,7 @@ hansa_status hansa_retire(transaction *change, const char *path, const file_fact
         TRY(hansa_look_up(path, false, &own));
     if (is_link && own.kind != IS_LINK)
         return FAIL_FILE(path, EBUSY, "another program changed this during the run");
+    hansa_os->await_later_stamps(own.touched);
     return hansa_add_item(&change->retired, path, &own);
 }
 

@@ -63,9 +63,9 @@ static hansa_status stage_file(folder_plan *plan, const folder_step *step, file_
 
 static hansa_status stage_link(folder_plan *plan, const folder_step *step, file_digest *digest) {
     path_text text;
-    TRY(hansa_read_link(step->entry->path, &text));
-    TRY(hansa_stage_link(&plan->change, step->name, text.text));
-    return hansa_digest_path(plan->call, step->entry->path, LISTED_LINK, digest);
+    TRY(hansa_link_text(&plan->input.found, step->entry, &text));
+    *digest = hansa_digest_link(text.text);
+    return hansa_stage_link(&plan->change, step->name, text.text);
 }
 
 static hansa_status stage_step(folder_plan *plan, const folder_step *step) {

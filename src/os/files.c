@@ -189,6 +189,20 @@ static void expect_read(int fd, uint64_t offset, uint64_t size) {
     posix_fadvise(fd, (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
 }
 
+/* A step is at most the kernel's tick of 10 ms, or FAT's two seconds where stamps have no fraction. */
+static void await_later_stamps(file_time touched) {
+    const int64_t second = 1000000000;
+    int64_t step = touched.nanoseconds ? second / 50 : 2 * second;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (touched.seconds < now.tv_sec - 2 || touched.seconds > now.tv_sec)
+        return;
+    int64_t left = step - ((now.tv_sec - touched.seconds) * second + now.tv_nsec - touched.nanoseconds);
+    struct timespec wait = {left / second, left % second};
+    if (left > 0)
+        TEMP_FAILURE_RETRY(nanosleep(&wait, &wait));
+}
+
 static bool is_terminal(int fd) {
     return isatty(fd);
 }
@@ -216,6 +230,7 @@ static const file_calls posix_calls = {.open = open_file,
                                        .set_permissions = set_permissions,
                                        .drop_cached = drop_cached,
                                        .expect_read = expect_read,
+                                       .await_later_stamps = await_later_stamps,
                                        .is_terminal = is_terminal};
 
 const file_calls *hansa_os = &posix_calls;

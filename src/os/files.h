@@ -99,6 +99,9 @@ typedef struct file_calls {
     /* Has later reads come from the disk. */
     void (*drop_cached)(int fd);
     void (*expect_read)(int fd, uint64_t offset, uint64_t size);
+    /* Time stamps move in steps, so a file that was touched just now could change again unnoticed. This waits
+     * until it cannot. */
+    void (*await_later_stamps)(file_time touched);
     bool (*is_terminal)(int fd);
 } file_calls;
 

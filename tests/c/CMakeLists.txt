@@ -1,6 +1,6 @@
 hansa_find(cmocka cmocka.h cmocka libcmocka-dev)
 
-add_library(test_support STATIC support.c views.c golden.c watched.c)
+add_library(test_support STATIC support.c views.c golden.c watched.c disk.c system.c)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PRIVATE GOLDEN_FOLDER="${PROJECT_SOURCE_DIR}/tests/golden")
 target_link_libraries(test_support PUBLIC hansa_static hansa_private hansa_cmocka Threads::Threads m)
@@ -22,6 +22,9 @@ foreach(function malloc calloc aligned_alloc realloc free pthread_create
     ZSTD_createCCtx ZSTD_createDCtx ZSTD_freeCCtx ZSTD_freeDCtx)
   target_link_options(test_faults PRIVATE LINKER:--wrap=${function})
 endforeach()
+
+# Its tables of commands leave out what is not needed.
+target_compile_options(test_rivals PRIVATE -Wno-missing-field-initializers)
 
 add_library(failing_malloc MODULE failing_malloc.c)
 

@@ -37,7 +37,10 @@ def test_a_folder_gives_a_folder(folder):
     run("compress", "--rm", f"{folder}/")
     assert os.listdir() == ["model.hansa"]
     stored = snapshot(Path("model.hansa"))
-    assert set(stored) == {name + ".hansa" * (name in WEIGHT_FILES) for name in original}
+    assert set(stored) == {
+        ".hansa-manifest",
+        *(name + ".hansa" * (name in WEIGHT_FILES) for name in original),
+    }
     assert stored["config.json"] == original["config.json"]
     assert run("verify", "model.hansa").stdout.count(b": OK") == len(WEIGHT_FILES)
     report = info("model.hansa")

@@ -93,13 +93,16 @@ def test_pickled_weights(here):
 
 
 @pytest.mark.parametrize("shard_size", ["1GB", "60KB"])
-def test_what_was_saved_into_the_folder_later_wins(here, shard_size):
+def test_other_weights_saved_into_the_folder_are_refused(here, shard_size):
     save(transformers.LlamaConfig(**SIZES))
     compress()
     tuned = hansa.from_pretrained(Auto, "small")
-    tuned.lm_head.weight.data += 1
     tuned.save_pretrained("small", max_shard_size=shard_size)
     assert_same_model(hansa.from_pretrained(Auto, "small"), tuned)
+    tuned.lm_head.weight.data += 1
+    tuned.save_pretrained("small", max_shard_size=shard_size)
+    with pytest.raises(hansa.DataError, match=r"both plain and compressed.*'model.safetensors.hansa'"):
+        hansa.from_pretrained(Auto, "small")
 
 
 def test_the_config_can_name_the_weights(here):
