@@ -35,7 +35,7 @@ typedef struct hansa_block_layout {
 typedef struct hansa_model_entry {
     const char *name;       /* UTF-8 from the file: pass it through hansa_escape_text() before printing */
     size_t name_size;       /* without the closing NUL; the name may hold others */
-    hansa_dtype dtype;      /* as stored; HANSA_UNDEFINED for a type that this version does not know */
+    hansa_dtype dtype;      /* HANSA_UNDEFINED for a type that this version does not know */
     const char *dtype_name; /* as hansa_dtype_name(), or for an unknown type the file's own text */
     int32_t rank;
     const int64_t *shape;
@@ -48,6 +48,8 @@ typedef struct hansa_model_entry {
     const int64_t *strides; /* in elements, from the one at `offset`; NULL for row-major order */
     const hansa_block_layout *blocks;
     bool is_big_endian;
+    /* Its type is from the metadata "hansa.dtypes". The header calls it U8, with the last axis in bytes. */
+    bool has_recorded_type;
 } hansa_model_entry;
 
 /* Reads the list of tensors. The source must be able to seek, and must outlive the handle.

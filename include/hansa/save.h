@@ -9,8 +9,9 @@ HANSA_BEGIN_DECLS
 typedef struct hansa_model_content {
     size_t struct_size;
     const hansa_text *names;
-    const hansa_tensor *const
-        *tensors; /* with any strides, of types that safetensors has; they may share memory */
+    /* With any strides; they may share memory. Their types are those of safetensors, or any other float of
+     * up to 8 bits, which is stored as U8 and recorded in the metadata "hansa.dtypes". */
+    const hansa_tensor *const *tensors;
     size_t tensor_count;
     const hansa_text *metadata_keys; /* NULL for a file with no metadata */
     const hansa_text *metadata_values;

@@ -6,7 +6,7 @@ from typing import Any
 
 from hansa._base import Base, BaseSource, base_of
 from hansa._cuda import gpu_named, has_cuda
-from hansa._dtype import dtype
+from hansa._dtype import DType, dtype
 from hansa._errors import ArgumentError, DataError, IndexingError, OutOfMemoryError, UnsupportedError
 from hansa._files import FileName, naming, path_of
 from hansa._indexing import is_basic, resolve
@@ -93,6 +93,13 @@ class _Destination:
             raise UnsupportedError(f"cannot use the device {self._device!r}: {error}") from error
 
 
+def _pick(tensor: Tensor, index: Any) -> Tensor:
+    if tensor.dtype.bits != 8:
+        raise TypeError(f"a list or a mask cannot index packed {tensor.dtype} values")
+    codes = tensor.buffer.reshape(tensor.shape)[index]
+    return Tensor(codes.flatten(), tensor.dtype, codes.shape)
+
+
 class TensorSlice:
     """A tensor in a file. Indexing it reads, decodes and checks only the chunks that hold the result.
 
@@ -109,14 +116,19 @@ class TensorSlice:
         return list(self._entry.shape)
 
     def get_dtype(self) -> str:
-        """Returns the type as the file spells it, such as "BF16"."""
+        """Returns the type as the header spells it, such as "BF16", or "U8" if safetensors lacks it."""
         return self._entry.type_name
+
+    @property
+    def dtype(self) -> DType:
+        """The type that indexing gives."""
+        return dtype(self._entry.code)
 
     def __getitem__(self, index: Any) -> Any:
         if not is_basic(index):
             whole = self[...]
             try:
-                return whole[index]
+                return _pick(whole, index) if isinstance(whole, Tensor) else whole[index]
             except (IndexError, TypeError, RuntimeError) as error:
                 raise IndexingError(str(error)) from None
         ranges, shape = resolve(index, self._entry.shape)

@@ -67,7 +67,8 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     PyObject *entries = PyList_New((Py_ssize_t)info->tensor_count);
     for (size_t i = 0; entries && i < info->tensor_count; i++) {
         const hansa_model_entry *entry = hansa_model_get_entry(model, i);
-        const char *spelling = hansa_dtype_safetensors_name(entry->dtype);
+        const char *spelling =
+            hansa_dtype_safetensors_name(entry->has_recorded_type ? HANSA_UINT8 : entry->dtype);
         PyObject *fields = Py_BuildValue("s#isNKK", entry->name, (Py_ssize_t)entry->name_size,
                                          (int)entry->dtype, spelling ? spelling : entry->dtype_name,
                                          tuple_of_lengths(entry->shape, entry->rank),

@@ -1,11 +1,13 @@
 #include "archive/base.h"
 
+#include "core/byte_rows.h"
 #include "core/error.h"
 
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void hansa_base_close(hansa_base *base) {
     if (base) {
@@ -21,6 +23,22 @@ uint64_t hansa_base_key(hansa_text name, hansa_dtype dtype, int32_t rank, const 
     uint64_t facts[] = {(uint64_t)dtype, size};
     uint64_t key = hash_bytes(facts, sizeof facts, hash_bytes(name.data, name.size, 0));
     return hash_bytes(shape, (size_t)rank * sizeof *shape, key);
+}
+
+uint64_t hansa_base_key_as_bytes(hansa_text name, const dtype_info *type, int32_t rank, const int64_t *shape,
+                                 uint64_t size) {
+    assert(rank <= HANSA_MAX_RANK);
+    int64_t in_bytes[HANSA_MAX_RANK];
+    memcpy(in_bytes, shape, (size_t)rank * sizeof *shape);
+    return recount_rows(rank, in_bytes, type->bits, 8)
+               ? hansa_base_key(name, HANSA_UINT8, rank, in_bytes, size)
+               : hansa_base_key(name, type->code, rank, shape, size);
+}
+
+uint64_t hansa_base_key_of_view(hansa_text name, const tensor_view *view) {
+    return name.size && must_be_byte_rows(view->type)
+               ? hansa_base_key_as_bytes(name, view->type, view->rank, view->shape, view->nbytes)
+               : hansa_base_key(name, view->type->code, view->rank, view->shape, view->nbytes);
 }
 
 hansa_status hansa_blame_base(hansa_status status) {

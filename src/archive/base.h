@@ -47,9 +47,12 @@ struct hansa_base {
 uint64_t hansa_base_key(hansa_text name, hansa_dtype dtype, int32_t rank, const int64_t *shape,
                         uint64_t size);
 
-static inline uint64_t base_key_of_view(hansa_text name, const tensor_view *view) {
-    return hansa_base_key(name, view->type->code, view->rank, view->shape, view->nbytes);
-}
+/* Metadata plays no part in a key, so a tensor whose type is recorded there has the key of its bytes. */
+uint64_t hansa_base_key_as_bytes(hansa_text name, const dtype_info *type, int32_t rank, const int64_t *shape,
+                                 uint64_t size);
+
+/* That which the tensor would have in a file, or with no name in an archive of its own. */
+uint64_t hansa_base_key_of_view(hansa_text name, const tensor_view *view);
 
 /* `base` may be NULL. */
 hansa_status hansa_base_resolve(const hansa_base *base, uint64_t key, base_match *match);

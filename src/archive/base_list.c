@@ -128,7 +128,7 @@ static hansa_status hold_tensors(const hansa_text *names, const hansa_tensor *co
             REQUIRE_POINTER(name.data);
         TRY(hansa_view_import_named(tensors[i], "the base", &held->view));
         held->source = hansa_view_source(&held->view);
-        list->parts[i] = (base_part){.key = base_key_of_view(name, &held->view),
+        list->parts[i] = (base_part){.key = hansa_base_key_of_view(name, &held->view),
                                      .source = &held->source,
                                      .size = held->view.nbytes,
                                      .view = &held->view};

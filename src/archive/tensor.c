@@ -14,7 +14,7 @@
 #include <string.h>
 
 static hansa_status match_in(const hansa_base *base, const tensor_view *view, base_match *match) {
-    return hansa_base_resolve(base, base_key_of_view((hansa_text){"", 0}, view), match);
+    return hansa_base_resolve(base, hansa_base_key_of_view((hansa_text){"", 0}, view), match);
 }
 
 static hansa_status refuse_unmatched(const hansa_base *base, const tensor_view *view) {

@@ -11,6 +11,9 @@ static base_part part_of(const hansa_model *model, const hansa_model_entry *entr
 }
 
 uint64_t hansa_entry_key(const hansa_model_entry *entry) {
+    if (entry->has_recorded_type)
+        return hansa_base_key_as_bytes(entry_name(entry), hansa_dtype_info(entry->dtype), entry->rank,
+                                       entry->shape, entry->size);
     return hansa_base_key(entry_name(entry), entry->dtype, entry->rank, entry->shape, entry->size);
 }
 

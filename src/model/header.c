@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/json.h"
 #include "core/view.h"
+#include "formats/recorded_types.h"
 #include "formats/safetensors.h"
 
 #include <errno.h>
@@ -34,17 +35,33 @@ static const hansa_dtype type_order[] = {HANSA_UINT64,
                                          HANSA_FLOAT4_E2M1FN,
                                          HANSA_BOOL};
 
+static hansa_dtype type_in_header(hansa_dtype dtype) {
+    return must_be_byte_rows(hansa_dtype_info(dtype)) ? HANSA_UINT8 : dtype;
+}
+
+/* False if the header cannot give the tensor a shape. */
+static bool shape_in_header(const hansa_tensor *tensor, int64_t shape[HANSA_MAX_RANK]) {
+    const dtype_info *type = hansa_dtype_info(tensor->dtype);
+    for (int32_t i = 0; i < tensor->rank; i++)
+        shape[i] = tensor->shape[i];
+    return !must_be_byte_rows(type) || recount_rows(tensor->rank, shape, type->bits, 8);
+}
+
 /* Sets `end` to the tensor's size. */
 static hansa_status measure(placed_tensor *placed, bool has_memory) {
     tensor_view view;
     TRY(has_memory ? hansa_view_import(placed->tensor, &view)
                    : hansa_view_import_shape(placed->tensor, &view));
-    while ((size_t)placed->order < COUNT_OF(type_order) && type_order[placed->order] != view.type->code)
+    while ((size_t)placed->order < COUNT_OF(type_order) &&
+           type_order[placed->order] != type_in_header(view.type->code))
         placed->order++;
     if (placed->order == COUNT_OF(type_order))
         return FAIL(HANSA_ERROR_UNSUPPORTED, "safetensors has no type for %s", view.type->name);
     if (view.count % 8 * view.type->bits % 8)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "safetensors needs whole bytes, and %s ends inside one",
+                    hansa_view_text(&view).text);
+    if (!shape_in_header(placed->tensor, (int64_t[HANSA_MAX_RANK]){0}))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s is stored as bytes, and its rows end inside one",
                     hansa_view_text(&view).text);
     if (view.count > INT64_MAX / 64)
         return FAIL(HANSA_ERROR_LIMIT, "%s is too large for a file", hansa_view_text(&view).text);
@@ -103,29 +120,93 @@ static hansa_status append_key(buffer *out, hansa_text key, const char *what) {
     return append_plain(out, ":");
 }
 
-static hansa_status append_metadata(buffer *out, const hansa_model_content *content) {
-    static const char what[] = "the metadata key";
+static const hansa_text types_key = {RECORDED_TYPES_KEY, sizeof RECORDED_TYPES_KEY - 1};
+
+static hansa_status record_type(buffer *record, hansa_text name, const dtype_info *type) {
+    if (!record->size)
+        TRY(append_plain(record, "{"));
+    TRY(append_key(record, name, "the tensor name"));
+    return append_string(record, (hansa_text){type->name, strlen(type->name)}, "the tensor name", name);
+}
+
+/* A record that the caller gave still says what the caller's bytes are. */
+static hansa_status keep_given_types(const hansa_model_content *content, hansa_text given, buffer *record) {
+    json_t *types = NULL;
+    json_error_t error;
+    REQUIRE_POINTER(given.data);
+    TRY(hansa_json_parse(given, "the metadata " RECORDED_TYPES_KEY, &types, &error));
+    hansa_status status =
+        json_is_object(types)
+            ? HANSA_OK
+            : FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the metadata " RECORDED_TYPES_KEY " is not a JSON object");
+    for (size_t i = 0; status == HANSA_OK && i < content->tensor_count; i++) {
+        hansa_text name = content->names[i];
+        const char *spelling = json_string_value(json_object_getn(types, name.data, name.size));
+        hansa_dtype dtype = HANSA_UNDEFINED;
+        if (spelling && content->tensors[i]->dtype == HANSA_UINT8 &&
+            hansa_dtype_from_name(spelling, &dtype) == HANSA_OK)
+            status = record_type(record, name, hansa_dtype_info(dtype));
+    }
+    json_decref(types);
+    return status;
+}
+
+/* Leaves the record empty unless a tensor needs it. */
+static hansa_status record_types(const hansa_model_content *content, const file_plan *plan, buffer *record) {
+    for (const placed_tensor *placed = plan->tensors; placed < plan->tensors + plan->count; placed++) {
+        const dtype_info *type = hansa_dtype_info(placed->tensor->dtype);
+        if (must_be_byte_rows(type))
+            TRY(record_type(record, *placed->name, type));
+    }
+    if (!record->size)
+        return HANSA_OK;
     for (size_t i = 0; i < content->metadata_count; i++)
-        REQUIRE_POINTER(content->metadata_keys[i].data);
+        if (compare_text(content->metadata_keys[i], types_key) == 0)
+            TRY(keep_given_types(content, content->metadata_values[i], record));
+    return append_plain(record, "}");
+}
+
+static hansa_status append_metadata(buffer *out, const hansa_model_content *content, hansa_text record) {
+    static const char what[] = "the metadata key";
     TRY(check_distinct(content->metadata_keys, content->metadata_count, what));
     TRY(append_key(out, METADATA_KEY, what));
     TRY(append_plain(out, "{"));
     for (size_t i = 0; i < content->metadata_count; i++) {
+        if (record.size && compare_text(content->metadata_keys[i], types_key) == 0)
+            continue;
         TRY(append_key(out, content->metadata_keys[i], what));
         TRY(append_string(out, content->metadata_values[i], what, content->metadata_keys[i]));
     }
+    if (record.size) {
+        TRY(append_key(out, types_key, what));
+        TRY(append_string(out, record, what, types_key));
+    }
     return append_plain(out, "}");
+}
+
+static hansa_status append_any_metadata(const hansa_model_content *content, file_plan *plan) {
+    for (size_t i = 0; i < content->metadata_count; i++)
+        REQUIRE_POINTER(content->metadata_keys[i].data);
+    buffer record = {0};
+    hansa_status status = record_types(content, plan, &record);
+    if (status == HANSA_OK && (content->metadata_keys || record.size))
+        status =
+            append_metadata(&plan->header, content, (hansa_text){(const char *)record.data, record.size});
+    hansa_buffer_free(&record);
+    return status;
 }
 
 static hansa_status append_tensor(buffer *out, const placed_tensor *placed) {
     const hansa_tensor *tensor = placed->tensor;
     char text[80];
+    int64_t shape[HANSA_MAX_RANK];
+    shape_in_header(tensor, shape);
     TRY(append_key(out, *placed->name, "the tensor name"));
     snprintf(text, sizeof text, "{\"dtype\":\"%s\",\"shape\":[",
-             hansa_dtype_info(tensor->dtype)->safetensors_name);
+             hansa_dtype_safetensors_name(type_in_header(tensor->dtype)));
     TRY(append_plain(out, text));
     for (int32_t i = 0; i < tensor->rank; i++) {
-        snprintf(text, sizeof text, "%s%" PRId64, i ? "," : "", tensor->shape[i]);
+        snprintf(text, sizeof text, "%s%" PRId64, i ? "," : "", shape[i]);
         TRY(append_plain(out, text));
     }
     snprintf(text, sizeof text, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", placed->start, placed->end);
@@ -139,8 +220,7 @@ static hansa_status write_header(const hansa_model_content *content, file_plan *
     TRY(check_distinct(content->names, plan->count, "the tensor name"));
     TRY(hansa_buffer_append(text, padding, SAFETENSORS_LENGTH_SIZE));
     TRY(append_plain(text, "{"));
-    if (content->metadata_keys)
-        TRY(append_metadata(text, content));
+    TRY(append_any_metadata(content, plan));
     for (size_t i = 0; i < plan->count; i++)
         TRY(append_tensor(text, &plan->tensors[i]));
     TRY(append_plain(text, "}"));

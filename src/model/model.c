@@ -2,6 +2,7 @@
 
 #include "archive/range.h"
 #include "core/error.h"
+#include "formats/recorded_types.h"
 #include "model/survey.h"
 
 #include <stdlib.h>
@@ -87,6 +88,19 @@ static hansa_status read_metadata(hansa_context *context, hansa_model *model) {
     return hansa_model_read_bytes(context, model, model->list.metadata_start, text, size);
 }
 
+static void give_recorded_type(void *user, hansa_text name, const dtype_info *type) {
+    hansa_model *model = user;
+    const hansa_model_entry *found = NULL;
+    if (hansa_model_find(model, name.data, name.size, &found) != HANSA_OK || found->dtype != HANSA_UINT8)
+        return;
+    hansa_model_entry *entry = &model->list.entries[found - model->list.entries];
+    if (entry->rank <= HANSA_MAX_RANK && recount_rows(entry->rank, (int64_t *)entry->shape, 8, type->bits)) {
+        entry->dtype = type->code;
+        entry->dtype_name = type->name;
+        entry->has_recorded_type = true;
+    }
+}
+
 static hansa_status load(hansa_context *context, hansa_source *source, hansa_model *model) {
     model->stored = model->original = source;
     model->info.size = model->info.stored_size = source->size;
@@ -121,6 +135,9 @@ hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hans
     hansa_status status = load(context, source, opened);
     if (status == HANSA_OK)
         status = sort_names(opened);
+    if (status == HANSA_OK && opened->info.metadata)
+        status = hansa_read_recorded_types((hansa_text){opened->info.metadata, opened->info.metadata_size},
+                                           give_recorded_type, opened);
     if (status == HANSA_OK)
         *model = opened;
     else

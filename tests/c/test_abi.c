@@ -64,7 +64,7 @@ static void the_other_structs(void **state) {
            AT(needed_base, 64));
     PLACES(hansa_model_entry, AT(name, 0), AT(name_size, 8), AT(dtype, 16), AT(dtype_name, 24), AT(rank, 32),
            AT(shape, 40), AT(offset, 48), AT(size, 56), AT(stored_size, 64), AT(strides, 72), AT(blocks, 80),
-           AT(is_big_endian, 88));
+           AT(is_big_endian, 88), AT(has_recorded_type, 89));
     PLACES(hansa_block_layout, AT(name, 0), AT(length, 8), AT(size, 12));
     PLACES(hansa_range, AT(start, 0), AT(count, 8), AT(step, 16));
     PLACES(hansa_text, AT(data, 0), AT(size, 8));

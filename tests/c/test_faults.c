@@ -121,9 +121,14 @@ static hansa_tensor tensor_at(uint8_t *data, hansa_dtype dtype, int32_t rank, co
 static hansa_status save(bytes *out) {
     handles it;
     hansa_tensor tensor = tensor_at(input.data, HANSA_BFLOAT16, 2, (int64_t[]){SIDE, SIDE});
-    hansa_text texts[] = {{"a", 1}, {"b", 1}};
+    hansa_tensor typed = tensor_at(input.data, HANSA_HIFLOAT8, 1, (int64_t[]){SIDE});
+    hansa_tensor codes = tensor_at(input.data, HANSA_UINT8, 1, (int64_t[]){SIDE});
+    const char record[] = "{\"d\":\"hifloat8\"}";
+    hansa_text names[] = {{"a", 1}, {"b", 1}, {"hansa.dtypes", 12}, {"d", 1}};
+    hansa_text values[] = {{"a", 1}, {"b", 1}, {record, sizeof record - 1}};
     hansa_model_content content = {
-        sizeof content, texts, (const hansa_tensor *[]){&tensor, &tensor}, 2, texts, texts, 2};
+        sizeof content, names, (const hansa_tensor *[]){&tensor, &tensor, &typed, &codes}, 4, names,
+        values,         3};
     hansa_status status = open_all(&it, out);
     THEN(hansa_model_save(it.context, &content, it.sink, NULL));
     THEN(hansa_model_save_plain(it.context, &content, it.sink));
