@@ -26,13 +26,17 @@ void hansa_drop_items(item_list *list) {
     hansa_buffer_free(&list->memory);
 }
 
-/* Making a file is one step everywhere, so that takes the name, and the rename replaces only our own file. */
+/* Making a file is one step everywhere, so that takes the name from other runs. A program that writes over
+ * files may still take ours, and is noticed unless it comes just before the rename. */
 static int claim_and_rename(const char *from, const char *to) {
     int fd = NO_FILE;
     int error = hansa_os->open(to, CREATE_PRIVATE, &fd);
     if (error)
         return error;
     hansa_os->close(fd);
+    file_facts claim;
+    if (!hansa_os->describe(to, false, &claim) && claim.size)
+        return EEXIST;
     if ((error = hansa_os->rename(from, to, RENAME_REPLACING)))
         hansa_os->remove(to, false);
     return error;

@@ -11,6 +11,7 @@
 /* What has the first is an unfinished output. What has the second is a user's file, about to be deleted. */
 #define PARTIAL_PREFIX ".hansa-partial-"
 #define ASIDE_PREFIX ".hansa-aside-"
+#define LOCK_NAME PARTIAL_PREFIX "lock"
 
 typedef struct path_text {
     char text[PATH_CAPACITY];

@@ -52,8 +52,7 @@ static hansa_status show_all(const transaction *change, tree *present, stand_in 
     for (size_t i = 1; i < item_count(&change->staged); i++)
         TRY(show(shown, change->stage.text, items_of(&change->staged)[i].path,
                  &items_of(&change->staged)[i].facts));
-    /* Another run must see that one is under way here, as it does by the stage in the folder itself. */
-    TRY(show(shown, "", hansa_last_name(change->stage.text), &(file_facts){.kind = IS_FOLDER}));
+    TRY(show(shown, change->target.text, LOCK_NAME, &(file_facts){.kind = IS_FILE}));
     for (size_t i = 0; i < item_count(&shown->made); i++) {
         path_text folder;
         TRY(hansa_join_path(shown->path.text, items_of(&shown->made)[i].path, &folder));

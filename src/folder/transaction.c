@@ -17,6 +17,12 @@ static void undo(cancel_duty *duty) {
             hansa_os->remove(path.text, each->facts.kind == IS_FOLDER);
     }
     change->stage.text[0] = '\0';
+    path_text lock;
+    if (change->lock != NO_FILE && hansa_join_path(change->target.text, LOCK_NAME, &lock) == HANSA_OK) {
+        hansa_os->remove(lock.text, false);
+        hansa_os->close(change->lock);
+    }
+    change->lock = NO_FILE;
     for (item_list *made = &change->made_parents; item_count(made); hansa_drop_last_item(made))
         hansa_os->remove(items_of(made)[item_count(made) - 1].path, true);
 }
@@ -89,8 +95,10 @@ static hansa_status make_parents(transaction *change) {
 }
 
 hansa_status hansa_transaction_begin(const transaction_plan *plan, transaction *change) {
-    *change = (transaction){
-        .duty.undo = undo, .plan = *plan, .syncs = call_has(plan->call, HANSA_PATH_SYNC | HANSA_PATH_REMOVE)};
+    *change = (transaction){.duty.undo = undo,
+                            .plan = *plan,
+                            .lock = NO_FILE,
+                            .syncs = call_has(plan->call, HANSA_PATH_SYNC | HANSA_PATH_REMOVE)};
     hansa_status status = hold(change);
     hansa_cancel_add_duty(plan->call->options.cancel, &change->duty);
     TRY(release(change, status));
@@ -133,7 +141,31 @@ static int create_stage(transaction *change, const new_thing *thing) {
     return error;
 }
 
+/* No file's safety rests on this. It lets a merge swap the folder's name, which two must not do at once. */
+static hansa_status lock_target(transaction *change) {
+    path_text path;
+    int fd = NO_FILE;
+    file_facts held;
+    file_facts named;
+    TRY(hansa_join_path(change->target.text, LOCK_NAME, &path));
+    int error = hansa_os->open_locked(path.text, &fd);
+    /* Its last holder may have removed it after we opened it. */
+    if (!error && !(error = hansa_os->describe_open(fd, &held))) {
+        hansa_os->describe(path.text, false, &named);
+        error = same_file(&held, &named) ? 0 : EWOULDBLOCK;
+    }
+    if (!error)
+        change->lock = fd;
+    else if (fd != NO_FILE)
+        hansa_os->close(fd);
+    if (error == EWOULDBLOCK)
+        return FAIL_AT(change->target.text, HANSA_ERROR_EXISTS, "another run is writing into this folder");
+    return error && error != ENOTSUP ? FAIL_IO_AT(change->target.text, "cannot write", error) : HANSA_OK;
+}
+
 static hansa_status create(transaction *change, const char *relative, new_thing *thing) {
+    if (!*relative && transaction_merges(change))
+        TRY(lock_target(change));
     path_text staged;
     path_text final;
     TRY(hansa_join_path(change->stage.text, relative, &staged));

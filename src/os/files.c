@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -162,6 +163,21 @@ static int read_link(const char *path, char text[PATH_CAPACITY]) {
     return size < 0 ? errno : 0;
 }
 
+static int open_locked(const char *path, int *fd) {
+    *fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+    if (*fd < 0)
+        return errno == EACCES ? ENOTSUP : errno;
+    int error = error_of(flock(*fd, LOCK_EX | LOCK_NB));
+    if (!error)
+        return 0;
+    close(*fd);
+    *fd = NO_FILE;
+    if (error == EWOULDBLOCK)
+        return error;
+    unlink(path);
+    return ENOTSUP;
+}
+
 static int remove_path(const char *path, bool is_folder) {
     return error_of(is_folder ? rmdir(path) : unlink(path));
 }
@@ -224,6 +240,7 @@ static const file_calls posix_calls = {.open = open_file,
                                        .add_name = add_name,
                                        .make_link = make_link,
                                        .read_link = read_link,
+                                       .open_locked = open_locked,
                                        .remove = remove_path,
                                        .copy_access = copy_access,
                                        .copy_times = copy_times,

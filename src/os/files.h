@@ -89,6 +89,9 @@ typedef struct file_calls {
     int (*add_name)(const char *path, const char *new_name);
     int (*make_link)(const char *text, const char *path);
     int (*read_link)(const char *path, char text[PATH_CAPACITY]);
+    /* Opens or makes a file, and locks it until it is closed or the process ends. Gives EWOULDBLOCK if
+     * another has it, and ENOTSUP where there are no locks. */
+    int (*open_locked)(const char *path, int *fd);
     /* A folder must be empty. */
     int (*remove)(const char *path, bool is_folder);
 

@@ -33,6 +33,8 @@ WATCHED(rename, (const char *from, const char *to, rename_mode mode),
         present_kind != HAS_EVERYTHING && mode != RENAME_REPLACING ? ENOTSUP : real->rename(from, to, mode))
 WATCHED(add_name, (const char *path, const char *new_name),
         present_kind == HAS_NO_HARD_LINKS ? ENOTSUP : real->add_name(path, new_name))
+WATCHED(open_locked, (const char *path, int *fd),
+        present_kind != HAS_EVERYTHING ? ENOTSUP : real->open_locked(path, fd))
 WATCHED(remove, (const char *path, bool is_folder), real->remove(path, is_folder))
 /* clang-format on */
 
@@ -67,6 +69,7 @@ void watch_calls(file_system kind, call_hook *before) {
     watched.make_folder = watched_make_folder;
     watched.rename = watched_rename;
     watched.add_name = watched_add_name;
+    watched.open_locked = watched_open_locked;
     watched.remove = watched_remove;
     watched.await_later_stamps = wait_for_nothing;
     watched.drop_cached = keep_cached;

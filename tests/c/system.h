@@ -4,7 +4,7 @@
 
 #include "support.h"
 
-/* None of them has locks. The last two are like network mounts. */
+/* The last two are like network mounts, and have no locks either. */
 typedef enum file_system { HAS_EVERYTHING, HAS_PLAIN_RENAMES, HAS_NO_HARD_LINKS, FILE_SYSTEMS } file_system;
 
 /* Comes before each call that sees or changes the disk, and returns 0 or the errno value to fail it with. */

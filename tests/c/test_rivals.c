@@ -241,6 +241,11 @@ static bool rewrite(const char *path) {
 
 /* What the rival could count on is what it could see, once it had acted. */
 static int act(void) {
+    /* Without links, a run takes a name by making an empty file. Whoever writes over that races its rename.
+     */
+    struct stat before;
+    bool overwrites_a_claim =
+        system_kind == HAS_NO_HARD_LINKS && !stat(rival.path, &before) && !before.st_size;
     rival.has_acted = rival.deed == DELETE    ? !unlink(rival.path)
                       : rival.deed == RENAME  ? !rename(rival.path, "moved")
                       : rival.deed == REWRITE ? rewrite(rival.path)
@@ -253,7 +258,9 @@ static int act(void) {
     const command *own = &playing->runs[0];
     bool is_replaceable = own->flags & FORCE && strncmp(rival.path, own->output, strlen(own->output)) == 0 &&
                           !strstr(rival.path, "notes");
-    rival.to_keep &= originals | (is_replaceable || strstr(rival.path, "manifest") ? 0 : set_of("R"));
+    rival.to_keep &=
+        originals |
+        (is_replaceable || overwrites_a_claim || strstr(rival.path, "manifest") ? 0 : set_of("R"));
     return 0;
 }
 
