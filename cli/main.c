@@ -44,10 +44,13 @@ static void show_warning(void *user, const hansa_path_warning *warning) {
 static void show_verdict(const hansa_path_result *result) {
     if (!result->is_folder)
         printf("%s: OK, holds %s\n", shown(result->input).text, shown_size(result->written).text);
+    else if (result->fault_count)
+        printf("%s: FAILED, with %zu fault%s\n", shown(result->input).text, result->fault_count,
+               result->fault_count == 1 ? "" : "s");
     else if (result->unchecked_count)
         printf("%s: not checked, as no manifest lists them: %zu of %zu files\n", shown(result->input).text,
                result->unchecked_count, result->file_count);
-    else if (!result->fault_count)
+    else
         printf("%s: all %zu files are sound\n", shown(result->input).text, result->file_count);
 }
 

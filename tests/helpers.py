@@ -85,3 +85,12 @@ def two_tensors(count=200_000, seed=0):
 def snapshot(folder):
     """Every name under a folder, with a file's bytes."""
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def write_sharded_model(folder):
+    Path(folder).mkdir()
+    shards = {name: f"model-0000{i + 1}-of-00002.safetensors" for i, name in enumerate(two_tensors(1))}
+    for name, tensor in two_tensors(5000).items():
+        Path(folder, shards[name]).write_bytes(safetensors_bytes({name: tensor}))
+    Path(folder, "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    Path(folder, "config.json").write_text('{"layers": 2}')

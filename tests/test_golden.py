@@ -101,6 +101,15 @@ def test_a_folder_with_deltas(here):
     assert digests_under(here / "restored") == listed_under("folder/")
 
 
+def test_a_folder_with_a_manifest(here):
+    shutil.copytree(GOLDEN / "checkpoint-folder", "z")
+    assert b"all 3 files are sound" in run("verify", "z").stdout
+    run("decompress", "z", "-o", "back")
+    assert snapshot(here / "back").keys() == {"config.json", "model.safetensors", "sub", "sub/größe 100%.txt"}
+    (here / "z/sub/größe 100%.txt").write_text("odd nime\n")
+    assert "100%.txt" in refused("verify", "z")
+
+
 def test_an_archive_of_that_folder_that_is_no_delta_stands_alone():
     restored = run("decompress", DELTAS / "folder/head/model.safetensors.hansa", "-o", "-").stdout
     assert digest(restored) == DELTA_DIGESTS["folder/head/model.safetensors"]

@@ -6,17 +6,19 @@
 
 HANSA_BEGIN_DECLS
 
+#define HANSA_WEIGHTS_SKIP_SAFETENSORS 0x1U
+#define HANSA_WEIGHTS_SKIP_PICKLES 0x2U
+
 typedef struct hansa_weights_query {
     size_t struct_size;
     const char *variant;    /* as "fp16" in model.fp16.safetensors; or NULL */
     const char *name;       /* of a file or an index of shards, to take in place of the usual ones; or NULL */
     const hansa_base *base; /* for comparing deltas; or NULL */
-    bool skips_safetensors;
-    bool skips_pickles;
+    uint64_t flags;
 } hansa_weights_query;
 
 /* clang-format off */
-#define HANSA_WEIGHTS_QUERY_INIT {sizeof(hansa_weights_query), NULL, NULL, NULL, false, false}
+#define HANSA_WEIGHTS_QUERY_INIT {sizeof(hansa_weights_query), NULL, NULL, NULL, 0}
 /* clang-format on */
 
 /* Returns false to cancel the call. */

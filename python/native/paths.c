@@ -122,8 +122,8 @@ static PyObject *find_weights(PyObject *module, PyObject *arguments) {
                           &query.variant, read_optional_text, &query.name, read_base, &query.base, &skips[0],
                           &skips[1]))
         return NULL;
-    query.skips_safetensors = skips[0];
-    query.skips_pickles = skips[1];
+    query.flags =
+        (skips[0] ? HANSA_WEIGHTS_SKIP_SAFETENSORS : 0) | (skips[1] ? HANSA_WEIGHTS_SKIP_PICKLES : 0);
     PyObject *files = PyList_New(0);
     if (!files)
         return NULL;

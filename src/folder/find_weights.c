@@ -151,9 +151,9 @@ static hansa_status choose(search *own, const hansa_weights_query *query) {
         TRY(hansa_blame_path(hansa_check_beside(name, strlen(name)), own->folder));
         TRY(hansa_has_json_name(name) ? try_names(own, NULL, name) : try_names(own, name, NULL));
     }
-    if (!name && !query->skips_safetensors)
+    if (!name && !(query->flags & HANSA_WEIGHTS_SKIP_SAFETENSORS))
         TRY(try_usual(own, "model", "safetensors", query->variant));
-    if (!name && !query->skips_pickles && !own->chosen)
+    if (!name && !(query->flags & HANSA_WEIGHTS_SKIP_PICKLES) && !own->chosen)
         TRY(try_usual(own, "pytorch_model", "bin", query->variant));
     return own->chosen ? HANSA_OK
                        : FAIL_FILE(own->folder, ENOENT, "this folder holds none of %.*s",
@@ -205,10 +205,11 @@ static hansa_status heed_manifests(search *own, coverage *cover) {
 
 static hansa_status find(search *own, const hansa_weights_query *query, hansa_weights_fn *found, void *user) {
     hansa_weights_query ours;
-    TRY(hansa_import_struct(&ours, sizeof ours, query, SIZE_THROUGH(hansa_weights_query, skips_pickles),
+    TRY(hansa_import_struct(&ours, sizeof ours, query, SIZE_THROUGH(hansa_weights_query, flags),
                             "the query"));
-    if (ours.skips_safetensors && ours.skips_pickles)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the query skips every kind of weight file");
+    if (ours.flags >= (HANSA_WEIGHTS_SKIP_SAFETENSORS | HANSA_WEIGHTS_SKIP_PICKLES))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "the query skips every kind of weight file, or has unknown flags");
     own->base = ours.base;
     TRY(choose(own, &ours));
     coverage cover = {0};

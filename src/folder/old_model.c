@@ -82,7 +82,7 @@ static hansa_status note_new_families(judgement *own) {
     for (size_t i = 0; i < own->plan->named_count; i++) {
         const folder_step *step = own->plan->by_name[i];
         path_text family;
-        if (!entry_holds_weights(step->entry))
+        if (!is_of_weights(step->entry))
             continue;
         TRY(name_family(step->name, &family));
         TRY(add_key(own->new_families, family.text));

@@ -4,8 +4,7 @@
  *  - Stage: files are written under a temporary name beside the target.
  *  - Sync: they reach the disk, if anything is to be replaced or removed.
  *  - Publish: they take their own names.
- *  - Remove: the files that they stand for are set aside, and are deleted if all that is needed is still in
- * place.
+ *  - Remove: the files that they stand for are set aside, and deleted if all that is needed is in place.
  *
  * Until it has published, a transaction that ends or is cancelled leaves nothing behind.
  */

@@ -17,10 +17,12 @@ endforeach()
 
 target_link_options(test_short_calls PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 
-target_sources(test_faults PRIVATE faults.c)
-foreach(function malloc calloc aligned_alloc realloc free pthread_create
-    ZSTD_createCCtx ZSTD_createDCtx ZSTD_freeCCtx ZSTD_freeDCtx)
-  target_link_options(test_faults PRIVATE LINKER:--wrap=${function})
+foreach(name test_faults test_paths)
+  target_sources(${name} PRIVATE faults.c)
+  foreach(function malloc calloc aligned_alloc realloc free pthread_create
+      ZSTD_createCCtx ZSTD_createDCtx ZSTD_freeCCtx ZSTD_freeDCtx)
+    target_link_options(${name} PRIVATE LINKER:--wrap=${function})
+  endforeach()
 endforeach()
 
 # Its tables of commands leave out what is not needed.

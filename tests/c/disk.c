@@ -73,7 +73,7 @@ static int add_file(const char *path, const struct stat *facts, int type, struct
     *file = (disk_file){.is_folder = type == FTW_D,
                         .is_working = strstr(path, "/.hansa-partial-") || strstr(path, "/.hansa-aside-")};
     snprintf(file->path, sizeof file->path, "%s", path + strlen("./"));
-    if (file->is_folder)
+    if (type != FTW_F)
         return 0;
     uint8_t data[LARGEST_FILE];
     int fd = open(path, O_RDONLY);
@@ -156,7 +156,7 @@ letter_set restorable(const disk *found, const char *folder, bool with_working_f
         has_grown = false;
         for (size_t i = 0; i < found->count; i++) {
             const disk_file *file = &found->files[i];
-            if (of_file[i] || file->is_folder || (file->is_working && !with_working_files))
+            if (of_file[i] || !file->content.size || (file->is_working && !with_working_files))
                 continue;
             of_file[i] = hansa_is_archive(file->content.data, file->content.size)
                              ? restore(file->content, known)

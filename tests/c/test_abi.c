@@ -27,6 +27,11 @@ static void structs_that_callers_fill_in(void **state) {
            AT(shards, 32), AT(shard_count, 40), AT(stored_as_hifloat8, 48), AT(stored_block_rows, 52),
            AT(stored_block_columns, 56), AT(keep, 64), AT(report, 72), AT(progress, 80), AT(user, 88));
     ENDS_WITH(hansa_convert_options, user);
+    PLACES(hansa_path_options, AT(flags, 8), AT(base, 16), AT(cancel, 24), AT(progress, 32), AT(warning, 40),
+           AT(result, 48), AT(name_option, 56), AT(user, 64));
+    ENDS_WITH(hansa_path_options, user);
+    PLACES(hansa_weights_query, AT(variant, 8), AT(name, 16), AT(base, 24), AT(flags, 32));
+    ENDS_WITH(hansa_weights_query, flags);
     PLACES(hansa_hans_options, AT(max_cores, 8), AT(statistic, 12), AT(reshuff, 13), AT(reserved, 14),
            AT(sample_rows, 16));
     ENDS_WITH(hansa_hans_options, sample_rows);
@@ -66,6 +71,10 @@ static void the_other_structs(void **state) {
            AT(shape, 40), AT(offset, 48), AT(size, 56), AT(stored_size, 64), AT(strides, 72), AT(blocks, 80),
            AT(is_big_endian, 88), AT(has_recorded_type, 89));
     PLACES(hansa_block_layout, AT(name, 0), AT(length, 8), AT(size, 12));
+    PLACES(hansa_path_warning, AT(path, 0), AT(message, 8), AT(is_grave, 16));
+    PLACES(hansa_path_result, AT(input, 0), AT(output, 8), AT(status, 16), AT(is_folder, 20), AT(read, 24),
+           AT(written, 32), AT(input_room, 40), AT(output_room, 48), AT(file_count, 56),
+           AT(unchecked_count, 64), AT(fault_count, 72));
     PLACES(hansa_range, AT(start, 0), AT(count, 8), AT(step, 16));
     PLACES(hansa_text, AT(data, 0), AT(size, 8));
 }

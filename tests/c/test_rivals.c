@@ -389,8 +389,6 @@ static void another_run_at_each_call(void **state) {
     tried = 0;
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
         for (system_kind = 0; system_kind < FILE_SYSTEMS; system_kind++) {
-            if (getenv("ONLY") && !strstr(scenes[i].name, getenv("ONLY")))
-                continue;
             set_scene(&scenes[i]);
             play_two_runs();
         }

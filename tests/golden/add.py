@@ -196,6 +196,15 @@ def add_checkpoint_deltas(out, work):
     (out / "digests.json").write_text(json.dumps(digests, indent=1, sort_keys=True) + "\n")
 
 
+def add_folder(out, work):
+    """A compressed folder with its manifest."""
+    (work / "sub").mkdir()
+    save_as_safetensors(work / "model.safetensors", {"weight": weights((20, 30), np.float32, 9)})
+    (work / "config.json").write_text('{"hidden_size": 30}\n')
+    (work / "sub/größe 100%.txt").write_text("odd name\n")
+    run("compress", work, "-o", out)
+
+
 def main():
     os.chdir(Path(__file__).parent)
     listing = Path("digests.json")
@@ -220,6 +229,9 @@ def main():
     if not Path("checkpoint-deltas").exists():
         with tempfile.TemporaryDirectory() as work:
             add_checkpoint_deltas(Path("checkpoint-deltas"), Path(work))
+    if not Path("checkpoint-folder").exists():
+        with tempfile.TemporaryDirectory() as work:
+            add_folder(Path("checkpoint-folder"), Path(work))
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 

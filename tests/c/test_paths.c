@@ -1,0 +1,139 @@
+/* The calls that take paths, as a C program uses them. The command's tests have their rules. */
+#include "disk.h"
+#include "faults.h"
+#include "system.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define THEN(call) (status = status == HANSA_OK ? (call) : status)
+#define ONE(path) &(const char *){path}, 1
+
+static hansa_context *context;
+
+static void lay_out_model(void) {
+    static const char index[] =
+        "{\"weight_map\": {\"first\": \"a.safetensors\", \"second\": \"b.safetensors\"}}";
+    empty_scratch_folder();
+    put_file("m/a.safetensors", content_of('A'));
+    put_file("m/b.safetensors", content_of('B'));
+    put_file("m/sub/config.json", content_of('a'));
+    put_file("m/model.safetensors.index.json", (bytes){(uint8_t *)index, strlen(index)});
+    put_file("base/model.safetensors", content_of('C'));
+    put_file("old/model.safetensors", content_of('D'));
+    assert_int_equal(symlink("../old", "m/linked"), 0);
+}
+
+static bool note_weights(void *user, const char *path, bool is_index) {
+    bytes *names = user;
+    names->size +=
+        (size_t)sprintf((char *)names->data + names->size, "%s%s ", is_index ? "index:" : "", path);
+    return true;
+}
+
+static int go_on(void) {
+    return 0;
+}
+
+static hansa_status there_and_back(bytes *out) {
+    lay_out_model();
+    hansa_path_options options = HANSA_PATH_OPTIONS_INIT;
+    hansa_sink *report = NULL;
+    watch_calls(HAS_EVERYTHING, go_on);
+    hansa_status status = open_faulty_sink(out, &report);
+    THEN(hansa_compress_paths(context, ONE("old"), "z", NULL));
+    options.base = "base";
+    options.flags = HANSA_PATH_FORCE | HANSA_PATH_REMOVE;
+    THEN(hansa_compress_paths(context, ONE("m"), "z", &options));
+    THEN(hansa_decompress_paths(context, ONE("z/b.safetensors.hansa"), NULL, &options));
+    options.flags = 0;
+    THEN(hansa_verify_paths(context, ONE("z"), &options, report));
+    THEN(hansa_info_path(context, "z", NULL, &options, report));
+    THEN(hansa_find_weights(context, "z", NULL, NULL, note_weights, out));
+    THEN(hansa_decompress_paths(context, ONE("z"), "back", &options));
+    stop_watching();
+    hansa_sink_close(report);
+    return status;
+}
+
+static void a_folder_goes_there_and_back(void **state) {
+    (void)state;
+    static char text[RESULT_CAPACITY];
+    assert_ok(there_and_back(&(bytes){(uint8_t *)text, 0}));
+    assert_non_null(
+        strstr(text, "index:z/model.safetensors.index.json z/a.safetensors.hansa z/b.safetensors "));
+    disk found;
+    read_disk(&found);
+    assert_null(find_disk_file(&found, "m"));
+    assert_int_equal(restorable(&found, "back/", false), set_of("ABDa"));
+    free_disk(&found);
+}
+
+static void each_allocation_may_fail(void **state) {
+    (void)state;
+    assert_true(fail_each_in_turn(FAULT_ALLOCATION, there_and_back) > 200);
+}
+
+static hansa_cancel *cancel;
+static size_t reports_left;
+
+static bool cancel_in_time(void *user, const hansa_progress *progress) {
+    (void)user, (void)progress;
+    if (reports_left-- == 0)
+        hansa_cancel_request(cancel);
+    return true;
+}
+
+static void a_cancelled_call_leaves_nothing(void **state) {
+    (void)state;
+    lay_out_model();
+    disk before;
+    read_disk(&before);
+    size_t reports = 0;
+    for (hansa_status status = HANSA_ERROR_CANCELLED; status != HANSA_OK; reports++) {
+        reports_left = reports;
+        assert_ok(hansa_cancel_create(&cancel));
+        status = hansa_compress_paths(context, ONE("m"), "new/z",
+                                      &(hansa_path_options){.struct_size = sizeof(hansa_path_options),
+                                                            .flags = HANSA_PATH_REMOVE,
+                                                            .cancel = cancel,
+                                                            .progress = cancel_in_time});
+        hansa_cancel_close(cancel);
+        disk after;
+        read_disk(&after);
+        assert_true(status == HANSA_OK || (status == HANSA_ERROR_CANCELLED && after.count == before.count));
+        free_disk(&after);
+    }
+    assert_true(reports > 10);
+    free_disk(&before);
+}
+
+static void an_output_takes_its_name_only_when_committed(void **state) {
+    (void)state;
+    empty_scratch_folder();
+    hansa_output *outputs[2];
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(hansa_output_open("out", NULL, NULL, &outputs[i]));
+    assert_int_equal(access("out", F_OK), -1);
+    assert_ok(hansa_output_commit(outputs[0]));
+    assert_fails(hansa_output_commit(outputs[1]), HANSA_ERROR_EXISTS, "another program has made this");
+    assert_string_equal(hansa_last_path(), "out");
+    for (size_t i = 0; i < 2; i++)
+        hansa_output_close(outputs[i]);
+    disk found;
+    read_disk(&found);
+    assert_int_equal(found.count, 1);
+    free_disk(&found);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {SEEDED_TEST(a_folder_goes_there_and_back),
+                                       SEEDED_TEST(each_allocation_may_fail),
+                                       SEEDED_TEST(a_cancelled_call_leaves_nothing),
+                                       SEEDED_TEST(an_output_takes_its_name_only_when_committed)};
+    if (hansa_context_create(1, &context) != HANSA_OK)
+        return EXIT_FAILURE;
+    int failed = cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+    hansa_context_destroy(context);
+    return failed;
+}
