@@ -1,4 +1,4 @@
-"""The table of loading a model from a file that is in the page cache."""
+"""The tables of loading a model from a file that is in the page cache."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ import torch
 
 import hansa
 from models import MODELS
-from rounds import MEBIBYTE, Call, Table
+from rounds import MEBIBYTE, Call, Table, median_seconds
 
 PEAK_PROGRAM = """
 import re, sys, torch, hansa
@@ -74,3 +74,24 @@ def loading_table(_: Path) -> Table:
             f"{extra / MEBIBYTE:.0f} MiB",
             f"{seconds['row'] / seconds['tensor']:.1%} of {size / 1e6:.0f} MB",
         ]
+
+
+def read_in_pieces(path: Path, size: int) -> None:
+    piece = bytearray(size)
+    with hansa.open(path) as file:
+        while file.readinto(piece):
+            pass
+
+
+def short_reads_table(_: Path) -> Table:
+    sizes = {"4 KiB": 4 << 10, "64 KiB": 64 << 10, "1 MiB": MEBIBYTE}
+    yield ["model", *sizes, "4 KiB / 1 MiB"]
+    for model in MODELS[:2]:
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(folder, "model.hansa")
+            hansa.compress_path(model.path, archive)
+            seconds = median_seconds(
+                {name: partial(read_in_pieces, archive, size) for name, size in sizes.items()}
+            )
+        speeds = [f"{model.path.stat().st_size / each / 1e9:.2f}" for each in seconds.values()]
+        yield [model.name, *speeds, f"{seconds['1 MiB'] / seconds['4 KiB']:.2f}"]

@@ -22,7 +22,7 @@ from activations import activations_table
 from casts import casts_table, numpy_pairs_table, short_cast_table
 from chart import draw_chart
 from isas import isas_table
-from loading import loading_table
+from loading import loading_table, short_reads_table
 from many_tensors import many_tensors_table
 from models import MODELS, Model
 from moves import copy_table, layouts_table, select_table
@@ -202,6 +202,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "many-tensors": many_tensors_table,
     "coders": coders_table,
     "loading": loading_table,
+    "short-reads": short_reads_table,
     "copy": copy_table,
     "layouts": layouts_table,
     "select": select_table,
