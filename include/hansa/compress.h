@@ -91,8 +91,9 @@ HANSA_API hansa_status hansa_compress_tensor(hansa_context *context, const hansa
 /* Restores such an archive into `out`, which must be as hansa_archive_tensor() describes it, with any
  * strides. If it is not, or if the base is missing, it is left untouched.
  *
- * `out` may be the very tensor that the base was made from. It is then updated in place, once everything has
- * been checked: a bad base or archive leaves it untouched. Progress is reported for the check. */
+ * `out` may be the very tensor that the base was made from. It is then updated in place, wholly or not at
+ * all: any failure leaves it untouched, lack of memory too. Progress is reported for the check that comes
+ * first. */
 HANSA_API hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive, size_t size,
                                                const hansa_tensor *out,
                                                const hansa_decompress_options *options);

@@ -3,6 +3,9 @@
  * Tensors are matched by name, type and shape, whatever their order or file. A file of unknown format is
  * matched by its size. Each chunk is checked as it is restored, so a wrong or missing base gives
  * HANSA_ERROR_WRONG_BASE, and never wrong bytes.
+ *
+ * A tensor of the base that shares memory with anything being saved, under any name, would change with it. It
+ * is not used, and what it would have matched is stored whole.
  */
 #ifndef HANSA_DELTA_H
 #define HANSA_DELTA_H

@@ -90,9 +90,9 @@ typedef struct hansa_read_options {
 /* clang-format on */
 
 /* Reads a tensor, or the part of it that `ranges` choose on its first axes: one range gives rows. Only the
- * chunks that hold that part are read and checked. `out` has as many elements, and any strides. If its type
- * differs, the values are cast. An invalid argument is refused before anything is written;
- * after any other failure, `out` holds nothing of use. */
+ * chunks that hold that part are read and checked. `out` has as many elements and any strides, and lies apart
+ * from a delta's base. If its type differs, the values are cast. An invalid argument is refused before
+ * anything is written; after any other failure, `out` holds nothing of use. */
 HANSA_API hansa_status hansa_model_read(hansa_context *context, const hansa_model *model,
                                         const hansa_model_entry *entry, const hansa_range *ranges,
                                         int32_t range_count, const hansa_tensor *out,

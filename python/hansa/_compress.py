@@ -3,7 +3,7 @@
 from typing import Any
 
 from hansa import _native
-from hansa._base import Base
+from hansa._base import Base, Viewed
 from hansa._cuda import GpuCall, gpu_named
 from hansa._dtype import dtype
 from hansa._errors import UnsupportedError, WrongBaseError, flag
@@ -13,13 +13,15 @@ from hansa._torch import torch_if_instance
 from hansa._views import address_of, mark_written, operand_view, readable, view_of
 
 
-def _base_of(base: Any) -> Base | None:
+def _base_of(base: Any, *saved: Viewed) -> Base | None:
     if base is None:
         return None
     try:
-        return Base({"": decompress(base) if isinstance(base, bytes | bytearray | memoryview) else base})
+        tensor = decompress(base) if isinstance(base, bytes | bytearray | memoryview) else base
     except WrongBaseError:
         raise WrongBaseError("a delta cannot be a base; decompress it first") from None
+    earlier = Base({"": tensor}, saved)
+    return earlier if earlier.tensors else None
 
 
 def compress(x: Any, *, best: bool = False, base: Any = None) -> bytearray:
@@ -30,9 +32,10 @@ def compress(x: Any, *, best: bool = False, base: Any = None) -> bytearray:
     slower both ways. A tensor on a GPU is first copied to the CPU.
 
     `base` is a tensor of the same type and shape, or an archive of one. Only what differs from it is stored,
-    and `decompress` needs it again.
+    and `decompress` needs it again. A base that shares memory with `x` is not used.
     """
-    view, earlier = view_of(readable(x) if gpu_of(x) else x), _base_of(base)
+    view = view_of(readable(x) if gpu_of(x) else x)
+    earlier = _base_of(base, (x, view))
     return _native.compress(view.layout, flag(best, "best"), earlier and earlier.handle)
 
 
@@ -73,7 +76,7 @@ def decompress(
 
     With `out`, which must have the archive's type and shape, the values go there and `out` is returned.
     If the archive or the base turns out to be bad, `out` holds nothing of use. But if `out` is `base` itself,
-    it is updated in place only after everything has been checked, and a failure leaves it untouched.
+    it is updated in place, wholly or not at all: any failure leaves it untouched.
 
     The result is on the device of `out`, or else on `device`, or else where `data` is. On a GPU it is
     PyTorch's, and is decoded there.
@@ -93,6 +96,7 @@ def decompress(
         result = _new_tensor(_native.source_of_memory(address, archive.size, False, 0), allocate)
     view = operand_view(result, "out", written=True)
     earlier = _base_of(base)
-    _native.decompress(address, archive.size, view.layout, earlier and earlier.handle)
+    # Ctrl-C during the call is raised as soon as that returns.
     mark_written(out)
+    _native.decompress(address, archive.size, view.layout, earlier and earlier.handle)
     return result

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hansa import _native
-from hansa._base import Base, BaseSource, base_of
+from hansa._base import Base, BaseSource
 from hansa._calls import Call
 from hansa._errors import ArgumentError, encoded_text, flag
 from hansa._files import FileName, encoded_path, naming, path_of
@@ -19,7 +19,7 @@ def write_model(
     compress: bool,
     durable: bool,
     best: bool = False,
-    base: Base | None = None,
+    base: BaseSource | None = None,
     superseded: Sequence[str] = (),
 ) -> None:
     """A `durable` file is synced, and gets any folders that it lacks."""
@@ -31,8 +31,9 @@ def write_model(
         *(encoded_text(key, "a metadata key") for key in pairs),
         *(encoded_text(value, f"the metadata for {key!r}") for key, value in pairs.items()),
     )
-    views = [operand_view(readable(tensor), f"tensor {name!r}") for name, tensor in tensors.items()]
-    layouts = tuple(view.layout for view in views)
+    saved = [(tensor, operand_view(readable(tensor), f"tensor {name!r}")) for name, tensor in tensors.items()]
+    layouts = tuple(view.layout for _, view in saved)
+    earlier = None if base is None else Base(base, saved)
 
     def save(options: Any, _kept_alive: object) -> None:
         _native.model_save(
@@ -43,14 +44,12 @@ def write_model(
             metadata is not None,
             compress,
             best,
-            base and base.handle,
+            earlier and earlier.handle,
             tuple(map(encoded_path, superseded)),
         )
 
     with naming(path):
-        if base:
-            base.check_apart_from(tensors, dict(zip(tensors, views, strict=True)))
-        Call(force=True, sync=durable, parents=durable).run(save, views, stacklevel=4)
+        Call(force=True, sync=durable, parents=durable).run(save, saved, stacklevel=4)
 
 
 def save_file(
@@ -77,11 +76,5 @@ def save_file(
     if not compresses and (flag(best, "best") or base is not None):
         raise ArgumentError(f"best and base need an archive, and {path!r} would be a plain file")
     write_model(
-        tensors,
-        path,
-        metadata,
-        compress=compresses,
-        durable=False,
-        best=flag(best, "best"),
-        base=base_of(base),
+        tensors, path, metadata, compress=compresses, durable=False, best=flag(best, "best"), base=base
     )

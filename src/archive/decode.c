@@ -15,19 +15,40 @@ void hansa_record_decoder_free(record_decoder *decoder) {
     hansa_scale_model_free(&decoder->scale_model.parsed);
 }
 
+/* Where a decoder has the buffers that decoding fills. */
+static const size_t buffer_places[] = {offsetof(record_decoder, input),
+                                       offsetof(record_decoder, space.scratch),
+                                       offsetof(record_decoder, delta.places),
+                                       offsetof(record_decoder, delta.gaps),
+                                       offsetof(record_decoder, delta.steps),
+                                       offsetof(record_decoder, base),
+                                       offsetof(record_decoder, spare),
+                                       offsetof(record_decoder, scale_model.room),
+                                       offsetof(record_decoder, scale_model.parsed.rows),
+                                       offsetof(record_decoder, scale_model.parsed.columns),
+                                       offsetof(record_decoder, scale_model.parsed.column_contexts),
+                                       offsetof(record_decoder, scale_model.parsed.coding),
+                                       offsetof(record_decoder, scale_model.parsed.scratch)};
+
+static size_t capacity_at(const record_decoder *decoder, size_t place) {
+    return ((const buffer *)((const char *)decoder + place))->capacity;
+}
+
 size_t hansa_record_decoder_size(const record_decoder *decoder) {
     /* zstd's own count is not in its stable interface. */
     enum { ZSTD_DECODER_SIZE = 160 << 10 };
-    const scale_model *parsed = &decoder->scale_model.parsed;
-    const buffer *const large[] = {&decoder->input,      &decoder->space.scratch,    &decoder->delta.places,
-                                   &decoder->delta.gaps, &decoder->delta.steps,      &decoder->base,
-                                   &decoder->spare,      &decoder->scale_model.room, &parsed->rows,
-                                   &parsed->columns,     &parsed->column_contexts,   &parsed->coding,
-                                   &parsed->scratch[0]};
     size_t size = sizeof *decoder + (decoder->space.zstd_decoder ? ZSTD_DECODER_SIZE : 0);
-    for (size_t i = 0; i < COUNT_OF(large); i++)
-        size += large[i]->capacity;
+    for (size_t i = 0; i < COUNT_OF(buffer_places); i++)
+        size += capacity_at(decoder, buffer_places[i]);
     return size;
+}
+
+hansa_status hansa_record_decoder_equip(record_decoder *decoder, const record_decoder *other) {
+    record_decoder_forget(decoder);
+    for (size_t i = 0; i < COUNT_OF(buffer_places); i++)
+        TRY(hansa_buffer_reserve((buffer *)((char *)decoder + buffer_places[i]),
+                                 capacity_at(other, buffer_places[i])));
+    return other->space.zstd_decoder ? hansa_workspace_ready_zstd_decoder(&decoder->space) : HANSA_OK;
 }
 
 static hansa_status blame(hansa_status status, const checked_record *culprit) {
@@ -112,15 +133,13 @@ static void expect_rest_of(const base_part *part, uint64_t offset, size_t size, 
 }
 
 /* The payload has passed its check, so a result that fails its own is the base's fault. */
-static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, uint64_t content_offset,
-                                   decode_job job, const decode_target *target) {
+static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, decode_job job,
+                                   const decode_target *target) {
     cursor from = {.next = chunk.payload, .left = chunk.payload_size};
     uint64_t key = cursor_number(&from, 8);
     uint64_t offset = cursor_number(&from, 8);
     if (from.overrun)
         return FAIL(HANSA_ERROR_CORRUPT, "it does not say where its base is");
-    if (target->update && offset != content_offset)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "it moves its base, and so cannot be applied in place");
     chunk.payload = from.next;
     chunk.payload_size = from.left;
     job.delta = &decoder->delta;
@@ -134,7 +153,7 @@ static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, u
         job.base = target->base_bytes;
         if (!job.base)
             TRY(hansa_base_view(part, offset, chunk.size, &decoder->base, &job.base));
-        if (target->update == UPDATE_APPLY && job.base == job.out)
+        if (target->is_rehearsed && job.base == job.out)
             return hansa_delta_apply(job.space, job.delta, &chunk, job.out);
         uint64_t hash = 0;
         TRY(hansa_codec_info(chunk.codec)->decode(&job, &chunk, &hash));
@@ -153,7 +172,7 @@ static hansa_status decode(record_decoder *decoder, const checked_record *stored
     decode_job job = {.space = &decoder->space, .out = target->out, .past_cache = target->past_cache};
     codec_need need = need_of(chunk.codec);
     if (need == NEEDS_BASE)
-        return decode_by_base(decoder, chunk, stored->place.content_offset, job, target);
+        return decode_by_base(decoder, chunk, job, target);
     if (!job.out) {
         TRY(hansa_buffer_reserve(&decoder->spare, chunk.size));
         job.out = decoder->spare.data;

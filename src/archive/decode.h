@@ -7,9 +7,6 @@
 #include "delta/delta.h"
 #include "scale_model/model.h"
 
-/* An update in place first rehearses, which checks everything and writes nothing. */
-typedef enum update_step { UPDATE_NONE, UPDATE_REHEARSE, UPDATE_APPLY } update_step;
-
 /* The last one that a chunk needed, since its neighbours need the same. */
 typedef struct held_scale_model {
     checked_record stored; /* its stored offset is 0 if there is none */
@@ -33,6 +30,10 @@ void hansa_record_decoder_free(record_decoder *decoder);
 /* About how much memory it holds. */
 size_t hansa_record_decoder_size(const record_decoder *decoder);
 
+/* Gives it all the memory that `other` has, so that it can decode whatever that has decoded and allocate
+ * nothing. */
+hansa_status hansa_record_decoder_equip(record_decoder *decoder, const record_decoder *other);
+
 /* Readies it for another archive. */
 static inline void record_decoder_forget(record_decoder *decoder) {
     decoder->scale_model.stored.place.stored_offset = 0;
@@ -46,7 +47,7 @@ hansa_status hansa_follow_references(record_decoder *decoder, const record_table
 typedef struct decode_target {
     uint8_t *out; /* NULL only checks */
     bool past_cache;
-    update_step update;
+    bool is_rehearsed; /* it has passed its check against this very base, which may be `out` */
     const hansa_base *base;
     const hansa_base_info *needed_base;
     const uint8_t *base_bytes; /* those of the one part that the chunk can need, if they are at hand */

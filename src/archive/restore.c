@@ -25,7 +25,6 @@ typedef struct restore_job {
     uint64_t sink_start;
     const hansa_decompress_options *options;
     restore_watcher *watcher;
-    update_step update;
 } restore_job;
 
 typedef struct restore_worker {
@@ -93,11 +92,8 @@ static hansa_status take_batched_base(restore_job *job, restore_worker *worker, 
 /* The table grows with each claim, so it is searched now. Only a duplicate must be read for that. */
 static hansa_status prepare_chunk(restore_job *job, restore_worker *worker, record header) {
     worker->chunk = (checked_record){.header = header};
-    if (is_duplicate(worker)) {
+    if (is_duplicate(worker))
         TRY(check_own(job, worker, &worker->chunk));
-        if (job->update)
-            return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
-    }
     TRY(take_batched_base(job, worker, &header));
     TRY(hansa_follow_references(&worker->decoder, &job->kept.table, job->kept.table.count, &worker->chunk));
     return header.flags & RECORD_KEPT
@@ -150,7 +146,6 @@ static hansa_status decode_record(void *shared, void *own) {
     }
     decode_target target = {.out = worker->content,
                             .past_cache = fills_memory(job) && outgrows_cache(job->sink->capacity),
-                            .update = job->update,
                             .base = job->options->base,
                             .needed_base = job->note.info.name ? &job->note.info : NULL,
                             .base_bytes = worker->base,
@@ -225,14 +220,12 @@ static hansa_status restore_all(hansa_context *context, restore_job *job, buffer
 }
 
 hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                   const hansa_decompress_options *options, restore_watcher *watcher,
-                                   update_step update) {
+                                   const hansa_decompress_options *options, restore_watcher *watcher) {
     restore_job job = {.reader = reader,
                        .sink = sink,
                        .sink_start = hansa_sink_size(sink),
                        .options = options,
                        .watcher = watcher,
-                       .update = update,
                        .lookahead = {.archive = reader->source, .base = options->base}};
     hansa_kept_records_begin(&job.kept, reader->source);
     buffer room = {0};

@@ -51,8 +51,7 @@ typedef struct restore_watcher {
 
 /* `sink` and `watcher` may be NULL. */
 hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                   const hansa_decompress_options *options, restore_watcher *watcher,
-                                   update_step update);
+                                   const hansa_decompress_options *options, restore_watcher *watcher);
 
 /* Check a caller's options, which may be NULL, and copy them into this version's struct. */
 hansa_status hansa_import_compress_options(const hansa_compress_options *theirs,

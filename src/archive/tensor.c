@@ -1,8 +1,9 @@
 /* Archives of one tensor. */
 #include "archive/stream.h"
 
+#include "archive/aliasing.h"
 #include "archive/base_list.h"
-#include "archive/index.h"
+#include "archive/update.h"
 #include "copy/strided.h"
 #include "copy/views.h"
 #include "core/error.h"
@@ -13,8 +14,12 @@
 
 #include <string.h>
 
+static uint64_t nameless_key(const tensor_view *view) {
+    return hansa_base_key_of_view((hansa_text){"", 0}, view);
+}
+
 static hansa_status match_in(const hansa_base *base, const tensor_view *view, base_match *match) {
-    return hansa_base_resolve(base, hansa_base_key_of_view((hansa_text){"", 0}, view), match);
+    return hansa_base_resolve(base, nameless_key(view), match);
 }
 
 static hansa_status refuse_unmatched(const hansa_base *base, const tensor_view *view) {
@@ -45,7 +50,10 @@ hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *t
     TRY(match_in(settings.base, &view, &range.base));
     if (settings.base && !range.base.count)
         return refuse_unmatched(settings.base, &view);
-    archive_plan plan = {.ranges = &range, .range_count = 1, .tensor = &view, .base = settings.base};
+    if (match_meets(range.base, hansa_span_of_view(&view)))
+        range.base = (base_match){0};
+    archive_plan plan = {
+        .ranges = &range, .range_count = 1, .tensor = &view, .base = range.base.count ? settings.base : NULL};
     TRY(hansa_archive_write(context, &reader, &plan, &sink, &settings));
     *out_size = sink.size;
     return HANSA_OK;
@@ -95,23 +103,27 @@ static hansa_status check_fit(const hansa_archive *archive, const hansa_base *ba
     return needed && !match.count ? hansa_refuse_base(needed, base, "has another type or shape") : HANSA_OK;
 }
 
-static hansa_status check_archive(hansa_source *source, const hansa_base *base, const tensor_view *out) {
-    hansa_archive *opened = NULL;
-    TRY(hansa_archive_open(source, &opened));
-    hansa_status status = check_fit(opened, base, out);
-    hansa_archive_close(opened);
-    return status;
-}
-
 static hansa_status find_overlap(const hansa_base *base, const tensor_view *out, bool *in_place) {
     base_match match;
     TRY(match_in(base, out, &match));
     *in_place = match.count == 1 && match.parts->view && hansa_views_coincide(match.parts->view, out);
-    for (size_t i = 0; !*in_place && i < match.count; i++)
-        if (match.parts[i].view && hansa_views_overlap(match.parts[i].view, out))
-            return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                        "the output overlaps the base, but is not the base itself");
+    if (!*in_place && match_meets(match, hansa_span_of_view(out)))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the output overlaps the base, but is not the base itself");
     return HANSA_OK;
+}
+
+static hansa_status restore_tensor(hansa_context *context, const hansa_archive *archive,
+                                   const tensor_view *out, const hansa_decompress_options *options) {
+    bool in_place = false;
+    TRY(check_fit(archive, options->base, out));
+    TRY(find_overlap(options->base, out, &in_place));
+    if (in_place)
+        return hansa_update_in_place(context, archive, nameless_key(out), out, options);
+    scatter_target target = {.view = out};
+    hansa_sink sink = view_is_flat(out) ? memory_sink(view_first_byte(out), out->nbytes)
+                                        : (hansa_sink){.write = scatter_next, .user = &target};
+    return hansa_archive_restore(context, &(source_reader){.source = archive->records.source}, &sink, options,
+                                 NULL);
 }
 
 hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive, size_t size,
@@ -125,20 +137,11 @@ hansa_status hansa_decompress_tensor(hansa_context *context, const void *archive
     TRY(check_writable(&view, archive, size));
 
     hansa_source source = hansa_memory_source(archive, size);
-    bool in_place = false;
-    TRY(check_archive(&source, settings.base, &view));
-    TRY(find_overlap(settings.base, &view, &in_place));
-    if (in_place) {
-        TRY(hansa_archive_restore(context, &(source_reader){.source = &source}, NULL, &settings, NULL,
-                                  UPDATE_REHEARSE));
-        settings.progress = NULL;
-    }
-
-    scatter_target target = {.view = &view};
-    hansa_sink sink = view_is_flat(&view) ? memory_sink(view_first_byte(&view), view.nbytes)
-                                          : (hansa_sink){.write = scatter_next, .user = &target};
-    return hansa_archive_restore(context, &(source_reader){.source = &source}, &sink, &settings, NULL,
-                                 in_place ? UPDATE_APPLY : UPDATE_NONE);
+    hansa_archive *opened = NULL;
+    TRY(hansa_archive_open(&source, &opened));
+    hansa_status status = restore_tensor(context, opened, &view, &settings);
+    hansa_archive_close(opened);
+    return status;
 }
 
 static hansa_status restore_on_gpu(hansa_context *context, hansa_archive *archive, const hansa_base *base,

@@ -34,12 +34,15 @@ hansa_status hansa_zstd_encode(codec_workspace *space, const uint8_t *data, size
     return ZSTD_isError(*size) ? FAIL_MEMORY("zstd") : HANSA_OK;
 }
 
-hansa_status hansa_zstd_decode(codec_workspace *space, const uint8_t *frame, size_t frame_size, uint8_t *out,
-                               size_t size) {
+hansa_status hansa_workspace_ready_zstd_decoder(codec_workspace *space) {
     if (!space->zstd_decoder)
         space->zstd_decoder = ZSTD_createDCtx();
-    if (!space->zstd_decoder)
-        return FAIL_MEMORY("zstd");
+    return space->zstd_decoder ? HANSA_OK : FAIL_MEMORY("zstd");
+}
+
+hansa_status hansa_zstd_decode(codec_workspace *space, const uint8_t *frame, size_t frame_size, uint8_t *out,
+                               size_t size) {
+    TRY(hansa_workspace_ready_zstd_decoder(space));
     size_t produced = ZSTD_decompressDCtx(space->zstd_decoder, out, size, frame, frame_size);
     if (ZSTD_isError(produced))
         return FAIL(HANSA_ERROR_CORRUPT, "its zstd frame is invalid (%s)", ZSTD_getErrorName(produced));

@@ -23,6 +23,9 @@ void hansa_workspace_free(codec_workspace *space);
 hansa_status hansa_zstd_encode(codec_workspace *space, const uint8_t *data, size_t data_size, uint8_t *out,
                                size_t capacity, size_t *size);
 
+/* Decoding does this when it first needs to, and then allocates nothing. */
+hansa_status hansa_workspace_ready_zstd_decoder(codec_workspace *space);
+
 /* The frame must give exactly `size` bytes. */
 hansa_status hansa_zstd_decode(codec_workspace *space, const uint8_t *frame, size_t frame_size, uint8_t *out,
                                size_t size);

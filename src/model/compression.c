@@ -21,8 +21,23 @@ static hansa_dtype coding_type(const hansa_model_entry *entry) {
     return width == 2 ? HANSA_UINT16 : width == 4 ? HANSA_UINT32 : width == 8 ? HANSA_UINT64 : HANSA_UINT8;
 }
 
+typedef struct base_search {
+    const hansa_base *base;
+    memory_set saved;
+    bool has_met_saved;
+} base_search;
+
+static hansa_status find_base(base_search *search, const hansa_model_entry *entry, base_match *match) {
+    TRY(hansa_base_resolve(search->base, hansa_entry_key(entry), match));
+    if (hansa_match_lies_in(*match, search->saved)) {
+        *match = (base_match){0};
+        search->has_met_saved = true;
+    }
+    return HANSA_OK;
+}
+
 /* One range for each tensor, except that small neighbours of one type share one, and the tiniest get none. */
-static hansa_status plan_ranges(const tensor_list *list, const hansa_base *base, typed_range *ranges,
+static hansa_status plan_ranges(const tensor_list *list, base_search *search, typed_range *ranges,
                                 size_t *range_count) {
     size_t count = 0;
     bool last_is_open = false;
@@ -36,8 +51,8 @@ static hansa_status plan_ranges(const tensor_list *list, const hansa_base *base,
                              .size = entry->size,
                              .dtype = coding_type(entry),
                              .row_length = row_length_of(entry->rank, entry->shape)};
-        if (base && range.size >= MIN_RANGE_SIZE)
-            TRY(hansa_base_resolve(base, hansa_entry_key(entry), &range.base));
+        if (search->base && range.size >= MIN_RANGE_SIZE)
+            TRY(find_base(search, entry, &range.base));
         bool small = range.size < SMALL_TENSOR && !range.base.count;
         if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype) {
             ranges[count - 1].size += range.size;
@@ -52,17 +67,17 @@ static hansa_status plan_ranges(const tensor_list *list, const hansa_base *base,
     return HANSA_OK;
 }
 
-static hansa_status plan_bytes(const hansa_source *source, const hansa_base *base, typed_range *ranges,
+static hansa_status plan_bytes(const hansa_source *source, base_search *search, typed_range *ranges,
                                size_t *range_count) {
     hansa_model_entry whole = entry_for_bytes(source->size);
     ranges[0] = (typed_range){.size = whole.size, .dtype = whole.dtype};
     if (source_can_seek(source))
-        TRY(hansa_base_resolve(base, hansa_entry_key(&whole), &ranges[0].base));
+        TRY(find_base(search, &whole, &ranges[0].base));
     *range_count = ranges[0].base.count != 0;
     return HANSA_OK;
 }
 
-static const hansa_base *base_if_matched(const archive_plan *plan, bool is_named,
+static const hansa_base *base_if_matched(const archive_plan *plan, const base_search *search, bool is_named,
                                          const hansa_compress_options *options) {
     size_t most = 0;
     for (size_t i = 0; i < plan->range_count; i++)
@@ -70,6 +85,8 @@ static const hansa_base *base_if_matched(const archive_plan *plan, bool is_named
     const char *warning =
         most > 1 ? "several files of the base have a tensor of one name, type and shape; the delta may need "
                    "any of them"
+        : search->has_met_saved ? "the base shares its memory with what is being saved, which is therefore "
+                                  "stored whole; a base must be a copy of the earlier weights"
         : is_named ? "nothing in the base matches this file by name, type and shape, so it is stored whole"
                    : "this is not safetensors, and is a pipe or has the size of no file in the base, so it "
                      "is stored whole";
@@ -103,8 +120,8 @@ static hansa_status warn_of_archive(source_reader *reader, const hansa_compress_
     return HANSA_OK;
 }
 
-static hansa_status plan_file(source_reader *reader, const hansa_compress_options *options, tensor_list *list,
-                              file_compression *compression) {
+static hansa_status plan_file(source_reader *reader, const hansa_compress_options *options, memory_set saved,
+                              tensor_list *list, file_compression *compression) {
     archive_plan *plan = &compression->plan;
     TRY(judge_survey(hansa_survey(reader, SNIFF_SIZE, &compression->format, list), options));
     bool is_named = compression->format != &hansa_bytes_format;
@@ -114,23 +131,41 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
     typed_range *ranges = malloc((list->count + 1) * sizeof *ranges);
     if (!ranges)
         return FAIL_MEMORY("the list of tensors");
-    plan->ranges = ranges;
-    TRY(is_named ? plan_ranges(list, options->base, ranges, &plan->range_count)
-                 : plan_bytes(reader->source, options->base, ranges, &plan->range_count));
-    plan->base = base_if_matched(plan, is_named, options);
+    plan->ranges = compression->ranges = ranges;
+    base_search search = {.base = options->base, .saved = saved};
+    TRY(is_named ? plan_ranges(list, &search, ranges, &plan->range_count)
+                 : plan_bytes(reader->source, &search, ranges, &plan->range_count));
+    plan->base = base_if_matched(plan, &search, is_named, options);
     hansa_tensor_list_free(list);
     return hansa_find_precedents(reader->source, ranges, plan->range_count);
 }
 
 hansa_status hansa_compression_begin(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                     const hansa_compress_options *options, file_compression *compression) {
+                                     const hansa_compress_options *options, memory_set saved,
+                                     file_compression *compression) {
     assert(!reader->position);
     *compression = (file_compression){0};
     tensor_list list;
-    hansa_status status = plan_file(reader, options, &list, compression);
+    hansa_status status = plan_file(reader, options, saved, &list, compression);
     hansa_tensor_list_free(&list);
     TRY(status);
     return hansa_archive_begin(context, &compression->plan, sink, options, &compression->writer);
+}
+
+void hansa_compression_note_memory(file_compression *compression, uint64_t offset, memory_span piece) {
+    typed_range *ranges = compression->ranges;
+    size_t count = compression->plan.base ? compression->plan.range_count : 0;
+    size_t first = 0;
+    for (size_t high = count; first < high;) {
+        size_t middle = first + (high - first) / 2;
+        if (ranges[middle].offset + ranges[middle].size <= offset)
+            first = middle + 1;
+        else
+            high = middle;
+    }
+    for (size_t i = first; i < count && ranges[i].offset < offset + (piece.end - piece.start); i++)
+        if (match_meets(ranges[i].base, piece))
+            ranges[i].base = (base_match){0};
 }
 
 hansa_status hansa_compression_end(file_compression *compression, source_reader *reader) {
@@ -144,5 +179,5 @@ hansa_status hansa_compression_end(file_compression *compression, source_reader 
 
 void hansa_compression_free(file_compression *compression) {
     hansa_archive_writer_free(&compression->writer);
-    free((void *)compression->plan.ranges);
+    free(compression->ranges);
 }

@@ -60,7 +60,7 @@ hansa_status hansa_decompress_stream(hansa_context *context, hansa_source *sourc
     if (status == HANSA_OK && hansa_refuse_placeholder(start.data, start.size) != HANSA_OK)
         status = FAIL(HANSA_ERROR_WRONG_FORMAT, "not a Hansa archive: %s", hansa_last_error());
     if (status == HANSA_OK)
-        status = hansa_archive_restore(context, &reader, sink, &settings, &keeper.watcher, UPDATE_NONE);
+        status = hansa_archive_restore(context, &reader, sink, &settings, &keeper.watcher);
     if (status == HANSA_ERROR_WRONG_BASE && !settings.base)
         keeper.wanted = 0;
     if (status == HANSA_ERROR_CORRUPT || status == HANSA_ERROR_WRONG_BASE || status == HANSA_ERROR_TRUNCATED)

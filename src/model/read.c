@@ -1,5 +1,6 @@
 /* Reading tensors. The work is cut at the archive's chunks, so that each is decoded once and by one thread.
  */
+#include "archive/aliasing.h"
 #include "archive/effort.h"
 #include "archive/range.h"
 #include "core/error.h"
@@ -147,6 +148,17 @@ static void release_worker(void *own) {
     hansa_buffer_free(&worker->bytes);
 }
 
+/* A failure would leave such a base half changed, and the delta would then be of no use. */
+static hansa_status check_apart_from_base(const hansa_model *model, const hansa_model_entry *entry,
+                                          const tensor_view *out) {
+    base_match match = {0};
+    if (model->info.needed_base)
+        TRY(hansa_base_resolve(model->archive->base, hansa_entry_key(entry), &match));
+    return match_meets(match, hansa_span_of_view(out))
+               ? hansa_blame_tensor(FAIL(HANSA_ERROR_INVALID_ARGUMENT, "out overlaps its base"), entry->name)
+               : HANSA_OK;
+}
+
 static hansa_status run(read_job *job, const hansa_read_options *options) {
     static const pipeline_stages stages = {sizeof(read_worker), claim_elements, process_elements, NULL, NULL,
                                            release_worker};
@@ -163,6 +175,7 @@ static hansa_status run(read_job *job, const hansa_read_options *options) {
         TRY(plan_entry(job, i, &plan));
         if (!plan.count)
             continue;
+        TRY(check_apart_from_base(job->model, job->entries[i], &plan.out));
         size += (uint64_t)(hansa_slice_place(&plan, plan.count - 1) - hansa_slice_place(&plan, 0)) / 8;
         shares_bytes |= plan.out.element_bits < 8 && !plan.is_bytes;
         if (hints.source->expect)

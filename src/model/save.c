@@ -1,11 +1,12 @@
 /* Shows tensors in memory as the safetensors file that they would make, so that no copy of it need exist. */
-#include "archive/container.h"
-#include "archive/stream.h"
 #include "copy/strided.h"
 #include "core/error.h"
+#include "model/compression.h"
 #include "model/header.h"
 
 #include <hansa/cast.h>
+
+#include <stdlib.h>
 
 /* Packs whole groups of eight values, which end on a byte, and takes the bytes wanted from them. */
 static hansa_status gather_packing(const tensor_view *view, uint64_t offset, uint8_t *out, size_t size) {
@@ -77,6 +78,22 @@ static hansa_status write_plain(const hansa_source *source, hansa_sink *sink) {
     return status;
 }
 
+static hansa_status write_archive(hansa_context *context, const hansa_source *source, hansa_sink *sink,
+                                  const hansa_compress_options *options) {
+    const file_plan *plan = source->user;
+    memory_span *spans = calloc(plan->count + 1, sizeof *spans);
+    if (!spans)
+        return FAIL_MEMORY("the list of tensors");
+    tensor_view view;
+    for (size_t i = 0; i < plan->count; i++)
+        if (hansa_view_import(plan->tensors[i].tensor, &view) == HANSA_OK)
+            spans[i] = hansa_span_of_view(&view);
+    hansa_status status =
+        hansa_compress_file(context, source, hansa_memory_set(spans, plan->count), sink, options);
+    free(spans);
+    return status;
+}
+
 static hansa_status save(hansa_context *context, const hansa_model_content *given, hansa_sink *sink,
                          const hansa_compress_options *options, bool compresses) {
     REQUIRE_POINTER(given);
@@ -96,8 +113,7 @@ static hansa_status save(hansa_context *context, const hansa_model_content *give
     hansa_status status = hansa_plan_file(&content, true, &plan);
     hansa_source source = {.read_at = read_planned, .user = &plan, .size = plan.size};
     if (status == HANSA_OK)
-        status =
-            compresses ? hansa_compress_stream(context, &source, sink, options) : write_plain(&source, sink);
+        status = compresses ? write_archive(context, &source, sink, options) : write_plain(&source, sink);
     hansa_file_plan_free(&plan);
     return status;
 }

@@ -13,7 +13,9 @@ struct hansa_writer {
     hansa_sink *sink;
     hansa_compress_options options;
     buffer pending;
-    size_t wanted; /* to be pending before the next survey or step */
+    size_t wanted;         /* to be pending before the next survey or step */
+    uint64_t piece_offset; /* of the caller's latest piece, in the file */
+    memory_span piece;
     bool has_begun, has_finished;
     file_compression compression;
     saved_error failure;
@@ -39,8 +41,9 @@ hansa_status hansa_writer_open(hansa_context *context, hansa_sink *sink,
 
 static hansa_status begin(hansa_writer *writer, const uint8_t *start, size_t size) {
     source_reader reader = hansa_reader_of_pipe_start(start, size);
-    TRY(hansa_compression_begin(writer->context, &reader, writer->sink, &writer->options,
+    TRY(hansa_compression_begin(writer->context, &reader, writer->sink, &writer->options, (memory_set){0},
                                 &writer->compression));
+    hansa_compression_note_memory(&writer->compression, writer->piece_offset, writer->piece);
     writer->wanted = hansa_archive_step_size(&writer->compression.writer);
     writer->has_begun = true;
     return HANSA_OK;
@@ -78,6 +81,9 @@ static hansa_status use_pending(hansa_writer *writer, size_t *taken) {
 
 static hansa_status feed(hansa_writer *writer, const uint8_t *data, size_t size) {
     buffer *pending = &writer->pending;
+    writer->piece_offset += writer->piece.end - writer->piece.start;
+    writer->piece = span_at(data, size);
+    hansa_compression_note_memory(&writer->compression, writer->piece_offset, writer->piece);
     /* A header that comes in one piece need not be copied. */
     if (!writer->has_begun && !pending->size && size >= SNIFF_SIZE && size >= hansa_survey_size(data, size))
         TRY(begin(writer, data, size));

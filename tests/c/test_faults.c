@@ -304,6 +304,69 @@ static void in_saving_and_the_operators(void **state) {
     assert_true(fail_each_in_turn(FAULT_ALLOCATION, operate) > 20);
 }
 
+static bytes update_delta, before_update, after_update;
+static bool has_gaps;
+
+enum { UPDATED_SIZE = 7 * 262144, UPDATED_ROW = 1024 };
+
+static hansa_tensor updated_tensor(uint8_t *data) {
+    static const int64_t shape[] = {UPDATED_SIZE / 2 / UPDATED_ROW, UPDATED_ROW};
+    static const int64_t backwards[] = {-UPDATED_ROW, 1};
+    hansa_tensor tensor = tensor_at(data, HANSA_BFLOAT16, 2, shape);
+    tensor.strides = has_gaps ? backwards : NULL;
+    tensor.offset = has_gaps ? UPDATED_SIZE / 2 - UPDATED_ROW : 0;
+    return tensor;
+}
+
+static hansa_status update_in_place(bytes *out) {
+    handles it = {0};
+    hansa_tensor held = updated_tensor(memcpy(out->data, before_update.data, out->size = UPDATED_SIZE));
+    hansa_status status = hansa_context_create(threads, &it.context);
+    THEN(hansa_base_from_tensors(NULL, (const hansa_tensor *[]){&held}, 1, NULL, &it.base));
+    hansa_decompress_options options = {sizeof options, .base = it.base};
+    THEN(hansa_decompress_tensor(it.context, update_delta.data, update_delta.size, &held, &options));
+    assert_true(same_bytes(*out, status == HANSA_OK ? after_update : before_update));
+    return close_all(&it, status);
+}
+
+/* Each chunk changes in another way, so each needs memory that those before it did not. */
+static void change_chunks(uint8_t *data) {
+    enum { CHUNK = UPDATED_SIZE / 7 };
+    static const size_t steps_between[] = {CHUNK, 4000, 40, 2};
+    for (size_t i = 0; i < COUNT_OF(steps_between); i++, data += CHUNK)
+        for (size_t at = steps_between[i]; at < CHUNK; at += steps_between[i])
+            data[at] ^= (uint8_t)(1 + random_below(3));
+    for (size_t at = 0; at < CHUNK; at++)
+        data[at] = (uint8_t)(at % 251 * 7);
+    fill_weights(data + CHUNK, (size_t)2 * CHUNK, HANSA_BFLOAT16);
+}
+
+static void an_update_in_place_is_whole_or_not_at_all(void **state) {
+    (void)state;
+    static uint8_t memory[3][UPDATED_SIZE + 4096];
+    before_update = (bytes){memory[0], UPDATED_SIZE};
+    after_update = (bytes){memory[1], UPDATED_SIZE};
+    fill_weights(memory[0], UPDATED_SIZE, HANSA_BFLOAT16);
+    change_chunks(memcpy(memory[1], memory[0], UPDATED_SIZE));
+    for (unsigned variant = 0; variant < 8; variant++) {
+        has_gaps = variant & 1;
+        threads = variant & 2 ? 3 : 1;
+        hansa_tensor before = updated_tensor(memory[0]);
+        hansa_tensor after = updated_tensor(memory[1]);
+        hansa_base *base = NULL;
+        assert_ok(hansa_base_from_tensors(NULL, (const hansa_tensor *[]){&before}, 1, NULL, &base));
+        hansa_compress_options options = {sizeof options, variant & 4 ? HANSA_COMPRESS_BEST : 0,
+                                          .base = base};
+        update_delta.data = memory[2];
+        assert_ok(
+            hansa_compress_tensor(NULL, &after, memory[2], sizeof memory[2], &update_delta.size, &options));
+        hansa_base_close(base);
+        assert_true(update_delta.size < UPDATED_SIZE / 2);
+        assert_true(fail_each_in_turn(FAULT_ALLOCATION, update_in_place) > 15);
+    }
+    threads = 1;
+}
+
 static void on_several_threads(void **state) {
     (void)state;
     bytes model = make_model(1 << 20);
@@ -325,6 +388,7 @@ int main(void) {
                                        SEEDED_TEST(short_reads_soon_allocate_nothing),
                                        SEEDED_TEST(in_casting_a_model),
                                        SEEDED_TEST(in_saving_and_the_operators),
+                                       SEEDED_TEST(an_update_in_place_is_whole_or_not_at_all),
                                        SEEDED_TEST(on_several_threads)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

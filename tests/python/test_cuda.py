@@ -232,8 +232,10 @@ def test_loading_waits_for_earlier_use_of_the_memory(here):
 
 def test_deltas_and_damage(here):
     base = {key: each.cuda() for key, each in model().items()}
-    with pytest.raises(hansa.ArgumentError, match="the very tensors"):
-        hansa.torch.save_file(base, "delta", base=base)
+    with pytest.warns(UserWarning, match="stored whole"):
+        hansa.torch.save_file(base, "alone", base=base)
+    for key, each in hansa.torch.load_file("alone", "cuda").items():
+        assert_same(each, base[key])
     tensors = {**model(), "float16": weights(4099, dtype=torch.float16, seed=1)}
     hansa.torch.save_file(tensors, "delta", base=base)
     for key, each in hansa.torch.load_file("delta", "cuda", base=base).items():

@@ -1,4 +1,6 @@
 import os
+import signal
+import time
 from pathlib import Path
 
 import ml_dtypes
@@ -40,7 +42,7 @@ def test_the_largest_differences(dtype):
 def test_sizes_and_threads():
     old = weights(5_000_000)
     new = stepped(old, 0.02)
-    assert len(hansa.compress(old, base=old)) < old.nbytes * 0.001
+    assert len(hansa.compress(old.copy(), base=old)) < old.nbytes * 0.001
     assert len(hansa.compress(new, base=weights(old.size, seed=1))) < len(hansa.compress(new)) + 100
     deltas = set()
     for threads in 1, 2, 5:
@@ -77,6 +79,23 @@ def test_a_failed_update_in_place_touches_nothing(view):
     with pytest.raises(hansa.WrongBaseError):
         hansa.decompress(delta, base=held, out=held)
     assert held.tobytes() == new.tobytes()
+
+
+def test_a_signal_never_leaves_half_an_update():
+    old = weights(8_000_000)
+    new = stepped(old, 0.3)
+    delta, held = hansa.compress(new, base=old), old.copy()
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in np.geomspace(1e-5, 0.03, 12):
+            held[:] = old
+            with pytest.raises(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                hansa.decompress(delta, base=held, out=held)
+                time.sleep(60)
+            assert held.tobytes() in (old.tobytes(), new.tobytes())
+    finally:
+        signal.signal(signal.SIGALRM, previous)
 
 
 def test_a_base_must_suit_the_tensor():
@@ -144,7 +163,5 @@ def test_what_cannot_be_a_base(models):
         hansa.save_file(new, "old.hansa", base="old.hansa")
     with pytest.raises(hansa.ArgumentError, match="where the base is stored"):
         hansa.save_file(new, "old.hansa", base=hansa.load_file("old.hansa"))
-    with pytest.raises(hansa.ArgumentError, match="clone it"):
-        hansa.save_file(dict(new), "forgotten.hansa", base=new)
     with pytest.warns(UserWarning, match="stored whole"):
         hansa.save_file({"module.a": old["a"]}, "renamed.hansa", base=old)
