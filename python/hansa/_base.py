@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hansa import _native
+from hansa._brief import shown
 from hansa._calls import Call
 from hansa._errors import encoded_text
 from hansa._files import FileName, encoded_path
@@ -60,7 +61,7 @@ class Base:
             self.handle = Call().run(_native.base_from_path, encoded_path(source), stacklevel=5)
             return
         given = {
-            name: (tensor, operand_view(readable(tensor), f"the base's {name!r}" if name else "base"))
+            name: (tensor, operand_view(readable(tensor), f"the base's {shown(name)}" if name else "base"))
             for name, tensor in source.items()
         }
         self.tensors = _without_hidden_aliases(given, list(saved))

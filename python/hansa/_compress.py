@@ -4,6 +4,7 @@ from typing import Any
 
 from hansa import _native
 from hansa._base import Base, Viewed
+from hansa._brief import shown
 from hansa._cuda import GpuCall, gpu_named
 from hansa._dtype import dtype
 from hansa._errors import UnsupportedError, WrongBaseError, flag
@@ -86,7 +87,9 @@ def decompress(
     if out is None and device is not None:
         gpu = None if str(device) == "cpu" else gpu_named(device)
         if gpu is None and str(device) != "cpu":
-            raise UnsupportedError(f"the device {device!r} is neither the CPU nor a GPU that PyTorch can use")
+            raise UnsupportedError(
+                f"the device {shown(device)} is neither the CPU nor a GPU that PyTorch can use"
+            )
     if gpu is not None:
         return _decompress_on_gpu(data, base, out, gpu)
     archive = _host_bytes(readable(data) if gpu_of(data) else data)

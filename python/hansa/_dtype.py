@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hansa import _native
+from hansa._brief import shown
 from hansa._errors import ArgumentError, UnsupportedError, plain_name, whole_number
 from hansa._torch import torch_if_instance
 
@@ -65,7 +66,7 @@ def _counterpart(name: str, foreign: object) -> DType:
     # en_dtypes has CANN's names for the narrow floats.
     names = (found.name, (found.cann_name or "").lower() if found.bits <= 8 else "") if found else ()
     if found is None or name not in names or not found.bits:
-        raise UnsupportedError(f"Hansa has no type for {foreign}")
+        raise UnsupportedError(f"Hansa has no type for {shown(foreign)}")
     return found
 
 
@@ -76,14 +77,14 @@ def dtype_of_elements(foreign: object) -> DType:
         return _counterpart(str(foreign).removeprefix("torch."), foreign)
     if not (isinstance(foreign, np.dtype) or (isinstance(foreign, type) and issubclass(foreign, np.generic))):
         raise ArgumentError(
-            f"{foreign!r} is not a type; give a NumPy or PyTorch one, or a name such as 'int64'"
+            f"{shown(foreign)} is not a type; give a NumPy or PyTorch one, or a name such as 'int64'"
         )
     try:
         numpy_type = np.dtype(foreign)
     except TypeError as error:
-        raise ArgumentError(f"{foreign!r} is not one type: {error}") from None
+        raise ArgumentError(f"{shown(foreign)} is not one type: {error}") from None
     if not numpy_type.isnative:
-        raise UnsupportedError(f"{numpy_type} is big-endian; convert it with astype first")
+        raise UnsupportedError(f"{shown(numpy_type)} is big-endian; convert it with astype first")
     return _counterpart(numpy_type.name, numpy_type)
 
 
@@ -101,7 +102,7 @@ def dtype(name: object) -> DType:
         return dtype_of_elements(name)
     if isinstance(name, int | np.integer) and not isinstance(name, bool):
         return _find(whole_number(name, "the type's number", bits=32))
-    raise ArgumentError(f"{name!r} is not a type or the name of one")
+    raise ArgumentError(f"{shown(name)} is not a type or the name of one")
 
 
 # Pickles name this function, so it must be by its public name.

@@ -7,12 +7,21 @@ from typing import SupportsIndex
 
 import numpy as np
 
+from hansa._brief import cut, shown
+
+# In bytes, as in the library. No message is longer either.
+LONGEST_PATH = 4095
+
 
 class Error(Exception):
     """The base of every exception that Hansa raises."""
 
     __module__ = "hansa"
     _names_its_file = False
+
+    def __init__(self, *args: object) -> None:
+        """Cuts the text that `shown` has not seen, such as another library's message."""
+        super().__init__(*(cut(each, LONGEST_PATH) if isinstance(each, str) else each for each in args))
 
 
 class ArgumentError(Error, ValueError, TypeError):
@@ -119,7 +128,7 @@ def whole_number(value: SupportsIndex, what: str, bits: int | None = 64) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise ArgumentError(f"{what} must be a whole number, not {value!r}") from None
+        raise ArgumentError(f"{what} must be a whole number, not {shown(value)}") from None
     if bits is not None and not -(1 << bits - 1) <= number < 1 << bits - 1:
         raise ArgumentError(f"{what} does not fit in {bits} bits")
     return number
@@ -138,14 +147,14 @@ def flag(value: object, name: str) -> bool:
 def plain_name(name: str, what: str) -> str:
     """Returns a name that can be passed to C."""
     if not (name.isascii() and name.isprintable()):
-        raise ArgumentError(f"no {what} is called {name!r}")
+        raise ArgumentError(f"no {what} is called {shown(name)}")
     return name
 
 
 def encoded_text(text: object, what: str) -> bytes:
     if not isinstance(text, str):
-        raise ArgumentError(f"{what} must be a string, not {text!r}")
+        raise ArgumentError(f"{what} must be a string, not {shown(text)}")
     try:
         return text.encode()
     except UnicodeEncodeError:
-        raise ArgumentError(f"{what}, {text!r}, is not valid Unicode") from None
+        raise ArgumentError(f"{what}, {shown(text)}, is not valid Unicode") from None

@@ -1,21 +1,27 @@
 """Paths, and errors that name them."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 
-from hansa._errors import ArgumentError, Error, FileError, at_file
+from hansa._brief import shown
+from hansa._errors import LONGEST_PATH, ArgumentError, Error, FileError, at_file
 
 FileName = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
 def path_of(filename: FileName) -> str:
     try:
-        path = os.fsdecode(filename)
+        given = os.fspath(filename)
     except TypeError:
         raise ArgumentError(f"expected a path, not {type(filename).__name__}") from None
+    path = os.fsdecode(given[: LONGEST_PATH + 1])
     if "\0" in path:
-        raise ArgumentError(f"the path {path!r} holds a NUL")
+        advice = "; give a file's name, not its content" if isinstance(given, bytes) else ""
+        raise ArgumentError(f"the path {shown(given)} holds a NUL{advice}")
+    if len(given) > LONGEST_PATH:
+        raise FileError(errno.ENAMETOOLONG, f"{os.strerror(errno.ENAMETOOLONG)}: {shown(given)}")
     return path
 
 
@@ -24,7 +30,7 @@ def encoded_path(filename: FileName) -> bytes:
     try:
         return os.fsencode(path)
     except UnicodeEncodeError:
-        raise ArgumentError(f"no file can be called {path!r}") from None
+        raise ArgumentError(f"no file can be called {shown(path)}") from None
 
 
 @contextlib.contextmanager

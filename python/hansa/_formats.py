@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hansa import _dtype, _native
+from hansa._brief import shown
 from hansa._errors import ArgumentError, whole_number
 from hansa._layout import read_shape, shape_only
 from hansa._results import allocator_like, new_result
@@ -79,7 +80,7 @@ def to_format(
         result = new_result(allocator_like(x), view.dtype, view.layout.unpacked, found)
     written = operand_view(result, "out", written=True)
     if wanted not in (None, written.layout.shape):
-        raise ArgumentError(f"shape is {wanted}, but the result has the shape {written.layout.shape}")
+        raise ArgumentError(f"shape is {shown(wanted)}, but the result has the shape {written.layout.shape}")
     _native.to_format(view.layout, source.code, written.layout, target.code, *options)
     mark_written(out)
     return result

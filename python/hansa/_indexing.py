@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hansa._brief import shown
 from hansa._errors import IndexingError
 
 # Start, count and step.
@@ -29,13 +30,13 @@ def _range_of(part: Any, axis: int, length: int) -> Range:
     if not isinstance(part, slice):
         if not -length <= part < length:
             raise IndexingError(
-                f"index {part} is out of bounds for axis {axis}, which has the length {length}"
+                f"index {shown(int(part))} is out of bounds for axis {axis}, which has the length {length}"
             )
         return operator.index(part) % length, 1, 1
     try:
         indexes = range(length)[part]
     except (TypeError, ValueError) as error:
-        raise IndexingError(f"{part} is invalid: {error}") from None
+        raise IndexingError(f"{shown(part)} is invalid: {error}") from None
     return indexes.start, len(indexes), indexes.step if len(indexes) > 1 else 1
 
 
@@ -45,7 +46,7 @@ def resolve(index: Any, shape: tuple[int, ...]) -> tuple[tuple[Range, ...], tupl
     ellipses = sum(part is ... for part in parts)
     left_over = len(shape) - (len(parts) - ellipses - sum(part is None for part in parts))
     if left_over < 0 or ellipses > 1:
-        raise IndexingError(f"{index} has too many indexes for the shape {list(shape)}")
+        raise IndexingError(f"{shown(index)} has too many indexes for the shape {list(shape)}")
     ranges: list[Range] = []
     result = []
     for given in parts if ellipses else (*parts, ...):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hansa._base import Base, BaseSource, base_of
+from hansa._brief import shown
 from hansa._cuda import gpu_named, has_cuda
 from hansa._dtype import DType, dtype
 from hansa._errors import ArgumentError, DataError, IndexingError, OutOfMemoryError, UnsupportedError
@@ -39,9 +40,9 @@ def _check_loadable(model: Model) -> None:
     names, end = set(), 0
     for entry in model.entries:
         if entry.name in names:
-            raise DataError(f"two tensors are called {entry.name!r}")
+            raise DataError(f"two tensors are called {shown(entry.name)}")
         if entry.size and entry.offset < end:
-            raise DataError(f"tensor {entry.name!r} overlaps the one before it")
+            raise DataError(f"tensor {shown(entry.name)} overlaps the one before it")
         names.add(entry.name)
         end = max(end, entry.offset + entry.size)
 
@@ -51,9 +52,9 @@ class _Destination:
 
     def __init__(self, framework: str, device: Any) -> None:
         self._allocate = allocator_for(framework)
-        self._device = None if device is None or str(device) == "cpu" else device
+        self._device = device if isinstance(device, int) or str(device) != "cpu" else None
         if self._device is not None and not is_torch_allocator(self._allocate):
-            raise ArgumentError(f"the device {device!r} needs framework='pt'")
+            raise ArgumentError(f"the device {shown(device)} needs framework='pt'")
         # Whole tensors are read straight into a GPU that the kernels run on. All else goes through the CPU.
         gpu = None if self._device is None else gpu_named(device)
         self.gpu = gpu if gpu is not None and has_cuda(gpu.index) else None
@@ -89,8 +90,8 @@ class _Destination:
             return result.to(self._device)
         except (AssertionError, RuntimeError, TypeError) as error:
             if isinstance(error, torch_if_instance(result).cuda.OutOfMemoryError):
-                raise OutOfMemoryError(f"out of memory on the device {self._device!r}") from error
-            raise UnsupportedError(f"cannot use the device {self._device!r}: {error}") from error
+                raise OutOfMemoryError(f"out of memory on the device {shown(self._device)}") from error
+            raise UnsupportedError(f"cannot use the device {shown(self._device)}: {error}") from error
 
 
 def _pick(tensor: Tensor, index: Any) -> Tensor:
@@ -140,7 +141,9 @@ class TensorSlice:
         return self._destination.deliver(result)
 
     def __repr__(self) -> str:
-        return f"<hansa.TensorSlice {self._entry.name!r} {self._entry.type_name!r} {self.get_shape()}>"
+        return (
+            f"<hansa.TensorSlice {shown(self._entry.name)} {shown(self._entry.type_name)} {self.get_shape()}>"
+        )
 
 
 class safe_open:
@@ -164,7 +167,7 @@ class safe_open:
         base: BaseSource | Base | None = None,
     ) -> None:
         if backend not in ("mmap", "pread"):
-            raise ArgumentError(f"backend must be 'mmap' or 'pread', not {backend!r}")
+            raise ArgumentError(f"backend must be 'mmap' or 'pread', not {shown(backend)}")
         self._destination = _Destination(framework, device)
         model = Model(path_of(filename))
         self._model: Model | None = model
@@ -212,7 +215,7 @@ class safe_open:
         """Returns a tensor that is read only when it is indexed."""
         model = self._open_model()
         if not isinstance(name, str) or name not in self._entries:
-            raise ArgumentError(f"{model.path!r} has no tensor called {name!r}")
+            raise ArgumentError(f"{model.path!r} has no tensor called {shown(name)}")
         return TensorSlice(model, self._entries[name], self._destination)
 
     def get_tensor(self, name: str) -> Any:

@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hansa import _native
+from hansa._brief import shown
 from hansa._cuda import GpuCall
 from hansa._dtype import DType, dtype
 from hansa._errors import DataError, UnsupportedError
@@ -28,9 +29,11 @@ class Entry(NamedTuple):
         """The header must not make us allocate more than the file holds."""
         kind = dtype(self.code)
         if not kind.bits:
-            raise UnsupportedError(f"tensor {self.name!r} has the unknown type {self.type_name!r}")
+            raise UnsupportedError(f"tensor {shown(self.name)} has the unknown type {shown(self.type_name)}")
         if (math.prod(self.shape) * kind.bits + 7) // 8 != self.size:
-            raise DataError(f"tensor {self.name!r} is {kind}{list(self.shape)}, but has {self.size} bytes")
+            raise DataError(
+                f"tensor {shown(self.name)} is {kind}{list(self.shape)}, but has {self.size} bytes"
+            )
         return kind
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from hansa import _native
 from hansa._base import Base, BaseSource, base_of
+from hansa._brief import shown
 from hansa._errors import ArgumentError, DataError, Error, FileError
 from hansa._files import FileName, encoded_path, naming, path_of
 
@@ -42,6 +43,8 @@ class Original(io.RawIOBase):
         self._archive = self._base = None
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        if whence not in (io.SEEK_SET, io.SEEK_CUR, io.SEEK_END):
+            raise FileError(errno.EINVAL, "cannot seek to data or to a hole", self.name)
         position = operator.index(offset) + (0, self._position, self._size)[whence]
         if position < 0:
             raise FileError(errno.EINVAL, "cannot seek before the start", self.name)
@@ -115,5 +118,5 @@ def open(file: FileName, mode: str = "rb", *, base: BaseSource | None = None) ->
     Only the chunks that are read are decoded and checked. A delta needs its `base`, as in `safe_open`.
     """
     if mode not in ("rb", "br"):
-        raise ArgumentError(f"mode must be 'rb', not {mode!r}")
+        raise ArgumentError(f"mode must be 'rb', not {shown(mode)}")
     return OriginalFile(path_of(file), base_of(base))

@@ -14,6 +14,7 @@ from typing import Any
 
 from hansa import _native
 from hansa._base import Base, BaseSource, base_of
+from hansa._brief import shown
 from hansa._calls import Call
 from hansa._errors import ArgumentError, DataError, MissingFileError, UnsupportedError
 from hansa._files import FileName, encoded_path, naming, path_of
@@ -140,7 +141,7 @@ def from_pretrained(
     as in `safe_open`.
     """
     if not hasattr(model_class, "from_pretrained"):
-        raise ArgumentError(f"expected a model class such as AutoModelForCausalLM, not {model_class!r}")
+        raise ArgumentError(f"expected a model class such as AutoModelForCausalLM, not {shown(model_class)}")
     path = path_of(folder)
     if not os.path.isdir(path):
         raise MissingFileError(f"{path!r} is not a folder")

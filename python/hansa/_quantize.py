@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 from hansa import _dtype, _native
+from hansa._brief import shown
 from hansa._errors import ArgumentError, plain_name, whole_number
 from hansa._results import allocator_for, allocator_like, new_result
 from hansa._torch import torch_if_instance
@@ -27,7 +28,7 @@ class _Scheme(NamedTuple):
 
 def _choose(choices: dict[str, int], value: object, what: str) -> int:
     if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{what} must be {' or '.join(map(repr, choices))}, not {value!r}")
+        raise ArgumentError(f"{what} must be {' or '.join(map(repr, choices))}, not {shown(value)}")
     return choices[value]
 
 
@@ -38,7 +39,7 @@ def _read_block(block: object) -> tuple[int, int]:
         rows, columns = (whole_number(length, "a block's length", 32) for length in block)
         if rows > 0 and columns > 0:
             return rows, columns
-    raise ArgumentError(f"block must be two positive lengths, not {block!r}")
+    raise ArgumentError(f"block must be two positive lengths, not {shown(block)}")
 
 
 def _read_scheme(
@@ -51,7 +52,7 @@ def _read_scheme(
             raise ArgumentError(f"{text} has scales of its own, and takes no scale=")
         scaling = _choose(_SCALINGS, scale, "scale")
     if largest is not None and not (isinstance(largest, numbers.Real) and float(largest) > 0):
-        raise ArgumentError(f"largest must be a positive number, not {largest!r}")
+        raise ArgumentError(f"largest must be a positive number, not {shown(largest)}")
     return _Scheme(scaling, code, _choose(_RULES, rule, "rule"), float(largest or 0), *_read_block(block))
 
 
@@ -128,7 +129,7 @@ def dequantize(q: Quantized, dtype: object = "float32", *, out: Any = None) -> A
     try:
         global_scale = 1.0 if q.global_scale is None else float(q.global_scale)
     except (TypeError, ValueError, RuntimeError):
-        raise ArgumentError(f"global_scale must be a number, not {q.global_scale!r}") from None
+        raise ArgumentError(f"global_scale must be a number, not {shown(q.global_scale)}") from None
     elements, scales = operand_view(q.elements, "elements"), operand_view(q.scales, "scales")
     result = out
     if out is None:

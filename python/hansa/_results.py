@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hansa import _native
+from hansa._brief import shown
 from hansa._dtype import DType, dtype, dtype_of_elements, numpy_type_of
 from hansa._errors import ArgumentError, DeviceError, OutOfMemoryError, UnsupportedError
 from hansa._tensor import Tensor, gpu_of
@@ -60,7 +61,7 @@ _ALLOCATORS: dict[str, Allocator] = {
 
 def allocator_for(framework: str) -> Allocator:
     if not isinstance(framework, str) or framework not in _ALLOCATORS:
-        raise ArgumentError(f"framework must be 'np' or 'pt', not {framework!r}")
+        raise ArgumentError(f"framework must be 'np' or 'pt', not {shown(framework)}")
     return _ALLOCATORS[framework]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from hansa import _native
 from hansa._base import Base, BaseSource
+from hansa._brief import shown
 from hansa._calls import Call
 from hansa._errors import ArgumentError, encoded_text, flag
 from hansa._files import FileName, encoded_path, naming, path_of
@@ -29,9 +30,11 @@ def write_model(
     texts = (
         *(encoded_text(name, "a tensor's name") for name in tensors),
         *(encoded_text(key, "a metadata key") for key in pairs),
-        *(encoded_text(value, f"the metadata for {key!r}") for key, value in pairs.items()),
+        *(encoded_text(value, f"the metadata for {shown(key)}") for key, value in pairs.items()),
     )
-    saved = [(tensor, operand_view(readable(tensor), f"tensor {name!r}")) for name, tensor in tensors.items()]
+    saved = [
+        (tensor, operand_view(readable(tensor), f"tensor {shown(name)}")) for name, tensor in tensors.items()
+    ]
     layouts = tuple(view.layout for _, view in saved)
     earlier = None if base is None else Base(base, saved)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hansa import _native
+from hansa._brief import shown
 from hansa._dtype import DType, dtype, promote
 from hansa._errors import ArgumentError, Error, plain_name, whole_number
 
@@ -153,7 +154,7 @@ class Promote:
         operands = {name or "": value for name, value in operands.items()}
         for name in self.names:
             if name not in operands:
-                raise ArgumentError(f"no input or attribute is called {name!r}")
+                raise ArgumentError(f"no input or attribute is called {shown(name)}")
         values = [operands[name] for name in self.names]
         lists = [value for value in values if isinstance(value, list | tuple)]
         if 0 < len(lists) < len(values):

@@ -34,6 +34,7 @@ from torch.distributed.checkpoint.planner import (
 from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
+from hansa._brief import shown
 from hansa._errors import DataError, Error, FileError, UnsupportedError
 from hansa._files import FileName, naming, path_of
 from hansa._load import safe_open
@@ -73,7 +74,9 @@ def _index_path(folder: str, rank: int | None) -> str:
 def _check_version(index: safe_open) -> None:
     version = (index.metadata() or {}).get("hansa_checkpoint")
     if version != _VERSION:
-        raise UnsupportedError(f"the checkpoint has the version {version!r}, and this reads {_VERSION!r}")
+        raise UnsupportedError(
+            f"the checkpoint has the version {shown(version)}, and this reads {_VERSION!r}"
+        )
 
 
 def _listed_shards(index: safe_open) -> list[str]:
@@ -206,7 +209,7 @@ class HansaStorageReader(_InFolder, StorageReader):
             by_file.setdefault(file, []).append((name, item))
         for file, items in by_file.items():
             if not _SHARD_NAME.fullmatch(file):
-                raise DataError(f"{file!r} is not the name of a shard")
+                raise DataError(f"{shown(file)} is not the name of a shard")
             with safe_open(os.path.join(self.path, file), "pt") as shard:
                 for name, item in items:
                     self._read_item(shard, name, item, planner)
@@ -226,7 +229,7 @@ class HansaStorageReader(_InFolder, StorageReader):
         target = planner.resolve_tensor(item).detach()
         if target.shape != values.shape:
             raise DataError(
-                f"{name!r} has the shape {list(values.shape)}, but {list(target.shape)} is wanted"
+                f"{shown(name)} has the shape {list(values.shape)}, but {list(target.shape)} is wanted"
             )
         target.copy_(values)
         planner.commit_tensor(item, target)
