@@ -155,6 +155,10 @@ def test_a_distributed_checkpoint():
     assert state["weight"].flatten().tolist() == list(range(600))
     assert (state["wide"].item(), state["step"]) == (1 + 2j, 7)
 
+    state = {"deep": torch.zeros(*[1] * 31, 3), "flat": torch.zeros(4)}
+    dcp.load(state, storage_reader=HansaStorageReader(GOLDEN / "checkpoint-pickled"))
+    assert [each.flatten().tolist() for each in state.values()] == [[0, 1, 2], [0, 1, 2, 3]]
+
 
 def test_pickles_use_only_public_names():
     tensor = hansa.Tensor(b"\x21", "int4", 2)

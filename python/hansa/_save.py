@@ -19,6 +19,7 @@ def write_model(
     *,
     compress: bool,
     durable: bool,
+    replace: bool = True,
     best: bool = False,
     base: BaseSource | None = None,
     superseded: Sequence[str] = (),
@@ -52,7 +53,7 @@ def write_model(
         )
 
     with naming(path):
-        Call(force=True, sync=durable, parents=durable).run(save, saved, stacklevel=4)
+        Call(force=replace, sync=durable, parents=durable).run(save, saved, stacklevel=4)
 
 
 def save_file(

@@ -15,11 +15,11 @@ import os
 import pickle
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from torch.distributed.checkpoint.metadata import Metadata, StorageMeta
 from torch.distributed.checkpoint.planner import (
     LoadItemType,
@@ -29,34 +29,26 @@ from torch.distributed.checkpoint.planner import (
     SavePlan,
     SavePlanner,
     WriteItem,
-    WriteItemType,
 )
 from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
 from hansa._brief import shown
-from hansa._errors import DataError, Error, FileError, UnsupportedError
+from hansa._checkpoint_items import StoredItem, read_part, store_item, unpickle_part
+from hansa._errors import DataError, Error, FileError, MissingFileError, UnsupportedError
 from hansa._files import FileName, naming, path_of
 from hansa._load import safe_open
 from hansa._save import write_model
 
 __all__ = ["HansaStorageReader", "HansaStorageWriter"]
 
-_VERSION = "1"
+# A checkpoint has the later version only if it needs it.
+_PLAIN_VERSION, _PICKLED_VERSION = "1", "2"
+_PICKLED = "torch.save"
 _SHARD_NAME = re.compile(r"rank\d+-[0-9a-f]{32}\.safetensors\.hansa")
 
-# A rank starts another file after this much, which bounds what it copies from a device at once.
+# A rank starts another file after this much, which bounds what it holds copies of.
 _FILE_SIZE = 1 << 30
-
-# Other types are stored as bytes, along one more axis.
-_NUMBER_TYPES = {
-    getattr(torch, name)
-    for names in (
-        "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 complex64",
-        "float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz",
-    )
-    for name in names.split()
-}
 
 _Result = TypeVar("_Result")
 
@@ -73,40 +65,36 @@ def _index_path(folder: str, rank: int | None) -> str:
 
 def _check_version(index: safe_open) -> None:
     version = (index.metadata() or {}).get("hansa_checkpoint")
-    if version != _VERSION:
+    if version not in (_PLAIN_VERSION, _PICKLED_VERSION):
         raise UnsupportedError(
-            f"the checkpoint has the version {shown(version)}, and this reads {_VERSION!r}"
+            f"the checkpoint has the version {shown(version)}, and this reads up to {_PICKLED_VERSION!r}"
         )
 
 
-def _listed_shards(index: safe_open) -> list[str]:
-    _check_version(index)
-    return [name for name in json.loads((index.metadata() or {})["shards"]) if _SHARD_NAME.fullmatch(name)]
-
-
-def _storable(item: WriteItem, planner: SavePlanner) -> Any:
-    data = planner.resolve_data(item)
-    if item.type == WriteItemType.BYTE_IO:
-        assert isinstance(data, io.BytesIO)
-        return np.frombuffer(data.getvalue(), np.uint8)
-    assert isinstance(data, torch.Tensor)
-    tensor = data.detach().cpu()
-    if tensor.dtype in _NUMBER_TYPES:
-        return tensor
-    flat = tensor.resolve_conj().contiguous().reshape(-1)
-    return flat.view(torch.uint8).reshape(*tensor.shape, tensor.element_size())
+def _listed_shards(index_path: str) -> list[str]:
+    with safe_open(index_path) as index:
+        _check_version(index)
+        listed = json.loads((index.metadata() or {})["shards"])
+    return [name for name in listed if _SHARD_NAME.fullmatch(name)]
 
 
 class _InFolder:
     def __init__(self, path: FileName) -> None:
         self._choose(path)
+        self.reset()
 
     def _choose(self, path: FileName) -> None:
         self.path = path_of(path)
         if not self.validate_checkpoint_id(self.path):
             raise UnsupportedError(f"{self.path!r} is an address, and only a folder will do")
 
+    @property
+    def checkpoint_id(self) -> str:
+        """The folder."""
+        return self.path
+
     def reset(self, checkpoint_id: str | os.PathLike[str] | None = None) -> None:
+        self._call_id = str(uuid.uuid4())
         if checkpoint_id:
             self._choose(checkpoint_id)
 
@@ -128,6 +116,9 @@ class HansaStorageWriter(_InFolder, StorageWriter):
         self._rank = 0
         self._own_index: int | None = None
 
+    def storage_meta(self) -> StorageMeta:
+        return StorageMeta(checkpoint_id=self.path, save_id=self._call_id)
+
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
         self._rank = kwargs.get("rank") or 0
         self._own_index = None if kwargs.get("use_collectives", True) else self._rank
@@ -148,37 +139,67 @@ class HansaStorageWriter(_InFolder, StorageWriter):
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
         return plans
 
-    def _write_file(self, batch: list[tuple[WriteItem, Any]]) -> Iterator[WriteResult]:
-        file = f"rank{self._rank}-{uuid.uuid4().hex}.safetensors.hansa"
+    @contextlib.contextmanager
+    def _removing_on_failure(self, files: Collection[str]) -> Iterator[None]:
+        """A failure may come after the index is in place, so that has the last word on what is needed."""
+        try:
+            yield
+        except BaseException:
+            with contextlib.suppress(Error, OSError):
+                needed: list[str] = []
+                with contextlib.suppress(MissingFileError):
+                    needed = _listed_shards(_index_path(self.path, self._own_index))
+                for file in set(files).difference(needed):
+                    Path(self.path, file).unlink(missing_ok=True)
+            raise
+
+    def _write_file(self, file: str, batch: list[tuple[WriteItem, StoredItem]]) -> Iterator[WriteResult]:
         names = [f"{item.index.fqn}@{list(item.index.offset or ())}" for item, _ in batch]
-        tensors = {name: tensor for name, (_, tensor) in zip(names, batch, strict=True)}
+        tensors = {name: stored.values for name, (_, stored) in zip(names, batch, strict=True)}
         write_model(tensors, os.path.join(self.path, file), None, compress=True, durable=True)
-        for name, (item, tensor) in zip(names, batch, strict=True):
-            yield WriteResult(item.index, tensor.nbytes, (file, name))
+        for name, (item, stored) in zip(names, batch, strict=True):
+            place = (file, name, _PICKLED) if stored.is_pickled else (file, name)
+            yield WriteResult(item.index, stored.values.nbytes, place)
 
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> "Future[list[WriteResult]]":
         results: list[WriteResult] = []
-        batch: list[tuple[WriteItem, Any]] = []
+        files: list[str] = []
+        batch: list[tuple[WriteItem, StoredItem]] = []
         size = 0
-        for item in plan.items:
-            batch.append((item, _storable(item, planner)))
-            size += batch[-1][1].nbytes
-            if size >= _FILE_SIZE or item is plan.items[-1]:
-                results += self._write_file(batch)
-                batch, size = [], 0
+        with self._removing_on_failure(files):
+            for item in plan.items:
+                batch.append((item, store_item(item, planner)))
+                size += batch[-1][1].values.nbytes
+                if size >= _FILE_SIZE or item is plan.items[-1]:
+                    files.append(f"rank{self._rank}-{uuid.uuid4().hex}.safetensors.hansa")
+                    results += self._write_file(files[-1], batch)
+                    batch, size = [], 0
         return _finished(results)
 
     def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         path = _index_path(self.path, self._own_index)
         replaced: list[str] = []
-        with contextlib.suppress(Error), safe_open(path) as old:
-            replaced = [os.path.join(self.path, name) for name in _listed_shards(old)]
-        metadata.storage_data = {result.index: result.storage_data for rank in results for result in rank}
-        metadata.storage_meta = StorageMeta(checkpoint_id=self.path, save_id=str(uuid.uuid4()))
-        shards = sorted({file for file, _ in metadata.storage_data.values()})
-        pickled = np.frombuffer(pickle.dumps(metadata), np.uint8)
-        fields = {"hansa_checkpoint": _VERSION, "shards": json.dumps(shards)}
-        write_model({"metadata": pickled}, path, fields, compress=True, durable=True, superseded=replaced)
+        with contextlib.suppress(Error):
+            replaced = [os.path.join(self.path, name) for name in _listed_shards(path)]
+        places = {result.index: result.storage_data for rank in results for result in rank}
+        # Even a file whose items other ranks wrote too is listed, so that it goes with its checkpoint.
+        shards = sorted({result.storage_data[0] for rank in results for result in rank})
+        has_pickles = any(len(place) > 2 for place in places.values())
+        fields = {
+            "hansa_checkpoint": _PICKLED_VERSION if has_pickles else _PLAIN_VERSION,
+            "shards": json.dumps(shards),
+        }
+        metadata.storage_data, metadata.storage_meta = places, self.storage_meta()
+        with self._removing_on_failure(shards):
+            write_model(
+                {"metadata": np.frombuffer(pickle.dumps(metadata), np.uint8)},
+                path,
+                fields,
+                compress=True,
+                durable=True,
+                replace=self._overwrite,
+                superseded=replaced,
+            )
 
 
 class HansaStorageReader(_InFolder, StorageReader):
@@ -188,6 +209,8 @@ class HansaStorageReader(_InFolder, StorageReader):
         with safe_open(_index_path(self.path, kwargs.get("rank"))) as index:
             _check_version(index)
             metadata: Metadata = pickle.loads(index.get_tensor("metadata").tobytes())
+        metadata.storage_meta = metadata.storage_meta or StorageMeta()
+        metadata.storage_meta.load_id = self._call_id
         return metadata
 
     def set_up_storage_reader(
@@ -203,29 +226,27 @@ class HansaStorageReader(_InFolder, StorageReader):
         return plans
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> "Future[None]":
-        by_file: dict[str, list[tuple[str, ReadItem]]] = {}
+        by_file: dict[str, list[ReadItem]] = {}
         for item in plan.items:
-            file, name = self._places[item.storage_index]
-            by_file.setdefault(file, []).append((name, item))
+            by_file.setdefault(self._places[item.storage_index][0], []).append(item)
         for file, items in by_file.items():
             if not _SHARD_NAME.fullmatch(file):
                 raise DataError(f"{shown(file)} is not the name of a shard")
             with safe_open(os.path.join(self.path, file), "pt") as shard:
-                for name, item in items:
-                    self._read_item(shard, name, item, planner)
+                for item in items:
+                    self._read_item(shard, item, planner)
         return _finished(None)
 
-    def _read_item(self, shard: safe_open, name: str, item: ReadItem, planner: LoadPlanner) -> None:
+    def _read_item(self, shard: safe_open, item: ReadItem, planner: LoadPlanner) -> None:
+        _, name, *marks = self._places[item.storage_index]
+        stored = shard.get_slice(name)
         if item.type == LoadItemType.BYTE_IO:
-            planner.load_bytes(item, io.BytesIO(shard.get_tensor(name).numpy()))
+            planner.load_bytes(item, io.BytesIO(stored[...].numpy()))
             return
-        box = tuple(
-            slice(start, start + length)
-            for start, length in zip(item.storage_offsets, item.lengths, strict=True)
-        )
-        values = shard.get_slice(name)[box]
-        if values.dim() > len(box):
-            values = values.view(self._stored[item.storage_index.fqn].properties.dtype).squeeze(-1)
+        if _PICKLED in marks:
+            values = unpickle_part(stored, item)
+        else:
+            values = read_part(stored, item, self._stored[item.storage_index.fqn].properties.dtype)
         target = planner.resolve_tensor(item).detach()
         if target.shape != values.shape:
             raise DataError(

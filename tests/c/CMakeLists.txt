@@ -29,6 +29,7 @@ endforeach()
 target_compile_options(test_rivals PRIVATE -Wno-missing-field-initializers)
 
 add_library(failing_malloc MODULE failing_malloc.c)
+add_library(no_folder_sync MODULE no_folder_sync.c)
 
 # An ISA that this CPU lacks must show as skipped, not as passed.
 foreach(isa neon avx2 avx512)

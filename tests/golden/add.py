@@ -132,6 +132,17 @@ def add_checkpoint():
     dcp.save(state, storage_writer=HansaStorageWriter("checkpoint"))
 
 
+def add_pickled_checkpoint():
+    """A tensor with this many axes is pickled as a subclass is, and needs no other package to load."""
+    import torch
+    import torch.distributed.checkpoint as dcp
+
+    from hansa.distributed import HansaStorageWriter
+
+    state = {"deep": torch.arange(3.0).reshape(*[1] * 31, 3), "flat": torch.arange(4.0)}
+    dcp.save(state, storage_writer=HansaStorageWriter("checkpoint-pickled"))
+
+
 def save_in_other_formats(folder, tensors):
     """Each file is written by its format's own package."""
     import gguf
@@ -226,6 +237,8 @@ def main():
         add(f"casts/{name}.safetensors", stored, content)
     if not Path("checkpoint").exists():
         add_checkpoint()
+    if not Path("checkpoint-pickled").exists():
+        add_pickled_checkpoint()
     if not Path("checkpoint-deltas").exists():
         with tempfile.TemporaryDirectory() as work:
             add_checkpoint_deltas(Path("checkpoint-deltas"), Path(work))
