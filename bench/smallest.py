@@ -1,5 +1,6 @@
 """The tables of --best, deltas and other formats."""
 
+import shutil
 import subprocess
 import tempfile
 from functools import partial
@@ -128,8 +129,9 @@ def fine_tune_table(build: Path) -> Table:
     )
     yield ["its SST-2 fine-tune", base.name, *(f"{each:.2%}" for each in shares)]
     for model in MODELS:
-        itself = share(build, model.path, "--base", model.path)
-        yield [model.name, "itself", f"{share(build, model.path):.2%}", f"{itself:.3%}", "", ""]
+        with tempfile.TemporaryDirectory() as folder:
+            unchanged = share(build, model.path, "--base", shutil.copy(model.path, folder))
+        yield [model.name, "a copy", f"{share(build, model.path):.2%}", f"{unchanged:.3%}", "", ""]
 
 
 def adam_state(weights: dict[str, Any]) -> dict[str, Any]:

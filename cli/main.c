@@ -35,7 +35,7 @@ static bool show_progress(void *user, const hansa_progress *progress) {
 }
 
 static void show_warning(void *user, const hansa_path_warning *warning) {
-    if (((const run *)user)->settings.quiet && !warning->is_grave)
+    if (((const run *)user)->settings.quiet)
         return;
     progress_erase();
     fprintf(stderr, "hansa: %s: warning: %s\n", shown(warning->path).text, warning->message);

@@ -44,7 +44,6 @@ HANSA_API void hansa_cancel_close(hansa_cancel *cancel);
 typedef struct hansa_path_warning {
     const char *path;
     const char *message;
-    bool is_grave; /* whoever misses it may lose data, so show it even if others are hidden */
 } hansa_path_warning;
 
 typedef struct hansa_path_result {

@@ -59,12 +59,7 @@ void hansa_warn(const path_call *call, const char *path, const char *format, ...
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     if (call->options.warning)
-        call->options.warning(call->options.user, &(hansa_path_warning){path, message, false});
-}
-
-void hansa_warn_gravely(const path_call *call, const char *path, const char *message) {
-    if (call->options.warning)
-        call->options.warning(call->options.user, &(hansa_path_warning){path, message, true});
+        call->options.warning(call->options.user, &(hansa_path_warning){path, message});
 }
 
 hansa_status hansa_begin_input(path_call *call, uint64_t total) {

@@ -54,7 +54,6 @@ hansa_status hansa_advise(const path_call *call, hansa_status status);
 
 __attribute__((format(printf, 3, 4))) void hansa_warn(const path_call *call, const char *path,
                                                       const char *format, ...);
-void hansa_warn_gravely(const path_call *call, const char *path, const char *message);
 
 /* All three fail if the call is cancelled. The second counts from the start of the present file. The third is
  * for work that has no count of its own. */

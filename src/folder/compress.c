@@ -35,18 +35,22 @@ static void check_safetensors_name(const file_job *job) {
     hansa_model_close(model);
 }
 
+/* An archive must be able to take its input's place, which it cannot if it or another delta needs that. */
+static const char *reason_against_delta(const file_job *job) {
+    if (hansa_base_holds(job->call->base, &job->input->facts))
+        return "this file belongs to the base";
+    if (call_has(job->call, HANSA_PATH_REMOVE) && hansa_deltas_may_need(job->call->base, &job->input->facts))
+        return "deltas in the base's folder may need this file";
+    return NULL;
+}
+
 static hansa_status compress_file(treatment *own, file_job *job) {
     (void)own;
     const path_call *call = job->call;
-    if (hansa_base_holds(call->base, &job->input->facts))
-        hansa_warn_gravely(call, job->input->path,
-                           "this file belongs to the base, so its archive cannot take its place");
     check_safetensors_name(job);
-    bool stands_alone =
-        call_has(call, HANSA_PATH_REMOVE) && hansa_deltas_may_need(call->base, &job->input->facts);
+    const char *stands_alone = reason_against_delta(job);
     if (stands_alone)
-        hansa_warn(call, job->input->path,
-                   "deltas in the base's folder may need this file, so it is stored whole");
+        hansa_warn(call, job->input->path, "%s, so it is stored whole", stands_alone);
     /* Only a name says that a file is meant to be a whole model. A cache has unfinished downloads too. */
     uint64_t raw = job->entry && job->entry->role == ROLE_NUMBERS ? HANSA_COMPRESS_RAW : 0;
     hansa_compress_options options = {

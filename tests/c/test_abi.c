@@ -71,7 +71,7 @@ static void the_other_structs(void **state) {
            AT(shape, 40), AT(offset, 48), AT(size, 56), AT(stored_size, 64), AT(strides, 72), AT(blocks, 80),
            AT(is_big_endian, 88), AT(has_recorded_type, 89));
     PLACES(hansa_block_layout, AT(name, 0), AT(length, 8), AT(size, 12));
-    PLACES(hansa_path_warning, AT(path, 0), AT(message, 8), AT(is_grave, 16));
+    PLACES(hansa_path_warning, AT(path, 0), AT(message, 8));
     PLACES(hansa_path_result, AT(input, 0), AT(output, 8), AT(status, 16), AT(is_folder, 20), AT(read, 24),
            AT(written, 32), AT(input_room, 40), AT(output_room, 48), AT(file_count, 56),
            AT(unchecked_count, 64), AT(fault_count, 72));

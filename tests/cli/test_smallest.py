@@ -1,6 +1,7 @@
 """Deltas, duplicates, --best and other formats."""
 
 import os
+import shutil
 from pathlib import Path
 
 import ml_dtypes
@@ -87,8 +88,23 @@ def test_an_input_is_no_part_of_the_folder_that_is_its_base(pair):
     os.rename("new", "old/new")
     run("compress", "old/new", "--base", "old", "-o", "delta", "--rm")
     run("verify", "delta", "--base", "old")
-    assert "cannot take its place" in run("compress", "-q", "old", "--base", "old").stderr
-    assert info("old.hansa")["stored_size"] < 2000
+
+
+def test_a_file_is_never_a_delta_of_itself(pair):
+    """Its owner deletes it next, as after any other compression."""
+    originals = snapshot(Path("old")), snapshot(Path("new"))
+    os.makedirs("run")
+    os.rename("old", "run/first")
+    assert "stored whole" in run("compress", "run/first", "--base", "run", "-o", "alone").stderr
+    os.makedirs("both")
+    run("compress", "run/first", "new", "--base", "run/first", "-o", "both")
+    shutil.rmtree("run")
+    assert "base" in info("both/new.hansa")
+    for source, original in ("alone", originals[0]), ("both/first.hansa", originals[0]):
+        run("decompress", source, "-o", f"{source}-back")
+        assert snapshot(Path(f"{source}-back")) == original
+    run("decompress", "both/new.hansa", "--base", "both/first.hansa", "-o", "back")
+    assert snapshot(Path("back")) == originals[1]
 
 
 def test_a_base_with_nothing_in_common_is_not_needed(pair):
