@@ -105,6 +105,19 @@ def test_other_weights_saved_into_the_folder_are_refused(here, shard_size):
         hansa.from_pretrained(Auto, "small")
 
 
+def test_an_edited_config_is_said_and_swapped_shards_are_refused(here):
+    save(transformers.LlamaConfig(**SIZES), max_shard_size="60KB")
+    compress()
+    config = Path("small/config.json")
+    config.write_text(config.read_text() + "\n")
+    with pytest.warns(UserWarning, match=r"config\.json.*manifest"):
+        assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
+    first, second = sorted(Path("small").glob("*.hansa"))[:2]
+    first.write_bytes(second.read_bytes())
+    with pytest.raises(hansa.DataError, match=f"{first.name}.*manifest"):
+        hansa.from_pretrained(Auto, "small")
+
+
 def test_the_config_can_name_the_weights(here):
     model = save(transformers.LlamaConfig(**SIZES))
     hansa.save_file({name: 2 * value for name, value in model.state_dict().items()}, "plain/ema.safetensors")
