@@ -11,7 +11,7 @@ typedef struct save_job {
 
 static void pass_warning(void *user, const char *message) {
     const save_job *job = user;
-    job->how.options.warning(job->how.options.user, &(hansa_path_warning){job->path, message, false});
+    job->how.options.warning(job->how.options.user, &(hansa_path_warning){job->path, message});
 }
 
 static hansa_status save(const save_job *job, const hansa_model_content *content) {
