@@ -112,6 +112,7 @@ def test_an_edited_config_is_said_and_swapped_shards_are_refused(here):
     config.write_text(config.read_text() + "\n")
     with pytest.warns(UserWarning, match=r"config\.json.*manifest"):
         assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
+    config.write_text(config.read_text()[:-1])
     first, second = sorted(Path("small").glob("*.hansa"))[:2]
     first.write_bytes(second.read_bytes())
     with pytest.raises(hansa.DataError, match=f"{first.name}.*manifest"):
