@@ -164,7 +164,7 @@ static hansa_status describe(listing *own, const char *path) {
         TRY(hansa_new_magnitudes(&own->counts));
     TRY(hansa_open_base(call, NULL, 0));
     bool is_stream = hansa_names_stream(call, path);
-    file_facts facts = {IS_MISSING};
+    file_facts facts = {.kind = IS_MISSING};
     path_text root;
     if (!is_stream)
         TRY(hansa_look_up(path, true, &facts));

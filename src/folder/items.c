@@ -91,7 +91,7 @@ static hansa_status set_one_aside(const char *folder, item *each) {
     if (status != HANSA_OK || error)
         forget_aside(each);
     TRY(error && error != ENOENT ? FAIL_IO_AT(names.own.text, "cannot remove", error) : status);
-    file_facts moved = {IS_MISSING};
+    file_facts moved = {.kind = IS_MISSING};
     if (!error)
         TRY(hansa_look_up(names.aside.text, false, &moved));
     return same_version(&moved, &each->facts)

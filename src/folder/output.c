@@ -9,7 +9,7 @@
 /* /dev/stdout is a link, which must not be replaced like the others. */
 static hansa_status describe_target(const transaction_plan *plan, file_facts *target, bool *is_standard) {
     *is_standard = hansa_names_stream(plan->call, plan->target);
-    file_facts own = {IS_MISSING};
+    file_facts own = {.kind = IS_MISSING};
     if (!*is_standard) {
         TRY(hansa_look_up(plan->target, true, target));
         TRY(hansa_look_up(plan->target, false, &own));

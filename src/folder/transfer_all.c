@@ -35,7 +35,7 @@ static hansa_status name_output(const path_call *call, direction way, const end_
     bool is_folder = input->facts.kind == IS_FOLDER;
     if (!output)
         return name_by_custom(call, way, input->path, is_folder, out);
-    file_facts given = {IS_MISSING};
+    file_facts given = {.kind = IS_MISSING};
     if (!hansa_names_stream(call, output))
         TRY(hansa_look_up(output, true, &given));
     bool receives = (given.kind == IS_FOLDER || output[strlen(output) - 1] == '/') &&
@@ -64,7 +64,7 @@ static hansa_status set_end(const path_call *call, const char *path, bool resolv
 static hansa_status plan_pair(const path_call *call, direction way, const char *input, size_t count,
                               const char *output, pair *planned) {
     REQUIRE_POINTER(input);
-    file_facts facts = {IS_MISSING};
+    file_facts facts = {.kind = IS_MISSING};
     path_text path;
     if (!hansa_names_stream(call, input))
         TRY(hansa_look_up(input, true, &facts));

@@ -102,7 +102,7 @@ static hansa_status verify_tree(verification *own, survey *folder, hansa_path_re
 
 static hansa_status verify_path(verification *own, const char *path) {
     REQUIRE_POINTER(path);
-    file_facts facts = {IS_MISSING};
+    file_facts facts = {.kind = IS_MISSING};
     if (!hansa_names_stream(&own->call, path))
         TRY(hansa_look_up(path, true, &facts));
     if (facts.kind != IS_FOLDER)

@@ -76,7 +76,7 @@ static int sync_folder(const char *path) {
 }
 
 static int take_facts(int result, const struct stat *status, file_facts *facts) {
-    *facts = (file_facts){IS_MISSING};
+    *facts = (file_facts){.kind = IS_MISSING};
     if (result < 0)
         return errno;
     mode_t mode = status->st_mode;

@@ -39,7 +39,7 @@ WATCHED(remove, (const char *path, bool is_folder), real->remove(path, is_folder
 /* clang-format on */
 
 static int describe_or_clear(const char *path, bool follows, file_facts *facts) {
-    *facts = (file_facts){IS_MISSING};
+    *facts = (file_facts){.kind = IS_MISSING};
     return watched_describe(path, follows, facts);
 }
 
