@@ -45,6 +45,7 @@ __all__ = ["HansaStorageReader", "HansaStorageWriter"]
 # A checkpoint has the later version only if it needs it.
 _PLAIN_VERSION, _PICKLED_VERSION = "1", "2"
 _PICKLED = "torch.save"
+_PYTORCHS_INDEX = "*.metadata"
 _SHARD_NAME = re.compile(r"rank\d+-[0-9a-f]{32}\.safetensors\.hansa")
 
 # A rank starts another file after this much, which bounds what it holds copies of.
@@ -76,6 +77,16 @@ def _listed_shards(index_path: str) -> list[str]:
         _check_version(index)
         listed = json.loads((index.metadata() or {})["shards"])
     return [name for name in listed if _SHARD_NAME.fullmatch(name)]
+
+
+def _check_latest(index: Path) -> None:
+    with naming(str(index)):
+        for other in index.parent.glob(_PYTORCHS_INDEX):
+            if other.stat().st_mtime_ns > index.stat().st_mtime_ns:
+                raise DataError(
+                    f"PyTorch's own storage has saved another checkpoint here since, {other.name!r}; "
+                    "delete the one that you do not want"
+                )
 
 
 class _InFolder:
@@ -131,6 +142,11 @@ class HansaStorageWriter(_InFolder, StorageWriter):
         if fnmatch.filter(names, other_kind):
             raise FileError(
                 f"{self.path!r} holds a checkpoint saved with another use_collectives; choose a new folder"
+            )
+        if fnmatch.filter(names, _PYTORCHS_INDEX):
+            raise FileError(
+                f"{self.path!r} holds a checkpoint that PyTorch's own storage saved, and its reader would "
+                "go on loading that; choose a new folder"
             )
         if not self._overwrite and os.path.exists(_index_path(self.path, self._own_index)):
             raise FileError(f"{self.path!r} already holds a checkpoint")
@@ -206,8 +222,10 @@ class HansaStorageReader(_InFolder, StorageReader):
     """Reads such a checkpoint on any number of ranks. Each decodes only the chunks that hold its own part."""
 
     def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
-        with safe_open(_index_path(self.path, kwargs.get("rank"))) as index:
+        path = _index_path(self.path, kwargs.get("rank"))
+        with safe_open(path) as index:
             _check_version(index)
+            _check_latest(Path(path))
             metadata: Metadata = pickle.loads(index.get_tensor("metadata").tobytes())
         metadata.storage_meta = metadata.storage_meta or StorageMeta()
         metadata.storage_meta.load_id = self._call_id

@@ -34,7 +34,7 @@ static hansa_status fill_batch(base_lookahead *ahead) {
     uint64_t archive_size = ahead->archive->size;
     for (size_t passed = 0; passed < MOST_PASSED && ahead->end + TELLING_SIZE <= archive_size &&
                             !hansa_batch_is_full(&ahead->batch);) {
-        if (ahead->end + TELLING_SIZE > block.offset + block.size) {
+        if (!block.data || ahead->end + TELLING_SIZE > block.offset + block.size) {
             block = (source_span){ahead->end, min_u64(BLOCK_SIZE, archive_size - ahead->end), NULL};
             TRY(hansa_source_view(ahead->archive, block.offset, block.size, &ahead->room, &block.data));
         }

@@ -91,16 +91,50 @@ static hansa_status publish(transaction *change) {
     return change->syncs && !merges ? hansa_sync_name(change->target.text) : HANSA_OK;
 }
 
+static bool has_retired_back(const transaction *change) {
+    for (size_t i = 0; i < item_count(&change->retired); i++) {
+        const item *each = &items_of(&change->retired)[i];
+        file_facts present;
+        if (hansa_look_up(each->path, false, &present) != HANSA_OK ||
+            (each->facts.kind != IS_FOLDER && !same_version(&present, &each->facts)))
+            return false;
+    }
+    return true;
+}
+
+/* An output whose base has gone would pass for a copy of the input. Another run may be counting on it by now,
+ * so it goes as an input does: hidden first, and deleted only if the input is still there. */
+static hansa_status withdraw(transaction *change, hansa_status status) {
+    kept_failure cause;
+    hansa_keep_failure(status, &cause);
+    item_list *output = &change->staged;
+    const char *target = change->target.text;
+    item_list whole = {0};
+    hansa_status listed = HANSA_OK;
+    for (size_t i = 0; listed == HANSA_OK && i < item_count(output); i++) {
+        path_text path;
+        if ((listed = hansa_join_path(target, items_of(output)[i].path, &path)) == HANSA_OK)
+            listed = hansa_add_item(&whole, path.text, &items_of(output)[i].facts);
+    }
+    if (listed == HANSA_OK && hansa_set_aside("", &whole) == HANSA_OK && has_retired_back(change))
+        hansa_delete_aside("", &whole);
+    status = hansa_put_back("", &whole, hansa_repeat_failure(&cause));
+    hansa_drop_items(&whole);
+    return status;
+}
+
 /* The order is the point. Of two runs that each need the other's input, each hides its own before it looks
  * for the other's, so at least one finds it gone and gives its own back. That takes no lock. */
 static hansa_status remove_retired(transaction *change) {
     if (!item_count(&change->retired))
         return HANSA_OK;
     hansa_status status = hansa_set_aside("", &change->retired);
-    if (status == HANSA_OK)
-        status = check_needed(change, is_untouched, "the input is kept");
-    return status == HANSA_OK ? hansa_delete_aside("", &change->retired)
-                              : hansa_put_back("", &change->retired, status);
+    if (status != HANSA_OK)
+        return hansa_put_back("", &change->retired, status);
+    if ((status = check_needed(change, is_untouched, "the input is kept")) == HANSA_OK)
+        return hansa_delete_aside("", &change->retired);
+    status = hansa_put_back("", &change->retired, status);
+    return change->present.kind == IS_MISSING ? withdraw(change, status) : status;
 }
 
 hansa_status hansa_commit_held(transaction *change) {

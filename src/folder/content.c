@@ -4,6 +4,8 @@
 #include "codec/guess.h"
 #include "formats/formats.h"
 
+#include <hansa/model.h>
+
 #include <string.h>
 
 enum { SAMPLE_SIZE = 32 << 10, SAMPLE_COUNT = 5 };
@@ -92,4 +94,40 @@ hansa_status hansa_sniff_content(const tree_entry *entry, content_kind *kind) {
     hansa_buffer_free(&room);
     hansa_source_close(source);
     return hansa_blame_path(status, entry->path);
+}
+
+static hansa_status read_original(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size) {
+    return hansa_model_read_bytes(NULL, source->user, offset, out, size);
+}
+
+/* A delta cannot be looked into without its base, and gives as little away. */
+static hansa_status sniff_model(hansa_model *model, const char *archive_path, content_kind *kind) {
+    const hansa_model_info *info = hansa_model_get_info(model);
+    *kind = info->tensor_count || info->needed_base ? CONTENT_WEIGHTS : CONTENT_TEXT;
+    if (*kind == CONTENT_WEIGHTS || !info->size)
+        return HANSA_OK;
+    path_text path;
+    TRY(hansa_name_as(archive_path, false, &path));
+    buffer room = {0};
+    hansa_status status = sniff(&(hansa_source){.read_at = read_original, .user = model, .size = info->size},
+                                path.text, &room, kind);
+    hansa_buffer_free(&room);
+    return status;
+}
+
+hansa_status hansa_sniff_original(const tree_entry *archive, content_kind *kind) {
+    hansa_source *source = NULL;
+    hansa_model *model = NULL;
+    hansa_status status = hansa_source_from_path(archive->path, &source);
+    if (status == HANSA_OK)
+        status = hansa_model_open(NULL, source, &model);
+    if (status == HANSA_OK)
+        status = sniff_model(model, archive->path, kind);
+    hansa_model_close(model);
+    hansa_source_close(source);
+    if (status != HANSA_OK)
+        *kind = CONTENT_OTHER;
+    return status == HANSA_ERROR_IO || status == HANSA_ERROR_OUT_OF_MEMORY
+               ? hansa_blame_path(status, archive->path)
+               : HANSA_OK;
 }

@@ -10,4 +10,7 @@ typedef enum content_kind { CONTENT_TEXT, CONTENT_OTHER, CONTENT_WEIGHTS, CONTEN
  * report. */
 hansa_status hansa_sniff_content(const tree_entry *entry, content_kind *kind);
 
+/* The same for what an archive restores to. One that cannot be read is CONTENT_OTHER. */
+hansa_status hansa_sniff_original(const tree_entry *archive, content_kind *kind);
+
 #endif

@@ -90,6 +90,19 @@ hansa_status hansa_check_against(path_call *call, const char *path, const listed
                : FAIL_AT(path, HANSA_ERROR_CORRUPT, NOT_LISTED "its checksum is another");
 }
 
+hansa_status hansa_check_no_substitute(const coverage *cover, const char *path, const char *resolved) {
+    path_text other;
+    file_facts facts;
+    if (hansa_name_as(resolved, !hansa_has_archive_name(resolved), &other) != HANSA_OK ||
+        !hansa_find_listed(cover, other.text))
+        return HANSA_OK;
+    TRY(hansa_look_up(other.text, false, &facts));
+    return facts.kind != IS_MISSING
+               ? HANSA_OK
+               : FAIL_AT(path, HANSA_ERROR_CORRUPT, NOT_LISTED "that is '%s', which is missing",
+                         hansa_printable(hansa_last_name(other.text)).text);
+}
+
 hansa_status hansa_refuse_unlisted(hansa_status status, const char *path) {
     if (status != HANSA_ERROR_CORRUPT)
         return status;
@@ -103,6 +116,8 @@ static hansa_status check_listed(const char *path, const char *resolved) {
     const listed_file *listed = status == HANSA_OK ? hansa_find_listed(&cover, resolved) : NULL;
     if (listed && listed->digest.kind != LISTED_LINK)
         status = hansa_check_against(&(path_call){0}, path, listed, true);
+    else if (!listed && status == HANSA_OK)
+        status = hansa_check_no_substitute(&cover, path, resolved);
     hansa_coverage_free(&cover);
     return status;
 }

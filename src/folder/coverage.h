@@ -39,6 +39,10 @@ listed_file *hansa_find_listed(const coverage *cover, const char *path);
  * its size. */
 hansa_status hansa_check_against(path_call *call, const char *path, const listed_file *listed, bool is_quick);
 
+/* For a file that is not listed. HANSA_ERROR_CORRUPT if it stands in for one that is listed and missing, as a
+ * plain file does for its archive. */
+hansa_status hansa_check_no_substitute(const coverage *cover, const char *path, const char *resolved);
+
 /* Adds to such a failure what to do about it, for a call that stops there. */
 hansa_status hansa_refuse_unlisted(hansa_status status, const char *path);
 

@@ -13,8 +13,8 @@
 typedef struct copy {
     path_text index; /* "" for a single file */
     item_list files;
-    buffer missing; /* names, for a message */
-    bool has_archives;
+    buffer missing;    /* names, for a message */
+    bool has_archives; /* though it may be their plain equals that are taken */
 } copy;
 
 typedef struct search {
@@ -23,7 +23,8 @@ typedef struct search {
     const hansa_base *base;
     copy single, sharded;
     const copy *chosen;
-    buffer tried; /* names, for a message */
+    path_text usual[2]; /* the single file's name in each format that may be loaded; or "" */
+    buffer tried;       /* names, for a message */
 } search;
 
 static void free_copy(copy *own) {
@@ -87,7 +88,7 @@ static hansa_status add_file(search *own, const char *name, copy *to) {
     bool is_archived = forms[1].facts.kind == IS_FILE;
     if (is_plain && is_archived)
         TRY(check_alike(own, &forms[0], 1, &forms[1], 1));
-    to->has_archives |= is_archived && !is_plain;
+    to->has_archives |= is_archived;
     return is_plain || is_archived
                ? hansa_add_item(&to->files, forms[!is_plain].path, &forms[!is_plain].facts)
                : add_name(&to->missing, forms[1].path);
@@ -107,8 +108,7 @@ static hansa_status add_shards(search *own, const char *index_name) {
     return status;
 }
 
-/* Either name may be NULL. Where both copies are stored alike, the single file wins, as it does in
- * transformers. */
+/* Either name may be NULL. The single file wins, as it does in transformers. */
 static hansa_status try_names(search *own, const char *single_name, const char *index_name) {
     copy *single = &own->single;
     copy *sharded = &own->sharded;
@@ -126,9 +126,6 @@ static hansa_status try_names(search *own, const char *single_name, const char *
         TRY(add_name(&own->tried, index_name));
     }
     bool is_sharded = item_count(&sharded->files) && !sharded->missing.size;
-    if (item_count(&single->files) && is_sharded && single->has_archives != sharded->has_archives)
-        TRY(check_alike(own, items_of(&single->files), 1, items_of(&sharded->files),
-                        item_count(&sharded->files)));
     if (!item_count(&single->files) && sharded->missing.size)
         return FAIL_FILE(sharded->index.text, ENOENT, "shards that this lists are missing: %.*s",
                          (int)sharded->missing.size, (const char *)sharded->missing.data);
@@ -136,13 +133,13 @@ static hansa_status try_names(search *own, const char *single_name, const char *
     return HANSA_OK;
 }
 
-static hansa_status try_usual(search *own, const char *stem, const char *extension, const char *variant) {
+static hansa_status try_usual(search *own, const char *stem, const char *extension, const char *variant,
+                              path_text *single) {
     const char *dot = variant && *variant ? "." : "";
-    path_text single;
     path_text index;
-    TRY(hansa_print_path(&single, "%s%s%s.%s", stem, dot, *dot ? variant : "", extension));
+    TRY(hansa_print_path(single, "%s%s%s.%s", stem, dot, *dot ? variant : "", extension));
     TRY(hansa_print_path(&index, "%s.%s.index%s%s.json", stem, extension, dot, *dot ? variant : ""));
-    return try_names(own, single.text, index.text);
+    return own->chosen ? HANSA_OK : try_names(own, single->text, index.text);
 }
 
 static hansa_status choose(search *own, const hansa_weights_query *query) {
@@ -152,12 +149,82 @@ static hansa_status choose(search *own, const hansa_weights_query *query) {
         TRY(hansa_has_json_name(name) ? try_names(own, NULL, name) : try_names(own, name, NULL));
     }
     if (!name && !(query->flags & HANSA_WEIGHTS_SKIP_SAFETENSORS))
-        TRY(try_usual(own, "model", "safetensors", query->variant));
-    if (!name && !(query->flags & HANSA_WEIGHTS_SKIP_PICKLES) && !own->chosen)
-        TRY(try_usual(own, "pytorch_model", "bin", query->variant));
+        TRY(try_usual(own, "model", "safetensors", query->variant, &own->usual[0]));
+    if (!name && !(query->flags & HANSA_WEIGHTS_SKIP_PICKLES))
+        TRY(try_usual(own, "pytorch_model", "bin", query->variant, &own->usual[1]));
     return own->chosen ? HANSA_OK
                        : FAIL_FILE(own->folder, ENOENT, "this folder holds none of %.*s",
                                    (int)own->tried.size, (const char *)own->tried.data);
+}
+
+/* The files that hold a model under a usual name too, but are plain where the chosen ones are compressed, or
+ * the other way round. That is what saving into a compressed folder leaves. */
+typedef struct rivals {
+    search *search;
+    const coverage *cover;
+    const char *root;
+    item_list files;
+    hansa_status status;
+} rivals;
+
+static hansa_status is_listed(const rivals *own, const char *path, bool *is) {
+    path_text resolved;
+    TRY(hansa_join_path(own->root, hansa_last_name(path), &resolved));
+    *is = hansa_find_listed(own->cover, resolved.text);
+    return HANSA_OK;
+}
+
+static hansa_status note_rival(rivals *own, const char *name) {
+    const search *found = own->search;
+    const char *chosen = items_of(&found->chosen->files)->path;
+    path_text whole;
+    TRY(hansa_name_unsharded(name, &whole));
+    if ((strcmp(whole.text, found->usual[0].text) != 0 && strcmp(whole.text, found->usual[1].text) != 0) ||
+        hansa_has_archive_name(name) == found->chosen->has_archives)
+        return HANSA_OK;
+    path_text path;
+    path_text archive;
+    file_facts facts;
+    file_facts archived;
+    TRY(hansa_join_path(found->folder, name, &path));
+    TRY(hansa_name_as(path.text, true, &archive));
+    TRY(hansa_look_up(path.text, true, &facts));
+    TRY(hansa_look_up(archive.text, true, &archived));
+    /* Files that one manifest lists were compressed together, whichever has been restored since. */
+    bool are_listed[2];
+    TRY(is_listed(own, name, &are_listed[0]));
+    TRY(is_listed(own, chosen, &are_listed[1]));
+    bool is_rival = facts.kind == IS_FILE && (archived.kind == IS_FILE) != found->chosen->has_archives &&
+                    !(are_listed[0] && are_listed[1]);
+    for (size_t i = 0; is_rival && i < item_count(&found->chosen->files); i++)
+        is_rival = strcmp(items_of(&found->chosen->files)[i].path, path.text) != 0;
+    if (!is_rival)
+        return HANSA_OK;
+    if (hansa_has_safetensors_name(name) == hansa_has_safetensors_name(chosen))
+        return hansa_add_item(&own->files, path.text, &facts);
+    return FAIL_AT(
+        found->folder, HANSA_ERROR_CORRUPT,
+        "the model is here both plain and compressed, in formats that cannot be compared: '%s' and "
+        "'%s'; delete the one that you do not want",
+        hansa_printable(hansa_last_name(chosen)).text, hansa_printable(name).text);
+}
+
+static int visit_name(void *user, const char *name) {
+    rivals *own = user;
+    own->status = note_rival(own, name);
+    return own->status == HANSA_OK ? 0 : ECANCELED;
+}
+
+static hansa_status check_rivals(search *own, const coverage *cover, const char *root) {
+    rivals found = {own, cover, root, {{0}}, HANSA_OK};
+    int error = hansa_os->list(own->folder, visit_name, &found);
+    hansa_status status =
+        found.status == HANSA_OK && error ? FAIL_IO_AT(own->folder, "cannot read", error) : found.status;
+    if (status == HANSA_OK && item_count(&found.files))
+        status = check_alike(own, items_of(&own->chosen->files), item_count(&own->chosen->files),
+                             items_of(&found.files), item_count(&found.files));
+    hansa_drop_items(&found.files);
+    return status;
 }
 
 static hansa_status check_listed_file(search *own, const char *name, const listed_file *listed) {
@@ -185,6 +252,14 @@ static hansa_status heed_manifests(search *own, coverage *cover) {
     TRY(hansa_resolve_path(own->folder, &root));
     TRY(hansa_cover_above(cover, root.text));
     TRY(hansa_cover_folder(cover, root.text));
+    TRY(check_rivals(own, cover, root.text));
+    for (size_t i = 0; i < item_count(&own->chosen->files); i++) {
+        const char *path = items_of(&own->chosen->files)[i].path;
+        path_text resolved;
+        TRY(hansa_join_path(root.text, hansa_last_name(path), &resolved));
+        if (!hansa_find_listed(cover, resolved.text))
+            TRY(hansa_refuse_unlisted(hansa_check_no_substitute(cover, path, resolved.text), path));
+    }
     for (size_t i = 0; i < manifest_count(cover); i++) {
         const placed_manifest *placed = &manifests_in(cover)[i];
         const char *prefix = hansa_path_below(root.text, placed->folder);

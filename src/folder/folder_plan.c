@@ -70,7 +70,7 @@ static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder
     bool is_treated = step->fate == FILE_IS_TREATED;
     if (entry->role == ROLE_ARCHIVE && !is_treated)
         TRY(check_is_archive(plan, entry));
-    if (entry->role == ROLE_LINK && !entry->listed) {
+    if (entry->role == ROLE_LINK && !entry->listed && !hansa_names_own_folder(entry, plan->input.root.text)) {
         path_text text;
         TRY(hansa_link_text(&plan->input.found, entry, &text));
         hansa_warn(plan->call, entry->path,

@@ -26,7 +26,8 @@ static bool is_wanted(const listing *own, const hansa_model_entry *entry) {
 
 static void add_to(json_t *object, const char *key, uint64_t amount) {
     json_t *number = json_object_get(object, key);
-    json_integer_set(number, (json_int_t)((uint64_t)json_integer_value(number) + amount));
+    uint64_t sum = (uint64_t)json_integer_value(number) + amount;
+    json_integer_set(number, (json_int_t)sum);
 }
 
 static hansa_status add_tensor(listing *own, const hansa_model_entry *entry, json_t *file) {

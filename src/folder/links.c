@@ -76,7 +76,9 @@ static hansa_status is_of_weights(const tree_entry *entry, bool *is) {
     content_kind kind = CONTENT_OTHER;
     if (entry->facts.kind == IS_FILE)
         TRY(hansa_sniff_content(entry, &kind));
-    *is = kind == CONTENT_WEIGHTS || kind == CONTENT_ARCHIVE;
+    if (kind == CONTENT_ARCHIVE)
+        TRY(hansa_sniff_original(entry, &kind));
+    *is = kind == CONTENT_WEIGHTS;
     return HANSA_OK;
 }
 
@@ -105,6 +107,20 @@ static hansa_status has_weights(const char *folder, bool *has) {
     *has = search.has_found;
     return error && error != ECANCELED && error != EACCES ? FAIL_IO_AT(folder, "cannot read", error)
                                                           : search.status;
+}
+
+bool hansa_names_own_folder(const tree_entry *link, const char *root) {
+    path_text text;
+    path_text target;
+    if (link->is_behind_link || link->facts.kind != IS_FOLDER || link->flaw ||
+        read_link(link->path, &text) != HANSA_OK || *text.text == '/' ||
+        hansa_resolve_path(link->path, &target) != HANSA_OK || !hansa_lies_within(target.text, root))
+        return false;
+    const char *rest = text.text;
+    for (const char *slash = link->relative; strncmp(rest, "../", 3) == 0 && (slash = strchr(slash, '/'));
+         slash++)
+        rest += 3;
+    return !strstr(rest, "..");
 }
 
 hansa_status hansa_may_follow(const tree_entry *link, const char *root, bool *may) {

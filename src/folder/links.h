@@ -14,6 +14,9 @@
  * then judged in their turn. */
 hansa_status hansa_may_follow(const tree_entry *link, const char *root, bool *may);
 
+/* Whether a link such as latest -> step-2 names a folder within `root`, in a way that holds in a copy too. */
+bool hansa_names_own_folder(const tree_entry *link, const char *root);
+
 /* Sets `repository` to the folder of a Hugging Face cache into whose blobs a link leads, or else to "". */
 hansa_status hansa_find_cache_of_link(const char *path, path_text *repository);
 

@@ -102,19 +102,24 @@ static hansa_status has_same_content(const merge_plan *own, const folder_step *s
     return is_verdict ? HANSA_OK : status;
 }
 
-static hansa_status reuse(folder_plan *plan, folder_step *step, const char *path, const file_facts *facts) {
+/* `digest` is what is to be listed, or NULL for what is there. */
+static hansa_status reuse(folder_plan *plan, folder_step *step, const char *path, const file_facts *facts,
+                          const file_digest *digest) {
     step->is_reused = true;
     plan->call->output_room += facts->size;
     TRY(hansa_need(&plan->change, path, facts));
-    file_digest digest;
+    file_digest present;
     if (step->entry->role == ROLE_LITTER)
         return HANSA_OK;
-    TRY(hansa_digest_path(plan->call, path, step->kind, &digest));
-    return hansa_manifest_add(&plan->listing, step->name, digest);
+    if (!digest)
+        TRY(hansa_digest_path(plan->call, path, step->kind, &present));
+    return hansa_manifest_add(&plan->listing, step->name, digest ? *digest : present);
 }
 
+/* There is no original to hold it against, so a fresh checksum would vouch for any damage. */
 static hansa_status meet_own_file(folder_plan *plan, folder_step *step, const tree_entry *old) {
-    return reuse(plan, step, old->path, step->kind == LISTED_LINK ? &old->facts : &step->entry->facts);
+    return reuse(plan, step, old->path, step->kind == LISTED_LINK ? &old->facts : &step->entry->facts,
+                 old->listed ? &old->listed->digest : NULL);
 }
 
 static hansa_status meet_file(merge_plan *own, size_t number) {
@@ -133,21 +138,25 @@ static hansa_status meet_file(merge_plan *own, size_t number) {
     if (step && own->extends)
         TRY(has_same_content(own, step, old, &is_same));
     if (is_same)
-        return reuse(plan, step, old->path, &old->facts);
+        return reuse(plan, step, old->path, &old->facts, NULL);
     if (!own->is_forced && !is_manifest && old->role != ROLE_LITTER)
         return hansa_refuse_full_folder(plan, old->relative, ", which differs from the input's");
     own->is_displaced[number] = true;
     return hansa_displace(&plan->change, old->relative, &old->facts);
 }
 
-/* What the old manifest says of the files that stay is still true. */
+/* What the old manifest says of the files that stay is still true. A file that has been lost stays listed
+ * too, so that verifying goes on saying so, unless the whole folder is being written anew. */
 static hansa_status keep_listings(const merge_plan *own) {
+    const tree *present = &own->present.found;
     const manifest *listing = hansa_own_manifest(&own->present);
-    for (size_t i = 0; listing && !own->plan->is_in_place && i < own->present.found.count; i++) {
-        const tree_entry *old = &own->present.found.entries[i];
-        const listed_file *listed = hansa_manifest_find(listing, old->relative);
-        if (listed && !own->is_displaced[i] && !hansa_find_step(own->plan, old->relative))
-            TRY(hansa_manifest_add(&own->plan->listing, old->relative, listed->digest));
+    for (size_t i = 0; listing && i < listed_count(listing); i++) {
+        const listed_file *listed = &listed_in(listing)[i];
+        const tree_entry *old = hansa_find_entry(present, listed->name);
+        bool stays =
+            old ? !own->plan->is_in_place && !own->is_displaced[old - present->entries] : own->extends;
+        if (stays && !hansa_find_step(own->plan, listed->name))
+            TRY(hansa_manifest_add(&own->plan->listing, listed->name, listed->digest));
     }
     return HANSA_OK;
 }

@@ -120,7 +120,7 @@ bool hansa_has_archive_name(const char *path) {
     return dot && dot != name && strcmp(dot, ARCHIVE_SUFFIX) == 0;
 }
 
-static bool has_extension(const char *path, const char *const *extensions) {
+bool hansa_has_extension(const char *path, const char *const *extensions) {
     const char *name = hansa_last_name(path);
     size_t length = plain_length(name);
     for (; *extensions; extensions++) {
@@ -132,16 +132,56 @@ static bool has_extension(const char *path, const char *const *extensions) {
 }
 
 bool hansa_has_safetensors_name(const char *path) {
-    return has_extension(path, (const char *[]){".safetensors", ".sft", NULL});
+    return hansa_has_extension(path, (const char *[]){".safetensors", ".sft", NULL});
 }
 
 bool hansa_has_weights_name(const char *path) {
     return hansa_has_safetensors_name(path) ||
-           has_extension(path,
-                         (const char *[]){".bin", ".pt", ".pth", ".ckpt", ".npy", ".onnx", ".gguf", NULL});
+           hansa_has_extension(
+               path, (const char *[]){".bin", ".pt", ".pth", ".ckpt", ".npy", ".onnx", ".gguf", NULL});
 }
 
 bool hansa_has_likely_weights_name(const char *path) {
-    return has_extension(path, (const char *[]){".onnx_data", ".onnx.data", ".msgpack", ".h5", ".hdf5",
-                                                ".keras", ".distcp", ".tflite", ".ot", NULL});
+    return hansa_has_extension(path, (const char *[]){".onnx_data", ".onnx.data", ".msgpack", ".h5", ".hdf5",
+                                                      ".keras", ".distcp", ".tflite", ".ot", NULL});
+}
+
+bool hansa_has_tokenizer_name(const char *path) {
+    const char *name = hansa_last_name(path);
+    return strstr(name, "tokenizer") || strstr(name, "spiece") || strstr(name, "sentencepiece") ||
+           strstr(name, "vocab");
+}
+
+static const char DIGITS[] = "0123456789";
+
+/* What follows a prefix and a number; or "". */
+static const char *after_numbered(const char *name, const char *prefix) {
+    size_t digits = starts_with(name, prefix) ? strspn(name + strlen(prefix), DIGITS) : 0;
+    return digits ? name + strlen(prefix) + digits : "";
+}
+
+bool hansa_has_checkpoint_index_name(const char *path) {
+    const char *name = hansa_last_name(path);
+    return strcmp(name, "checkpoint" ARCHIVE_SUFFIX) == 0 ||
+           strcmp(after_numbered(name, "checkpoint-rank"), ARCHIVE_SUFFIX) == 0;
+}
+
+bool hansa_has_checkpoint_name(const char *path) {
+    enum { ID_LENGTH = 32 };
+    const char *rest = after_numbered(hansa_last_name(path), "rank");
+    return hansa_has_checkpoint_index_name(path) ||
+           (*rest == '-' && strspn(rest + 1, "0123456789abcdef") == ID_LENGTH &&
+            strcmp(rest + 1 + ID_LENGTH, ".safetensors" ARCHIVE_SUFFIX) == 0);
+}
+
+hansa_status hansa_name_unsharded(const char *path, path_text *out) {
+    TRY(hansa_name_as(path, false, out));
+    for (char *dash = (char *)hansa_last_name(out->text); (dash = strchr(dash, '-')); dash++) {
+        const char *end = after_numbered(after_numbered(dash, "-"), "-of-");
+        if (*end) {
+            memmove(dash, end, strlen(end) + 1);
+            break;
+        }
+    }
+    return HANSA_OK;
 }

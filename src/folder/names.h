@@ -58,5 +58,16 @@ bool hansa_has_safetensors_name(const char *path);
 bool hansa_has_weights_name(const char *path);
 /* Weights have it, but so may other things. */
 bool hansa_has_likely_weights_name(const char *path);
+bool hansa_has_tokenizer_name(const char *path);
+/* `extensions` ends with NULL. */
+bool hansa_has_extension(const char *path, const char *const *extensions);
+
+/* Of the index of a distributed checkpoint, and of any of its files. Their reader wants them as archives. */
+bool hansa_has_checkpoint_index_name(const char *path);
+bool hansa_has_checkpoint_name(const char *path);
+
+/* The name that a file would have if it were plain and its model were in one piece, which is without such a
+ * counter as -00001-of-00002. */
+hansa_status hansa_name_unsharded(const char *path, path_text *out);
 
 #endif

@@ -3,6 +3,7 @@
  * puts weights. */
 #include "folder/folder_plan.h"
 
+#include "folder/family.h"
 #include "folder/shards.h"
 
 #include <stdlib.h>
@@ -16,55 +17,6 @@ typedef struct judgement {
     json_t *old_shards; /* the paths that an old index lists */
     bool *is_replaced;  /* for a folder: the model in it is */
 } judgement;
-
-static bool is_one_of(const char *text, size_t length, const char *const *words) {
-    for (; *words; words++)
-        if (strlen(*words) == length && strncmp(text, *words, length) == 0)
-            return true;
-    return false;
-}
-
-/* Cuts a counter such as -00001-of-00002 out of a name. */
-static void drop_shard_counter(char *name) {
-    static const char digits[] = "0123456789";
-    for (char *of = name; (of = strstr(of, "-of-")); of++) {
-        char *start = of;
-        while (start > name && strchr(digits, start[-1]))
-            start--;
-        const char *end = of + strlen("-of-") + strspn(of + strlen("-of-"), digits);
-        if (start < of && start > name && start[-1] == '-') {
-            memmove(start - 1, end, strlen(end) + 1);
-            return;
-        }
-    }
-}
-
-/* Files have one family if a loader could take either for the other: they differ only in how they are sharded
- * or stored, or both have names that loaders look for. */
-static hansa_status name_family(const char *relative, path_text *family) {
-    static const char *const stems[] = {"model",
-                                        "pytorch_model",
-                                        "tf_model",
-                                        "flax_model",
-                                        "rust_model",
-                                        "consolidated",
-                                        "diffusion_pytorch_model",
-                                        "diffusion_flax_model",
-                                        NULL};
-    static const char *const variants[] = {"fp16", "bf16", "fp32", "ema", "non_ema", "onnx", NULL};
-    TRY(hansa_name_as(relative, false, family));
-    char *name = (char *)hansa_last_name(family->text);
-    drop_shard_counter(name);
-    char *index = hansa_has_index_name(name) ? strstr(name, ".index.") : NULL;
-    if (index)
-        *index = '\0';
-    char *first_dot = strchr(name, '.');
-    const char *last_dot = strrchr(name, '.');
-    if (first_dot && is_one_of(name, (size_t)(first_dot - name), stems) &&
-        (first_dot == last_dot || is_one_of(first_dot + 1, (size_t)(last_dot - first_dot - 1), variants)))
-        *name = '\0';
-    return HANSA_OK;
-}
 
 static bool is_of_weights(const tree_entry *entry) {
     const char *path = entry->path;
@@ -82,10 +34,10 @@ static hansa_status note_new_families(judgement *own) {
     for (size_t i = 0; i < own->plan->named_count; i++) {
         const folder_step *step = own->plan->by_name[i];
         path_text family;
-        if (!is_of_weights(step->entry))
-            continue;
-        TRY(name_family(step->name, &family));
-        TRY(add_key(own->new_families, family.text));
+        bool has_weights = is_of_weights(step->entry);
+        TRY((has_weights ? hansa_name_family : hansa_name_companions)(step->name, &family));
+        if (has_weights || *family.text)
+            TRY(add_key(own->new_families, family.text));
     }
     return HANSA_OK;
 }
@@ -106,7 +58,7 @@ static hansa_status note_shards(judgement *own, const tree_entry *old) {
 
 static hansa_status has_new_family(const judgement *own, const tree_entry *old, bool *has) {
     path_text family;
-    TRY(name_family(old->relative, &family));
+    TRY(hansa_name_family(old->relative, &family));
     *has = is_of_weights(old) && json_object_get(own->new_families, family.text);
     return HANSA_OK;
 }
@@ -126,13 +78,16 @@ static hansa_status find_replaced(judgement *own) {
     return HANSA_OK;
 }
 
-/* A listed file that its user has edited since is theirs. */
+/* That a manifest lists a file does not make it the model's: a compressed folder can hold the only copies of
+ * many checkpoints. A part of a tokenizer or of the settings goes only if the new model brings its own, and
+ * its user has not edited it. */
 static hansa_status is_of_old_model(const judgement *own, const tree_entry *old, bool *is) {
-    path_text plain;
+    path_text name;
     TRY(has_new_family(own, old, is));
-    TRY(hansa_name_as(old->relative, false, &plain));
-    *is |= json_object_get(own->old_shards, plain.text) != NULL;
-    if (*is || !old->listed)
+    TRY(hansa_name_as(old->relative, false, &name));
+    *is |= json_object_get(own->old_shards, name.text) != NULL;
+    TRY(hansa_name_companions(old->relative, &name));
+    if (*is || !old->listed || !*name.text || !json_object_get(own->new_families, name.text))
         return HANSA_OK;
     hansa_status status = hansa_check_against(own->plan->call, old->path, old->listed, false);
     *is = status == HANSA_OK;
@@ -155,7 +110,7 @@ static hansa_status judge(judgement *own, bool may_displace) {
         if (goes)
             TRY(hansa_displace(&plan->change, old->relative, &old->facts));
         own->is_displaced[i] = goes;
-        if (goes || entry_holds_weights(old))
+        if (goes || (entry_holds_weights(old) && !old->listed))
             hansa_warn(plan->call, old->path,
                        goes ? "this is of the model that is being replaced, and goes with it"
                             : "this is of neither model, and stays beside the new files");

@@ -1,5 +1,6 @@
 #include "folder/shard_check.h"
 
+#include "core/json.h"
 #include "folder/input.h"
 
 #include <string.h>
@@ -39,19 +40,22 @@ static hansa_status check_tensors(const shard_check *own, const input_file *shar
     return HANSA_OK;
 }
 
+/* What is wrong with an archive itself is found when it is decoded. */
+static bool is_told_elsewhere(hansa_status status) {
+    return status != HANSA_OK && status != HANSA_ERROR_CANCELLED && status != HANSA_ERROR_IO &&
+           status != HANSA_ERROR_OUT_OF_MEMORY && status != HANSA_ERROR_LIMIT;
+}
+
 static hansa_status check_shard(const shard_check *own, const tree_entry *entry, const json_t *tensors) {
     input_file shard;
     hansa_status status = hansa_input_open(own->folder->call, entry->path, &shard);
     if (status == HANSA_OK)
         status = hansa_input_list(own->folder->call, &shard);
-    /* What is wrong with an archive itself is found when it is decoded. */
-    bool is_told_elsewhere = status != HANSA_OK && status != HANSA_ERROR_CANCELLED &&
-                             status != HANSA_ERROR_IO && status != HANSA_ERROR_OUT_OF_MEMORY &&
-                             status != HANSA_ERROR_LIMIT && entry->role == ROLE_ARCHIVE;
+    bool is_passed_over = entry->role == ROLE_ARCHIVE && is_told_elsewhere(status);
     if (status == HANSA_OK)
         status = check_tensors(own, &shard, tensors);
     hansa_input_close(&shard);
-    return status == HANSA_OK || is_told_elsewhere ? HANSA_OK : own->found(own->user, status, NULL);
+    return status == HANSA_OK || is_passed_over ? HANSA_OK : own->found(own->user, status, NULL);
 }
 
 /* People fetch a repository's JSON files and only one of its formats, and transformers leaves an old index
@@ -75,6 +79,13 @@ static hansa_status is_left_over(const shard_check *own, bool *is) {
     return HANSA_OK;
 }
 
+static hansa_status report_missing(const shard_check *own, const char *name) {
+    return own->found(own->user,
+                      FAIL_FILE(own->entry->path, ENOENT, "the shard '%s' that this lists is missing",
+                                hansa_printable(name).text),
+                      NULL);
+}
+
 static hansa_status check_named(const shard_check *own, const char *name, const json_t *tensors) {
     bool is_there = false;
     for (int archived = 0; archived < 2; archived++) {
@@ -84,12 +95,7 @@ static hansa_status check_named(const shard_check *own, const char *name, const 
         if (shard)
             TRY(check_shard(own, shard, tensors));
     }
-    return is_there
-               ? HANSA_OK
-               : own->found(own->user,
-                            FAIL_FILE(own->entry->path, ENOENT, "the shard '%s' that this lists is missing",
-                                      hansa_printable(name).text),
-                            NULL);
+    return is_there ? HANSA_OK : report_missing(own, name);
 }
 
 static hansa_status check_all(shard_check *own) {
@@ -111,5 +117,52 @@ hansa_status hansa_check_shards(survey *folder, const tree_entry *index, differe
     hansa_status status = hansa_read_shard_index(index->path, &own.index);
     status = status == HANSA_OK ? check_all(&own) : found(user, status, NULL);
     hansa_shard_index_free(&own.index);
+    return status;
+}
+
+/* The list is JSON within a string of the metadata. *shards is left NULL for any other archive. */
+static hansa_status read_checkpoint_shards(const hansa_model *model, json_t **shards) {
+    const hansa_model_info *info = hansa_model_get_info(model);
+    json_t *metadata = NULL;
+    json_error_t error;
+    if (info->metadata)
+        TRY(hansa_json_parse((hansa_text){info->metadata, info->metadata_size}, "the metadata", &metadata,
+                             &error));
+    const json_t *list = json_object_get(metadata, "shards");
+    hansa_status status = HANSA_OK;
+    if (json_object_get(metadata, "hansa_checkpoint") && json_is_string(list))
+        status = hansa_json_parse((hansa_text){json_string_value(list), json_string_length(list)},
+                                  "the list of shards", shards, &error);
+    json_decref(metadata);
+    return status;
+}
+
+static hansa_status check_present(const shard_check *own, const json_t *shards) {
+    for (size_t i = 0; i < json_array_size(shards); i++) {
+        const char *name = json_string_value(json_array_get(shards, i));
+        const tree_entry *shard = NULL;
+        if (name)
+            TRY(find_shard(own, name, false, &shard));
+        if (name && !shard)
+            TRY(report_missing(own, name));
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_check_checkpoint(survey *folder, const tree_entry *index, difference_fn *found,
+                                    void *user) {
+    input_file file;
+    json_t *shards = NULL;
+    hansa_status status = hansa_input_open(folder->call, index->path, &file);
+    if (status == HANSA_OK)
+        status = hansa_input_list(folder->call, &file);
+    if (status == HANSA_OK)
+        status = read_checkpoint_shards(file.model, &shards);
+    hansa_input_close(&file);
+    if (status == HANSA_OK)
+        status = check_present(&(shard_check){folder, index, {0}, found, user}, shards);
+    else if (is_told_elsewhere(status))
+        status = HANSA_OK;
+    json_decref(shards);
     return status;
 }

@@ -17,7 +17,7 @@ static hansa_status choose_for_link(survey *folder, tree_entry *entry) {
     bool follows = folder->policy == FOLLOW_ALL_LINKS || (is_named_manifest(entry) && !entry->parent);
     if (entry->listed && entry->listed->digest.kind == LISTED_LINK)
         follows = false;
-    else if (!follows)
+    else if (!follows && !hansa_names_own_folder(entry, folder->root.text))
         TRY(hansa_may_follow(entry, folder->root.text, &follows));
     if (!follows && entry->listed && entry->listed->digest.kind == LISTED_FILE && !entry->flaw) {
         hansa_status status = hansa_check_against(folder->call, entry->path, entry->listed, false);
@@ -31,35 +31,48 @@ static hansa_status choose_for_link(survey *folder, tree_entry *entry) {
     return HANSA_OK;
 }
 
-/* Their contents may hold floats, but people and programs expect to find them as they are. */
-static bool has_tokenizer_name(const char *path) {
-    const char *name = hansa_last_name(path);
-    return strstr(name, "tokenizer") || strstr(name, "spiece") || strstr(name, "sentencepiece") ||
-           strstr(name, "vocab");
+/* SentencePiece's files hold floats, but people and programs expect to find them as they are. A speech
+ * model's tokenizer, though, is a network like any other. */
+static hansa_status choose_by_content(tree_entry *entry) {
+    const char *name = hansa_last_name(entry->path);
+    bool names_tokenizer = hansa_has_tokenizer_name(name);
+    if (names_tokenizer && strstr(name, ".model"))
+        return HANSA_OK;
+    content_kind kind = CONTENT_OTHER;
+    TRY(hansa_sniff_content(entry, &kind));
+    if (kind == CONTENT_WEIGHTS ? hansa_has_weights_name(name) || hansa_has_likely_weights_name(name)
+                                : kind != CONTENT_TEXT && hansa_has_likely_weights_name(name))
+        entry->role = ROLE_WEIGHTS;
+    else if (kind == CONTENT_WEIGHTS)
+        entry->role = ROLE_NUMBERS;
+    return HANSA_OK;
 }
 
-static hansa_status choose_for_file(tree_entry *entry) {
+/* A distributed checkpoint that is saved into a compressed folder was never plain. */
+static bool was_always_archive(const survey *folder, const tree_entry *entry) {
+    return entry->listed ? entry->listed->digest.kind == LISTED_FILE
+                         : manifest_count(&folder->cover) && hansa_has_checkpoint_name(entry->path);
+}
+
+static hansa_status choose_for_file(const survey *folder, tree_entry *entry) {
     const char *path = entry->path;
     bool is_litter = hansa_has_litter_name(path);
-    content_kind kind = CONTENT_OTHER;
+    bool may_be_tokenizer =
+        hansa_has_tokenizer_name(path) && hansa_has_extension(path, (const char *[]){".bin", NULL});
     if (is_named_manifest(entry)) {
         entry->role = ROLE_MANIFEST;
     } else if (hansa_has_archive_name(path)) {
         /* Litter has been compressed too, when it went by its name alone. */
+        content_kind kind = CONTENT_OTHER;
         if (is_litter && !entry->flaw)
             TRY(hansa_sniff_content(entry, &kind));
-        bool was_copied = entry->listed && entry->listed->digest.kind == LISTED_FILE;
-        entry->role = was_copied                             ? ROLE_COPIED_ARCHIVE
+        entry->role = was_always_archive(folder, entry)      ? ROLE_COPIED_ARCHIVE
                       : is_litter && kind != CONTENT_ARCHIVE ? ROLE_LITTER
                                                              : ROLE_ARCHIVE;
-    } else if (is_litter || hansa_has_weights_name(path)) {
+    } else if (is_litter || (hansa_has_weights_name(path) && !may_be_tokenizer)) {
         entry->role = is_litter ? ROLE_LITTER : ROLE_WEIGHTS;
-    } else if (!entry->flaw && !has_tokenizer_name(path)) {
-        TRY(hansa_sniff_content(entry, &kind));
-        if (kind != CONTENT_TEXT && hansa_has_likely_weights_name(path))
-            entry->role = ROLE_WEIGHTS;
-        else if (kind == CONTENT_WEIGHTS)
-            entry->role = ROLE_NUMBERS;
+    } else if (!entry->flaw) {
+        TRY(choose_by_content(entry));
     }
     return HANSA_OK;
 }
@@ -75,7 +88,7 @@ static hansa_status examine(survey *folder, tree_entry *entry) {
         TRY(choose_for_link(folder, entry));
     if (entry_is_folder(entry))
         return entry->flaw ? HANSA_OK : hansa_cover_folder(&folder->cover, resolved.text);
-    return entry->role == ROLE_LINK ? HANSA_OK : choose_for_file(entry);
+    return entry->role == ROLE_LINK ? HANSA_OK : choose_for_file(folder, entry);
 }
 
 static hansa_status visit(tree_visitor *own, tree_entry *entry) {
@@ -159,6 +172,15 @@ static hansa_status heed_difference(void *call, hansa_status status, const tree_
 }
 
 hansa_status hansa_heed_manifests(survey *folder) {
+    for (size_t i = 0; i < folder->found.count; i++) {
+        const tree_entry *entry = &folder->found.entries[i];
+        path_text resolved;
+        if (entry->listed || !entry_holds_weights(entry))
+            continue;
+        TRY(hansa_join_path(folder->root.text, entry->relative, &resolved));
+        TRY(hansa_refuse_unlisted(hansa_check_no_substitute(&folder->cover, entry->path, resolved.text),
+                                  entry->path));
+    }
     return hansa_find_differences(folder, heed_difference, folder->call);
 }
 

@@ -113,6 +113,8 @@ static hansa_status transfer_open_file(path_call *call, treatment *how, input_fi
     if (call_has(call, HANSA_PATH_REMOVE) && !(input->is_named_file && source_can_seek(input->source)))
         return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT, "%s deletes only regular files",
                        hansa_option_name(call, "remove"));
+    if (how->direction != COMPRESSING && input->is_named_file)
+        TRY(hansa_check_listed(input->path));
     TRY(hansa_begin_input(call, input->source->size));
     lone_output output;
     hansa_status status = hansa_lone_output_begin(

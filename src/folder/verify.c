@@ -56,6 +56,11 @@ static hansa_status verify_archive(verification *own, const char *path, const tr
                               : deliver_fault(own, status, path, false);
 }
 
+/* An archive that was only copied has its checksum in the manifest, and may need another base. */
+static bool is_decoded(const tree_entry *entry) {
+    return entry->role == ROLE_ARCHIVE || (entry->role == ROLE_COPIED_ARCHIVE && !entry->listed);
+}
+
 /* An archive's own check says more, and is followed by this one. */
 static hansa_status note_difference(void *user, hansa_status status, const tree_entry *entry) {
     kept_failure fault;
@@ -75,8 +80,8 @@ static hansa_status verify_tree(verification *own, survey *folder, hansa_path_re
         if (entry_is_folder(entry) || entry->role == ROLE_MANIFEST || entry->role == ROLE_LITTER)
             continue;
         result->file_count++;
-        result->unchecked_count += entry->role != ROLE_ARCHIVE && !entry->listed;
-        total += entry->role == ROLE_ARCHIVE ? entry->facts.size : 0;
+        result->unchecked_count += !is_decoded(entry) && !entry->listed;
+        total += is_decoded(entry) ? entry->facts.size : 0;
         has_index |= entry_is_index(entry);
     }
     own->unchecked_count += result->unchecked_count;
@@ -85,11 +90,17 @@ static hansa_status verify_tree(verification *own, survey *folder, hansa_path_re
     TRY(hansa_find_differences(folder, note_difference, own));
     for (size_t i = 0; i < found->count; i++) {
         const tree_entry *entry = &found->entries[i];
-        if (entry->role == ROLE_ARCHIVE)
+        if (is_decoded(entry))
             TRY(verify_archive(own, entry->path, entry));
         if (entry_is_index(entry))
             TRY(hansa_check_shards(folder, entry, note_difference, own));
+        if (entry_holds_weights(entry) && hansa_has_checkpoint_index_name(entry->path))
+            TRY(hansa_check_checkpoint(folder, entry, note_difference, own));
     }
+    /* Nothing would load or restore such a folder. */
+    hansa_status status = own->fault_count == earlier_faults ? hansa_find_redundant(folder) : HANSA_OK;
+    if (status != HANSA_OK)
+        TRY(note_difference(own, status, NULL));
     result->fault_count = own->fault_count - earlier_faults;
     result->read = own->call.done.read;
     result->written = own->call.done.written;

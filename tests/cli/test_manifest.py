@@ -98,7 +98,33 @@ def test_another_weight_file_stops_a_reader(original):
     for command in ["decompress", "z", "-o", "out"], ["cast", "z", "--to", "f16", "-o", "out"]:
         assert f"{FIRST}.hansa: this is not the file" in refused(*command)
     assert "not the file" in refused("verify", f"z/{FIRST}.hansa")
+    assert "not the file" in refused("decompress", f"z/{FIRST}.hansa", "-o", "out")
     assert not Path("out").exists()
+
+
+def test_a_plain_file_cannot_stand_in_for_a_listed_archive(original):
+    Path("z", FIRST).write_bytes(original[FIRST][:-2] + b"\1\1")
+    assert "they differ" in refused("verify", "z")
+    os.unlink(f"z/{FIRST}.hansa")
+    for source in "z", f"z/{FIRST}":
+        assert f"that is '{FIRST}.hansa', which is missing" in refused(
+            "cast", source, "--to", "f16", "-o", "o"
+        )
+    assert f"that is '{FIRST}.hansa', which is missing" in refused("decompress", "z", "-o", "out")
+
+
+@pytest.mark.parametrize("folder", ["m", "z"])
+def test_compressing_again_hides_no_loss(original, folder):
+    run("compress", "m", "-o", "m.hansa", "--rm")
+    output = "m.hansa" if folder == "m" else "z"
+    os.unlink(f"{output}/state/optimizer.pt.hansa")
+    Path(output, "config.json").write_text('{"layers": 3}')
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "more.pt").write_bytes(original[FIRST])
+    run("compress", folder, "-o", output, "--rm")
+    report = json.loads(run("verify", output, "--json", expect=1).stdout)
+    faults = {each["path"] for each in report["files"] if not each["ok"]}
+    assert faults == {f"{output}/state/optimizer.pt.hansa", f"{output}/config.json"}
 
 
 @pytest.mark.parametrize(

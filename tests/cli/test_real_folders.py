@@ -50,6 +50,9 @@ def test_weights_are_chosen_by_content(here):
         "tf_model.h5",
         "__0_0.distcp",
         "blob",
+        "speech_tokenizer_v1.onnx.data",
+        "speech_tokenizer.bin",
+        "vocab_projector.weight",
     ]
     for name in chosen:
         put(f"m/{name}", b"head" + floats)
@@ -57,6 +60,8 @@ def test_weights_are_chosen_by_content(here):
     plain = {
         "tokenizer.json": b'{"a": 1}' * 50_000,
         "spiece.model": floats,
+        "tokenizer.model.v3": floats,
+        "tokenizer.bin": b"a list of words\n" * 1000,
         "sample.wav": b"RIFF" + floats,
         "picture.png": np.random.default_rng(0).bytes(300_000),
         "._model.safetensors": b"\0\5\x16\7" + bytes(4000),
@@ -85,6 +90,34 @@ def test_a_link_to_a_private_file_stays_a_link(here, command, name):
     assert "stays a link" in run(*command, "m", "-o", "z").stderr
     assert Path("z", name).readlink() == target
     assert not any(SECRET in Path("z", each).read_bytes() for each in regular_files("z"))
+
+
+def test_a_linked_archive_is_taken_only_if_it_holds_weights(here):
+    contents = {"key": SECRET, "a": model_bytes(), "b": weights(100_000, np.float32).tobytes()}
+    Path("m").mkdir()
+    for name, content in contents.items():
+        put(f"private/{name}", content)
+        run("compress", f"private/{name}")
+        os.symlink(f"../private/{name}.hansa", f"m/{name}.safetensors.hansa")
+    assert "stays a link" in run("compress", "m", "-o", "z").stderr
+    assert regular_files("z") == {".hansa-manifest", "a.safetensors.hansa", "b.safetensors.hansa"}
+
+
+def test_a_link_to_a_folder_within_comes_back_as_a_link(here):
+    put("run/2/model.safetensors", model_bytes())
+    Path("run/names").mkdir()
+    kept = {"latest": "2", "names/best": "../2"}
+    for name, text in (kept | {"round": "../run/2", "whole": here / "run/2"}).items():
+        os.symlink(text, f"run/{name}")
+    assert "warning" not in run("compress", "run", "--rm").stderr
+    assert regular_files("run.hansa") == {
+        ".hansa-manifest",
+        *(f"{folder}/model.safetensors.hansa" for folder in ("2", "round", "whole")),
+    }
+    run("verify", "run.hansa")
+    run("decompress", "run.hansa", "-o", "back")
+    assert {name: os.readlink(f"back/{name}") for name in kept} == kept
+    assert Path("back/names/best/model.safetensors").read_bytes() == model_bytes()
 
 
 def test_of_a_linked_folder_only_the_weights_are_taken(here):
@@ -187,6 +220,46 @@ def test_force_gives_the_new_model_whole_and_keeps_what_is_not_the_models(here, 
     assert os.stat("z").st_ino == folder
 
 
+def test_force_keeps_the_only_copies_of_other_checkpoints(here):
+    first = {
+        f"{name}.safetensors": model_bytes(seed) for seed, name in enumerate(["1", "2", "last", "model"])
+    }
+    second = {
+        f"{name}.safetensors": model_bytes(9 + seed) for seed, name in enumerate(["3", "last", "model"])
+    }
+    first |= {"NOTES.md": b"mine", "tokenizer.json": b"{}", "config.json": b"{}", "results.json": b"{}"}
+    for files in first, second:
+        for name, content in files.items():
+            put(f"run/{name}", content)
+        run("compress", "run", "--rm", "-f")
+    run("verify", "run.hansa")
+    run("decompress", "run.hansa")
+    assert snapshot(Path("run")) == first | second
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "staying"),
+    [
+        ("consolidated.00.pth consolidated.01.pth consolidated.02.pth", "consolidated.00.pth", ""),
+        ("__0_0.distcp __1_0.distcp __1_1.distcp", "__0_0.distcp", ""),
+        ("mp_rank_00_model_states.pt mp_rank_01_model_states.pt", "mp_rank_00_model_states.pt", ""),
+        ("pytorch_model.bin model.onnx", "model.safetensors", "model.ckpt model.ema.pt model.npy rank8.bin"),
+        ("model.sft tokenizer.model added_tokens.json", "model.sft tokenizer.json", "config.json"),
+        ("model.sft generation_config.json", "model.sft config.json", "tokenizer.json"),
+    ],
+)
+def test_what_goes_with_the_old_model(here, old, new, staying):
+    for seed, (folder, names) in enumerate([("old", f"{old} {staying}"), ("new", new)]):
+        for name in names.split():
+            put(f"{folder}/{name}", b"{}" if name.endswith(".json") else model_bytes(seed))
+    run("compress", "old", "-o", "z")
+    run("compress", "-f", "new", "-o", "z")
+    run("verify", "z")
+    run("decompress", "z", "-o", "back")
+    kept = {name: Path("old", name).read_bytes() for name in staying.split()}
+    assert snapshot(Path("back")) == snapshot(Path("new")) | kept
+
+
 def test_missing_parents_are_made_and_go_again_after_a_failure(model):
     run("compress", model, "-o", "a/b/c.hansa")
     run("decompress", "a/b/c.hansa", "-o", "d/")
@@ -235,6 +308,7 @@ def test_parallel_deltas_within_one_folder_can_all_be_restored(here):
     for name, content in originals.items():
         if Path(name).exists():
             assert Path(name).read_bytes() == content
+            assert not Path(f"{name}.hansa").exists()
         else:
             assert run("decompress", f"{name}.hansa", "--base", "run", "-o", "-").stdout == content
 

@@ -93,6 +93,33 @@ def test_a_missing_shard_is_named(here):
     shard.unlink()
     with pytest.raises(dcp.CheckpointException, match=shard.name):
         load()
+    with pytest.raises(hansa.MissingFileError, match=shard.name):
+        hansa.verify("checkpoint")
+
+
+def test_a_folder_is_not_shared_with_pytorchs_own_storage(here):
+    save(1.0)
+    os.utime("checkpoint/checkpoint.hansa", (0, 0))
+    dcp.save({"x": torch.zeros(5)}, checkpoint_id="checkpoint")
+    for call in load, lambda: save(2.0):
+        with pytest.raises((dcp.CheckpointException, hansa.DataError), match="PyTorch's own storage"):
+            call()
+
+
+def test_a_checkpoint_saved_into_a_compressed_folder_comes_out_as_it_is(here):
+    Path("run").mkdir()
+    dcp.save({"x": torch.zeros(5)}, storage_writer=storage.HansaStorageWriter("run/1"))
+    with pytest.warns(UserWarning, match="no weight file"):
+        small = hansa.compress_path("run", remove=True)
+    for step in "12":
+        dcp.save({"x": torch.ones(5)}, storage_writer=storage.HansaStorageWriter(small / step))
+    assert hansa.verify(small)["unchecked"] == 0
+    with pytest.warns(UserWarning, match="only copied"):
+        hansa.decompress_path(small)
+    for step in "12":
+        state = {"x": torch.zeros(5)}
+        dcp.load(state, storage_reader=storage.HansaStorageReader(f"run/{step}"))
+        assert state["x"].tolist() == [1] * 5
 
 
 def through(writer, reader, state, targets, **options):

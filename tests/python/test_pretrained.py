@@ -105,6 +105,34 @@ def test_other_weights_saved_into_the_folder_are_refused(here, shard_size):
         hansa.from_pretrained(Auto, "small")
 
 
+def test_a_model_saved_over_a_compressed_one_in_other_shards_is_refused(here):
+    model = save(transformers.LlamaConfig(**SIZES), max_shard_size="60KB")
+    compress()
+    model.save_pretrained("small", max_shard_size="150KB")
+    with pytest.warns(UserWarning, match="index.json"):
+        assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
+    model.lm_head.weight.data += 1
+    model.save_pretrained("small", max_shard_size="150KB")
+    with pytest.raises(hansa.DataError, match=r"both plain and compressed.*safetensors\.hansa"):
+        hansa.from_pretrained(Auto, "small")
+
+
+def test_weights_in_two_formats_load_only_if_they_were_compressed_together(here):
+    model = save(transformers.LlamaConfig(**SIZES))
+    torch.save(model.state_dict(), "plain/pytorch_model.bin")
+    compress()
+    hansa.decompress_path("small/pytorch_model.bin.hansa", remove=True)
+    assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("plain"))
+    Path("small/.hansa-manifest").unlink()
+    with pytest.raises(hansa.DataError, match=r"'model.safetensors.hansa' and 'pytorch_model.bin'"):
+        hansa.from_pretrained(Auto, "small")
+    hansa.from_pretrained(Auto, "small", use_safetensors=True)
+    hansa.compress_path("small/pytorch_model.bin", remove=True)
+    hansa.decompress_path("small/model.safetensors.hansa", remove=True)
+    with pytest.raises(hansa.DataError, match=r"'model.safetensors' and 'pytorch_model.bin.hansa'"):
+        hansa.from_pretrained(Auto, "small")
+
+
 def test_an_edited_config_is_said_and_swapped_shards_are_refused(here):
     save(transformers.LlamaConfig(**SIZES), max_shard_size="60KB")
     compress()
@@ -116,6 +144,10 @@ def test_an_edited_config_is_said_and_swapped_shards_are_refused(here):
     first, second = sorted(Path("small").glob("*.hansa"))[:2]
     first.write_bytes(second.read_bytes())
     with pytest.raises(hansa.DataError, match=f"{first.name}.*manifest"):
+        hansa.from_pretrained(Auto, "small")
+    first.unlink()
+    first.with_suffix("").write_bytes(Path("plain", second.stem).read_bytes())
+    with pytest.raises(hansa.DataError, match=f"manifest lists: that is '{first.name}'"):
         hansa.from_pretrained(Auto, "small")
 
 
