@@ -3,8 +3,9 @@
 #define HANSA_CLI_CAST_TABLE_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
 
-void print_cast_table(FILE *out, const json_t *report);
+void print_cast_table(FILE *out, const json_t *report, bool all);
 
 #endif

@@ -113,7 +113,7 @@ static hansa_status call_library(const options *settings, const hansa_path_optio
 
 static void print_report(const options *settings, json_t *report) {
     if (settings->command == CAST)
-        print_cast_table(results_stream(settings), report);
+        print_cast_table(results_stream(settings), report, settings->all);
     else if (settings->flags & HANSA_PATH_HISTOGRAM)
         draw_histogram(json_object_get(report, "histogram"));
     else

@@ -47,6 +47,9 @@ static const char help[] =
     "      --rule RULE     round MX scales by floor (the default) or ceil\n"
     "      --saturate      clip what is too large, where a cast would stop\n"
     "      --keep REGEX    leave the tensors with such names as they are\n"
+    "      --all           list every tensor, not only the ten worst\n"
+    "      --as-stored     cast what may be an unknown scaled format as plain numbers\n"
+    "      --ignore-loader write even what the model's own loader cannot read\n"
     "\n"
     "Exit status: 0 for success, 1 for a failure, 2 for bad usage.\n";
 
@@ -64,7 +67,10 @@ enum {
     OPTION_BASE,
     OPTION_HISTOGRAM,
     OPTION_TENSOR,
+    OPTION_ALL,
     OPTION_SATURATE,
+    OPTION_AS_STORED,
+    OPTION_IGNORE_LOADER,
     OPTION_KEEP,
     OPTION_TO,
     OPTION_SCALE,
@@ -91,10 +97,19 @@ bool is_pipe_name(const char *path) {
 }
 
 const char *name_option(const char *option) {
-    static const char *const names[][2] = {
-        {"force", "-f"},    {"output", "-o"},           {"remove", "--rm"}, {"base", "--base"},
-        {"raw", "--raw"},   {"best", "--best"},         {"to", "--to"},     {"scale", "--scale"},
-        {"rule", "--rule"}, {"saturate", "--saturate"}, {"keep", "--keep"}};
+    static const char *const names[][2] = {{"force", "-f"},
+                                           {"output", "-o"},
+                                           {"remove", "--rm"},
+                                           {"base", "--base"},
+                                           {"raw", "--raw"},
+                                           {"best", "--best"},
+                                           {"to", "--to"},
+                                           {"scale", "--scale"},
+                                           {"rule", "--rule"},
+                                           {"saturate", "--saturate"},
+                                           {"keep", "--keep"},
+                                           {"as_stored", "--as-stored"},
+                                           {"ignore_loader", "--ignore-loader"}};
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
         if (strcmp(option, names[i][0]) == 0)
             return names[i][1];
@@ -106,6 +121,10 @@ static bool take_cast_option(int option, hansa_cast_target *target) {
         ((const char **)target->keep)[target->keep_count++] = optarg;
     else if (option == OPTION_SATURATE)
         target->saturate = true;
+    else if (option == OPTION_AS_STORED)
+        target->as_stored = true;
+    else if (option == OPTION_IGNORE_LOADER)
+        target->ignore_loader = true;
     else if (option >= OPTION_TO)
         *(option == OPTION_TO      ? &target->to
           : option == OPTION_SCALE ? &target->scale
@@ -148,6 +167,9 @@ static void take_option(int option, char **argv, options *parsed) {
     case OPTION_JSON:
         parsed->json = true;
         break;
+    case OPTION_ALL:
+        parsed->all = true;
+        break;
     case 'h':
         fputs(help, stdout);
         exit(flush_results() ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -184,6 +206,9 @@ static void check_combination(const options *parsed) {
     check_option(parsed, "--rule", target->rule, casts);
     check_option(parsed, "--saturate", target->saturate, casts);
     check_option(parsed, "--keep", target->keep_count, casts);
+    check_option(parsed, "--as-stored", target->as_stored, casts);
+    check_option(parsed, "--ignore-loader", target->ignore_loader, casts);
+    check_option(parsed, "--all", parsed->all, casts);
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);
     if ((parsed->command == INFO || casts) && parsed->path_count > 1)
@@ -227,6 +252,9 @@ options parse_options(int argc, char **argv) {
         {"rule", required_argument, NULL, OPTION_RULE},
         {"saturate", no_argument, NULL, OPTION_SATURATE},
         {"keep", required_argument, NULL, OPTION_KEEP},
+        {"as-stored", no_argument, NULL, OPTION_AS_STORED},
+        {"ignore-loader", no_argument, NULL, OPTION_IGNORE_LOADER},
+        {"all", no_argument, NULL, OPTION_ALL},
         {"version", no_argument, NULL, 'V'},
         {NULL, 0, NULL, 0},
     };

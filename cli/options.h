@@ -16,6 +16,7 @@ typedef struct options {
     int threads;
     bool quiet;
     bool json;
+    bool all;
     const char *tensor;
     hansa_cast_target target;
 } options;

@@ -16,7 +16,10 @@ typedef enum hansa_outcome {
     HANSA_KEPT_NOT_FLOAT = 1,
     HANSA_KEPT_NOT_LINEAR = 2, /* by its name or rank, it is not the weight of a linear layer */
     HANSA_KEPT_ON_REQUEST = 3,
-    HANSA_KEPT_UNFIT = 4 /* its shape does not suit the format */
+    HANSA_KEPT_UNFIT = 4,      /* its shape does not suit the format */
+    HANSA_KEPT_FLOAT32 = 5,    /* the model has it in float32 on purpose */
+    HANSA_KEPT_FOR_LOADER = 6, /* the model's loader would not apply its scales */
+    HANSA_KEPT_FUSED = 7       /* loaders join it with a layer that is kept */
 } hansa_outcome;
 
 /* What became of one tensor. Only finite values are counted. The library owns this struct, and later versions
@@ -46,7 +49,8 @@ typedef struct hansa_convert_options {
     hansa_dtype dtype;
     bool saturate;
     const hansa_compress_options *compress; /* to write an archive of the file; NULL for the file itself */
-    /* The model's other files, in which a weight's scales may lie. It may be among them itself. */
+    /* The model's other files, in which a weight's scales, or layers that share its NVFP4 global scale, may
+     * lie. It may be among them itself. */
     const hansa_model *const *shards;
     size_t shard_count;
     /* What the model's settings say of its scaled weights, and its files do not. */
@@ -65,9 +69,9 @@ typedef struct hansa_convert_options {
 /* clang-format on */
 
 /* Writes a new safetensors file, a few rows at a time. A plain cast converts every float tensor, and a scheme
- * the weights of linear layers. Scaled weights in the model are dequantised first. A finite value that would
- * become infinity or NaN gives HANSA_ERROR_NOT_FINITE. What a failed call has written never passes as a whole
- * file. */
+ * the weights of linear layers. Scaled weights in the model are dequantised first, and a tensor that may
+ * belong to an unknown scaled format gives HANSA_ERROR_UNSUPPORTED. A finite value that would become infinity
+ * or NaN gives HANSA_ERROR_NOT_FINITE. What a failed call has written never passes as a whole file. */
 HANSA_API hansa_status hansa_model_convert(hansa_context *context, const hansa_model *model, hansa_sink *sink,
                                            const hansa_convert_options *options);
 
@@ -80,14 +84,18 @@ typedef struct hansa_cast_target {
     const char *const *keep; /* POSIX extended regular expressions, for the names of tensors to leave alone */
     size_t keep_count;
     bool saturate;
+    /* Each overrides a kind of refusal. */
+    bool as_stored;     /* tensors that may belong to an unknown scaled format are cast as plain numbers */
+    bool ignore_loader; /* the result need not load where the input did */
 } hansa_cast_target;
 
 /* clang-format off */
-#define HANSA_CAST_TARGET_INIT {sizeof(hansa_cast_target), NULL, NULL, NULL, NULL, 0, false}
+#define HANSA_CAST_TARGET_INIT {sizeof(hansa_cast_target), NULL, NULL, NULL, NULL, 0, false, false, false}
 /* clang-format on */
 
 /* Converts a file, or a folder with its shards, their index and its config.json, as <hansa/path.h> describes.
- * An output that ends in .hansa is compressed. `report`, which may be NULL, gets each tensor's error. */
+ * It refuses, before it writes, what it cannot account for and what the model's loader would misread. An
+ * output that ends in .hansa is compressed. `report`, which may be NULL, gets each tensor's error. */
 HANSA_API hansa_status hansa_cast_path(hansa_context *context, const char *input, const char *output,
                                        const hansa_cast_target *target, const hansa_path_options *options,
                                        hansa_sink *report);

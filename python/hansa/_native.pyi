@@ -87,6 +87,8 @@ def cast_path(
     scale: bytes | None,
     rule: bytes | None,
     saturate: bool,
+    as_stored: bool,
+    ignore_loader: bool,
     keep: tuple[bytes, ...],
     /,
 ) -> bytes: ...

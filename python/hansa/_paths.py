@@ -73,6 +73,8 @@ def cast_path(
     rule: str | None = None,
     saturate: bool = False,
     keep: str | Iterable[str] = (),
+    as_stored: bool = False,
+    ignore_loader: bool = False,
     best: bool = False,
     base: FileName | None = None,
     force: bool = False,
@@ -81,6 +83,8 @@ def cast_path(
     """Converts a model as `hansa cast` does, and returns the report that its `--json` gives.
 
     `keep` is a POSIX regular expression, or several, for the names of tensors to leave as they are.
+    `as_stored` casts what may be an unknown scaled format as plain numbers, and `ignore_loader` writes even
+    what the model's own loader cannot read. Without them both are refused.
     """
     if not isinstance(keep, Iterable):
         raise ArgumentError(f"keep must be a string or several, not {type(keep).__name__}")
@@ -92,6 +96,8 @@ def cast_path(
         _optional_word(scale, "scale"),
         _optional_word(rule, "rule"),
         flag(saturate, "saturate"),
+        flag(as_stored, "as_stored"),
+        flag(ignore_loader, "ignore_loader"),
         tuple(_word(pattern, "keep") for pattern in ([keep] if isinstance(keep, str) else keep)),
     )
     return dict(json.loads(report))

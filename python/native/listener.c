@@ -84,7 +84,9 @@ static const char *name_option(const char *option) {
                                            {"scale", "scale="},
                                            {"rule", "rule="},
                                            {"saturate", "saturate=True"},
-                                           {"keep", "keep="}};
+                                           {"keep", "keep="},
+                                           {"as_stored", "as_stored=True"},
+                                           {"ignore_loader", "ignore_loader=True"}};
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++)
         if (strcmp(option, names[i][0]) == 0)
             return names[i][1];

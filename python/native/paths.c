@@ -81,15 +81,19 @@ static PyObject *cast_path(PyObject *module, PyObject *arguments) {
     const char *output = NULL;
     hansa_cast_target target = HANSA_CAST_TARGET_INIT;
     int saturate = 0;
+    int as_stored = 0;
+    int ignore_loader = 0;
     PyObject *patterns = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&yyyO&O&pO!", read_path_arguments, &how, &input, &output, &target.to,
+    if (!PyArg_ParseTuple(arguments, "O&yyyO&O&pppO!", read_path_arguments, &how, &input, &output, &target.to,
                           read_optional_text, &target.scale, read_optional_text, &target.rule, &saturate,
-                          &PyTuple_Type, &patterns))
+                          &as_stored, &ignore_loader, &PyTuple_Type, &patterns))
         return NULL;
     const char **keep = read_strings(patterns);
     if (!keep)
         return NULL;
     target.saturate = saturate;
+    target.as_stored = as_stored;
+    target.ignore_loader = ignore_loader;
     target.keep = keep;
     target.keep_count = (size_t)PyTuple_Size(patterns);
     reporting_call call;

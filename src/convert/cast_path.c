@@ -1,188 +1,132 @@
-/* Casting a file or a folder: the shards are converted, and then the files that describe them are
- * rewritten. */
+/* Casting a file or a folder: all is decided first, then the shards are converted, and then the files that
+ * describe them are rewritten. */
 #include "convert/config.h"
+#include "convert/convert.h"
+#include "convert/loaders.h"
 #include "convert/results.h"
-#include "convert/target.h"
 #include "core/json.h"
 #include "folder/shards.h"
-#include "folder/transfer.h"
 #include "io/file.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-typedef struct shard {
-    const tree_entry *entry;
-    input_file input;
-    size_t first_result, end_result;
-} shard;
-
-/* What one folder of the input holds. A weight's scales may lie in any of its shards. */
-typedef struct model_folder {
-    bool has_shards;
-    json_t *config;   /* NULL if it has none */
-    json_t *contents; /* NULL unless it has an index; as hansa_rewrite_shard_index() takes them */
-} model_folder;
 
 typedef struct cast_run {
     treatment treatment;
     cast_target target;
+    const tree_entry *entries; /* of a folder */
+    model_set models;
     result_list results;
-    shard *shards;
-    size_t shard_count;
-    model_folder *folders; /* by the numbers of the tree's entries */
-    size_t entry_count;
+    file_job *file;      /* that is being converted */
+    saved_error failure; /* the callbacks of a conversion cannot fail it, so they keep theirs for the end */
 } cast_run;
 
-static bool is_shard(const tree_entry *entry) {
-    return entry_holds_weights(entry) && !entry->is_redundant && hansa_has_safetensors_name(entry->path);
+static bool has_other_weights(const tree_entry *entry) {
+    return entry_holds_weights(entry) && entry->role != ROLE_NUMBERS &&
+           !hansa_has_safetensors_name(entry->path);
 }
 
-static bool is_config(const tree_entry *entry) {
-    return strcmp(hansa_last_name(entry->path), CONFIG_NAME) == 0;
-}
-
-/* Weights of another format would stay as they are, beside a config that says otherwise. */
 static file_fate fate_of(const treatment *own, const tree_entry *entry) {
-    if (entry_holds_weights(entry) && entry->role != ROLE_NUMBERS)
-        return is_shard(entry) ? FILE_IS_TREATED : FILE_IS_LEFT_OUT;
-    bool describes_shards =
-        !entry_is_folder(entry) && ((const cast_run *)own)->folders[entry->parent].has_shards &&
-        (is_config(entry) ||
-         (hansa_has_index_name(entry->path) && strstr(hansa_last_name(entry->path), ".safetensors.")));
-    return describes_shards ? FILE_IS_TREATED_LAST : FILE_IS_COPIED;
+    const model_set *models = &((const cast_run *)own)->models;
+    const model_folder *folder = &models->folders[entry->parent];
+    if (hansa_is_shard(entry))
+        return FILE_IS_TREATED;
+    if (folder->has_shards && (hansa_is_config(entry) || hansa_is_shard_index(entry)))
+        return FILE_IS_TREATED_LAST;
+    if (folder->has_shards && hansa_is_side_file(folder->settings, hansa_last_name(entry->path)))
+        return FILE_IS_LEFT_OUT;
+    /* Such weights would stay as they are, beside a config that says otherwise. */
+    if ((has_other_weights(entry) || hansa_has_index_name(entry->path)) && hansa_is_stale_copy(models, entry))
+        return FILE_IS_LEFT_OUT;
+    return entry->role == ROLE_ARCHIVE ? FILE_IS_TREATED : FILE_IS_COPIED;
 }
 
-static hansa_status list_with_base(path_call *call, input_file *input) {
-    TRY(hansa_input_list(call, input));
-    return hansa_blame_path(hansa_advise(call, hansa_model_set_base(input->model, call->base)), input->path);
-}
-
-static hansa_status add_shard(cast_run *run, path_call *call, const tree_entry *entry) {
-    shard *added = &run->shards[run->shard_count];
-    added->entry = entry;
-    run->folders[entry->parent].has_shards = true;
-    TRY(hansa_input_open_among(call, entry->path, &entry->facts, run->shard_count++, &added->input));
-    return list_with_base(call, &added->input);
-}
-
-/* So that a flaw in one is found before the work, not after it. */
-static hansa_status read_description(model_folder *folder, const tree_entry *entry) {
-    if (is_config(entry))
-        return hansa_read_json_file(entry->path, &folder->config);
-    if (!folder->contents && !(folder->contents = json_object()))
-        return FAIL_MEMORY("the index of shards");
-    shard_index index;
-    hansa_status status = hansa_read_shard_index(entry->path, &index);
-    hansa_shard_index_free(&index);
-    return status;
-}
-
-static hansa_status plan_folder(treatment *own, path_call *call, const tree *found) {
-    cast_run *run = (cast_run *)own;
-    run->shards = calloc(found->count, sizeof *run->shards);
-    run->folders = calloc(found->count, sizeof *run->folders);
-    if (!run->shards || !run->folders)
-        return FAIL_MEMORY("the list of shards");
-    run->entry_count = found->count;
-    for (size_t i = 0; i < found->count; i++)
-        if (is_shard(&found->entries[i]))
-            TRY(add_shard(run, call, &found->entries[i]));
-    if (!run->shard_count)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "this folder holds no safetensors file, or archive of one");
-    for (size_t i = 0; i < found->count; i++) {
-        const tree_entry *entry = &found->entries[i];
-        bool is_unread = entry->role == ROLE_LINK && (fate_of(own, entry) == FILE_IS_TREATED_LAST ||
-                                                      hansa_has_safetensors_name(entry->path));
-        if (is_unread)
-            return FAIL_AT(entry->path, HANSA_ERROR_INVALID_ARGUMENT,
-                           "a cast must rewrite this, but it is a link that leads out of the folder; put a "
-                           "copy in its place");
-        if (fate_of(own, entry) == FILE_IS_TREATED_LAST)
-            TRY(read_description(&run->folders[entry->parent], entry));
-        if (fate_of(own, entry) == FILE_IS_LEFT_OUT && !entry->is_redundant)
-            hansa_warn(call, entry->path, "leaving this out, since only safetensors files can be cast");
-    }
-    return HANSA_OK;
-}
-
-/* The callbacks of a conversion cannot fail it, so they keep their failure for the end. */
-typedef struct conversion_job {
-    cast_run *run;
-    file_job *file;
-    saved_error failure;
-} conversion_job;
-
-static void keep_failure(conversion_job *job, hansa_status status) {
+static void keep_failure(cast_run *run, hansa_status status) {
     if (status != HANSA_OK)
-        hansa_save_error(status, &job->failure);
+        hansa_save_error(status, &run->failure);
 }
 
 static bool is_kept(void *user, const hansa_conversion *tensor) {
-    conversion_job *job = user;
+    cast_run *run = user;
     bool keeps = false;
-    keep_failure(
-        job, hansa_target_keeps(&job->run->target, (hansa_text){tensor->name, tensor->name_size}, &keeps));
+    keep_failure(run,
+                 hansa_target_keeps(&run->target, (hansa_text){tensor->name, tensor->name_size}, &keeps));
     return keeps;
 }
 
 static void note_result(void *user, const hansa_conversion *result) {
-    conversion_job *job = user;
-    keep_failure(job, hansa_add_result(&job->run->results, result));
+    cast_run *run = user;
+    keep_failure(run, hansa_add_result(&run->results, result));
 }
 
 static bool note_progress(void *user, const hansa_progress *progress) {
-    const conversion_job *job = user;
-    return job->failure.status == HANSA_OK && hansa_job_progress(job->file, progress);
+    const cast_run *run = user;
+    return run->failure.status == HANSA_OK && hansa_job_progress(run->file, progress);
+}
+
+static hansa_convert_options options_of(cast_run *run) {
+    const hansa_scheme *scheme = &run->target.scheme;
+    return (hansa_convert_options){.struct_size = sizeof(hansa_convert_options),
+                                   .scheme = scheme->scaling ? scheme : NULL,
+                                   .dtype = scheme->dtype,
+                                   .saturate = run->target.saturate,
+                                   .keep = is_kept,
+                                   .report = note_result,
+                                   .progress = note_progress,
+                                   .user = run};
+}
+
+static hansa_status decide(cast_run *run, const path_call *call) {
+    hansa_convert_options options = options_of(run);
+    TRY(hansa_check_conversion(&options));
+    hansa_status status = hansa_decide_cast(call, &run->target, &options, &run->models);
+    return run->failure.status == HANSA_OK ? status : hansa_restore_error(&run->failure);
+}
+
+static hansa_status plan_folder(treatment *own, path_call *call, const tree *found) {
+    cast_run *run = (cast_run *)own;
+    run->entries = found->entries;
+    TRY(hansa_find_parts(call, found, &run->models));
+    TRY(decide(run, call));
+    for (const tree_entry *entry = found->entries; entry < found->entries + found->count; entry++)
+        if (has_other_weights(entry) && !entry->is_redundant)
+            hansa_warn(call, entry->path, "%s, since only safetensors files can be cast",
+                       fate_of(own, entry) == FILE_IS_LEFT_OUT ? "leaving this out"
+                                                               : "copying this as it is");
+    return HANSA_OK;
 }
 
 static hansa_status advise(const cast_run *run, const path_call *call, hansa_status status) {
     if (status != HANSA_ERROR_NOT_FINITE)
         return status;
     if (run->target.scheme.scaling)
-        return FAIL(status, "%s (%s leaves a tensor as it is)", hansa_last_error(),
+        return FAIL(status, "%s (%s leaves a tensor as it is)", hansa_last_cause(),
                     hansa_option_name(call, "keep"));
-    return FAIL(status, "%s (%s clips such values, and %s fits them into an 8-bit type)", hansa_last_error(),
+    return FAIL(status, "%s (%s clips such values, and %s fits them into an 8-bit type)", hansa_last_cause(),
                 hansa_option_name(call, "saturate"), hansa_option_name(call, "scale"));
 }
 
-/* `options` has the shards and what the config says. */
-static hansa_status convert_model(cast_run *run, file_job *file, const hansa_model *model,
-                                  hansa_convert_options *options) {
-    const hansa_scheme *scheme = &run->target.scheme;
+static hansa_status convert_file(cast_run *run, file_job *file, inventory *list, size_t place) {
     hansa_compress_options archive = {.struct_size = sizeof archive,
                                       .flags = file->call->options.flags & HANSA_COMPRESS_BEST};
-    conversion_job job = {.run = run, .file = file};
-    options->scheme = scheme->scaling ? scheme : NULL;
-    options->dtype = scheme->dtype;
-    options->saturate = run->target.saturate;
-    options->compress = hansa_has_archive_name(file->out_path) ? &archive : NULL;
-    options->keep = is_kept;
-    options->report = note_result;
-    options->progress = note_progress;
-    options->user = &job;
-    hansa_status status = hansa_model_convert(file->call->context, model, &file->output->sink, options);
-    return job.failure.status == HANSA_OK ? advise(run, file->call, status)
-                                          : hansa_restore_error(&job.failure);
+    hansa_convert_options options = options_of(run);
+    options.compress = hansa_has_archive_name(file->out_path) ? &archive : NULL;
+    model_file *input = &list->files[place];
+    for (const weight *each = input->first; each < input->end; each++)
+        if (each->use == IS_DROPPED)
+            TRY(hansa_add_dropped(&run->results, each->name));
+    uint64_t size = 0;
+    run->file = file;
+    hansa_status status = hansa_write_converted(list, input, &options, &file->output->sink, &size);
+    run->results.size_before += input->model->info.size;
+    run->results.size_after += size;
+    return run->failure.status == HANSA_OK ? advise(run, file->call, status)
+                                           : hansa_restore_error(&run->failure);
 }
 
-/* A file in which only some scales are missing is refused. It cannot be known when all are. */
 static hansa_status convert_lone_file(cast_run *run, file_job *file) {
-    const input_file *input = file->input;
-    TRY(list_with_base(file->call, file->input));
-    bool has_narrow = false;
-    bool has_scales = false;
-    const hansa_model_entry *entry = NULL;
-    for (size_t i = 0; (entry = hansa_model_get_entry(input->model, i)); i++) {
-        has_narrow |= strncmp(entry->dtype_name, "float8", strlen("float8")) == 0;
-        has_scales |= strstr(entry->name, "scale") != NULL;
-    }
-    if (has_narrow && !has_scales && strstr(hansa_last_name(input->path), "-of-"))
-        hansa_warn(
-            file->call, input->path,
-            "this shard has 8-bit floats and no scales; if those are in other shards, the result is wrong, "
-            "so cast the folder");
-    return convert_model(run, file, input->model, &(hansa_convert_options)HANSA_CONVERT_OPTIONS_INIT);
+    TRY(hansa_part_of_file(file->call, file->input, &run->models));
+    TRY(decide(run, file->call));
+    return convert_file(run, file, &run->models.parts->list, 0);
 }
 
 static hansa_status list_sizes(const hansa_model *model, const char *name, json_t *contents) {
@@ -208,25 +152,11 @@ static hansa_status note_contents(const file_job *file, json_t *contents) {
 }
 
 static hansa_status convert_shard(cast_run *run, file_job *file) {
-    const model_folder *folder = &run->folders[file->entry->parent];
-    const hansa_model **beside = malloc(run->shard_count * sizeof(hansa_model *));
-    if (!beside)
-        return FAIL_MEMORY("the list of shards");
-    hansa_convert_options options = {.struct_size = sizeof options, .shards = beside};
-    shard *own = run->shards;
-    for (shard *each = run->shards; each < run->shards + run->shard_count; each++) {
-        own = each->entry == file->entry ? each : own;
-        if (each->entry->parent == file->entry->parent)
-            beside[options.shard_count++] = each->input.model;
-    }
-    hansa_read_stored_scheme(folder->config, &options);
-    own->first_result = result_count(&run->results);
-    hansa_status status = convert_model(run, file, own->input.model, &options);
-    own->end_result = result_count(&run->results);
-    free(beside);
-    TRY(status);
+    const shard *own = &run->models.shards[file->entry - run->entries];
+    model_part *part = &run->models.parts[own->part];
+    TRY(convert_file(run, file, &part->list, own->place));
     TRY(hansa_input_check_unchanged(&own->input));
-    return folder->contents ? note_contents(file, folder->contents) : HANSA_OK;
+    return part->is_indexed ? note_contents(file, part->folder->contents) : HANSA_OK;
 }
 
 static hansa_status write_document(const json_t *document, hansa_sink *sink) {
@@ -249,43 +179,33 @@ static hansa_status rewrite_index(const json_t *contents, const file_job *file) 
     return status;
 }
 
-static hansa_status rewrite_config(const cast_run *run, json_t *config, const file_job *file) {
-    model_results own = {malloc((result_count(&run->results) + 1) * sizeof(hansa_conversion *)), 0};
-    if (!own.each)
+static hansa_status rewrite_config(const cast_run *run, const model_folder *folder, const file_job *file) {
+    const model_set *models = &run->models;
+    const inventory **lists = malloc(models->part_count * sizeof(inventory *));
+    if (!lists)
         return FAIL_MEMORY("the config");
-    for (const shard *each = run->shards; each < run->shards + run->shard_count; each++)
-        for (size_t i = each->first_result;
-             each->entry->parent == file->entry->parent && i < each->end_result; i++)
-            own.each[own.count++] = &results_in(&run->results)[i];
-    const char *misreading = NULL;
-    hansa_status status = hansa_rewrite_config(&run->target.scheme, own, config, &misreading);
-    free(own.each);
-    TRY(status);
-    if (misreading)
-        hansa_warn(file->call, file->input->path, "do not load this with transformers: %s", misreading);
-    return write_document(config, &file->output->sink);
+    described_models described = {&folder->kind, lists, 0};
+    for (const model_part *part = models->parts; part < models->parts + models->part_count; part++)
+        if (part->folder == folder && is_described(part))
+            lists[described.count++] = &part->list;
+    hansa_status status = hansa_rewrite_config(&run->target.scheme, described, folder->config);
+    free(lists);
+    return status == HANSA_OK ? write_document(folder->config, &file->output->sink) : status;
 }
 
 static hansa_status treat(treatment *own, file_job *file) {
     cast_run *run = (cast_run *)own;
     if (!file->entry)
         return convert_lone_file(run, file);
-    if (file->fate == FILE_IS_TREATED)
+    if (hansa_is_shard(file->entry))
         return convert_shard(run, file);
-    const model_folder *folder = &run->folders[file->entry->parent];
-    return is_config(file->entry) ? rewrite_config(run, folder->config, file)
-                                  : rewrite_index(folder->contents, file);
-}
-
-static void close_inputs(cast_run *run) {
-    for (size_t i = 0; i < run->shard_count; i++)
-        hansa_input_close(&run->shards[i].input);
-    for (size_t i = 0; i < run->entry_count; i++) {
-        json_decref(run->folders[i].config);
-        json_decref(run->folders[i].contents);
-    }
-    free(run->shards);
-    free(run->folders);
+    if (file->fate == FILE_IS_TREATED)
+        return hansa_has_archive_name(file->out_path)
+                   ? hansa_pour(file->call, file->input->source, &file->output->sink, true)
+                   : hansa_restore_file(own, file);
+    const model_folder *folder = &run->models.folders[file->entry->parent];
+    return hansa_is_config(file->entry) ? rewrite_config(run, folder, file)
+                                        : rewrite_index(folder->contents, file);
 }
 
 static hansa_status cast(path_call *call, cast_run *run, const char *input, const char *output,
@@ -318,7 +238,7 @@ hansa_status hansa_cast_path(hansa_context *context, const char *input, const ch
         &call);
     if (status == HANSA_OK)
         status = cast(&call, &run, input, output, target);
-    close_inputs(&run);
+    hansa_model_set_free(&run.models);
     status = hansa_call_end(&call, status);
     json_report text = {0};
     if (status == HANSA_OK && report)

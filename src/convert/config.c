@@ -2,99 +2,82 @@
 
 #include "core/error.h"
 
-#include <string.h>
-
-#define SETTINGS_KEY "quantization_config"
-
-static bool says(const json_t *object, const char *key, const char *text) {
-    const char *value = json_string_value(json_object_get(object, key));
-    return value && strcmp(value, text) == 0;
+/* How compressed-tensors describes weights, or the inputs that are scaled as the model runs. */
+static json_t *describe_numbers(const quant_scheme *quant, bool are_inputs) {
+    bool is_mx = quant->scaling == HANSA_SCALING_MX;
+    const char *strategy = quant->scaling == HANSA_SCALING_NVFP4    ? "tensor_group"
+                           : is_mx                                  ? "group"
+                           : quant->scaling == HANSA_SCALING_TENSOR ? "tensor"
+                           : are_inputs                             ? "token"
+                                                                    : "channel";
+    json_t *numbers = json_pack("{s:i, s:s, s:b, s:b, s:s}", "num_bits", quant->type->bits, "type", "float",
+                                "symmetric", true, "dynamic", are_inputs, "strategy", strategy);
+    if (has_float_scales(quant) ||
+        json_object_update_new(numbers,
+                               json_pack("{s:i, s:s}", "group_size", (int)quant->group_columns, "scale_dtype",
+                                         is_mx ? "torch.uint8" : "torch.float8_e4m3fn")) == 0)
+        return numbers;
+    json_decref(numbers);
+    return NULL;
 }
 
-void hansa_read_stored_scheme(const json_t *config, hansa_convert_options *convert) {
-    const json_t *settings = json_object_get(config, SETTINGS_KEY);
-    const json_t *group =
-        json_object_iter_value(json_object_iter(json_object_get(settings, "config_groups")));
-    const json_t *weights = json_object_get(group, "weights");
-    const json_t *block = json_object_get(settings, "weight_block_size");
-    block = block ? block : json_object_get(weights, "block_structure");
-    bool holds_bytes =
-        says(weights, "type", "float") && json_integer_value(json_object_get(weights, "num_bits")) == 8;
-    convert->stored_as_hifloat8 = holds_bytes || says(settings, "quant_method", "hif8");
-    convert->stored_block_rows = (int32_t)json_integer_value(json_array_get(block, 0));
-    convert->stored_block_columns = (int32_t)json_integer_value(json_array_get(block, 1));
+typedef enum experts_fate { NO_LISTED_EXPERTS, EXPERTS_ARE_KEPT, EXPERTS_ARE_SCALED } experts_fate;
+
+/* transformers 5.27 unpacks experts by the first group whose targets mention them, or else the first of all,
+ * and loses any that are not packed. With an 8-bit group it passes them through. They are ignored, so no
+ * loader applies this one. */
+static json_t *group_for_kept_experts(void) {
+    return json_pack("{s:[s], s:{s:i, s:s, s:s}, s:s}", "targets", "re:.*\\.experts\\..*", "weights",
+                     "num_bits", 8, "type", "float", "strategy", "channel", "format", "float-quantized");
 }
 
-/* The layers whose matrices stay as they are. An output head is among them even if it is tied, and so not
- * stored. */
-static json_t *list_kept_layers(model_results results) {
-    static const char last[] = ".weight";
-    static const char *const heads[] = {"lm_head",  "lm_head.decoder", "cls.predictions.decoder",
-                                        "proj_out", "vocab_projector", "generator_lm_head",
-                                        NULL};
-    json_t *is_kept = json_object();
-    int failed = 0;
-    for (const char *const *head = heads; *head; head++)
-        failed |= json_object_set_new(is_kept, *head, json_true());
-    for (size_t i = 0; i < results.count; i++) {
-        const hansa_conversion *result = results.each[i];
-        size_t length = strlen(result->name);
-        if (result->rank == 2 && length > strlen(last) &&
-            strcmp(result->name + length - strlen(last), last) == 0)
-            failed |= json_object_setn_new(is_kept, result->name, length - strlen(last),
-                                           json_boolean(result->outcome != HANSA_CONVERTED));
+static json_t *compressed_tensors_settings(const quant_scheme *quant, const convention *form,
+                                           experts_fate experts, json_t *ignored) {
+    /* vLLM and SGLang run FP8 experts only on FP8 inputs, and SGLang any MXFP8 layer only on MXFP8 ones. */
+    bool scales_inputs =
+        quant->type->bits == 8 && (experts == EXPERTS_ARE_SCALED || !has_float_scales(quant));
+    json_t *groups =
+        json_pack("{s:{s:[s], s:o, s:o, s:s}}", "group_0", "targets", "Linear", "weights",
+                  describe_numbers(quant, false), "input_activations",
+                  scales_inputs ? describe_numbers(quant, true) : json_null(), "format", form->packing);
+    if (quant->type->bits < 8 && experts == EXPERTS_ARE_KEPT &&
+        json_object_set_new(groups, "group_1", group_for_kept_experts()) != 0) {
+        json_decref(groups);
+        groups = NULL;
     }
-    json_t *layers = json_array();
-    for (void *layer = json_object_iter(is_kept); layer; layer = json_object_iter_next(is_kept, layer))
-        if (json_is_true(json_object_iter_value(layer)))
-            failed |= json_array_append_new(layers, json_string(json_object_iter_key(layer)));
-    json_decref(is_kept);
-    if (failed)
-        json_decref(layers);
-    return failed ? NULL : layers;
+    return json_pack("{s:s, s:s, s:s, s:o, s:o}", "quant_method", hansa_settings_forms[form->writer].name,
+                     "format", form->packing, "quantization_status", "compressed", "config_groups", groups,
+                     "ignore", ignored);
 }
 
-static json_t *compressed_tensors_settings(const hansa_scheme *target, json_t *kept) {
-    int bits = hansa_dtype_bits(target->dtype);
-    bool is_mx = target->scaling == HANSA_SCALING_MX;
-    bool is_nvfp4 = target->scaling == HANSA_SCALING_NVFP4;
-    const char *packing = is_nvfp4    ? "nvfp4-pack-quantized"
-                          : !is_mx    ? "float-quantized"
-                          : bits == 4 ? "mxfp4-pack-quantized"
-                                      : "mxfp8-quantized";
-    const char *strategy = is_nvfp4                                  ? "tensor_group"
-                           : is_mx                                   ? "group"
-                           : target->scaling == HANSA_SCALING_TENSOR ? "tensor"
-                                                                     : "channel";
-    json_t *weights = json_pack("{s:i, s:s, s:b, s:b, s:s}", "num_bits", bits, "type", "float", "symmetric",
-                                true, "dynamic", false, "strategy", strategy);
-    if ((is_mx || is_nvfp4) &&
-        json_object_update_new(weights, json_pack("{s:i, s:s}", "group_size", is_mx ? 32 : 16, "scale_dtype",
-                                                  is_mx ? "torch.uint8" : "torch.float8_e4m3fn"))) {
-        json_decref(weights);
-        weights = NULL;
-    }
-    return json_pack("{s:s, s:s, s:s, s:{s:{s:[s], s:o, s:n, s:s}}, s:o}", "quant_method",
-                     "compressed-tensors", "format", packing, "quantization_status", "compressed",
-                     "config_groups", "group_0", "targets", "Linear", "weights", weights, "input_activations",
-                     "format", packing, "ignore", kept);
-}
-
-static json_t *settings_for(const hansa_scheme *target, json_t *kept) {
+static json_t *settings_for(const quant_scheme *quant, const convention *form, experts_fate experts,
+                            json_t *ignored) {
     static const char *const scalings[] = {
         [HANSA_SCALING_TENSOR] = "tensor", [HANSA_SCALING_CHANNEL] = "channel",
         [HANSA_SCALING_BLOCK] = "block",   [HANSA_SCALING_MX] = "mx",
         [HANSA_SCALING_NVFP4] = "nvfp4",   [HANSA_SCALING_HIFLOAT4] = "hifloat4"};
-    if (target->dtype == HANSA_FLOAT8_E4M3FN && target->scaling == HANSA_SCALING_BLOCK)
-        return json_pack("{s:s, s:s, s:s, s:[ii], s:o}", "quant_method", "fp8", "fmt", "e4m3",
-                         "activation_scheme", "dynamic", "weight_block_size", 128, 128,
-                         "modules_to_not_convert", kept);
-    if (target->dtype == HANSA_FLOAT8_E4M3FN || target->dtype == HANSA_FLOAT4_E2M1FN)
-        return compressed_tensors_settings(target, kept);
+    const char *method = hansa_settings_forms[form->writer].name;
+    if (form->writer == DEEPSEEK_FP8)
+        return json_pack("{s:s, s:s, s:s, s:[ii], s:o}", "quant_method", method, "fmt", "e4m3",
+                         "activation_scheme", "dynamic", "weight_block_size", DEFAULT_TILE, DEFAULT_TILE,
+                         "modules_to_not_convert", ignored);
+    if (form->writer == COMPRESSED_TENSORS)
+        return compressed_tensors_settings(quant, form, experts, ignored);
     /* No other program has settings for the rest, and borrowed ones would have it misread them. */
-    bool is_ascends = target->dtype == HANSA_HIFLOAT8 && target->scaling == HANSA_SCALING_CHANNEL;
-    return json_pack("{s:s, s:s, s:s, s:o}", "quant_method", is_ascends ? "hif8" : "hansa", "elements",
-                     hansa_dtype_name(target->dtype), "scaling", scalings[target->scaling], "ignore", kept);
+    return json_pack("{s:s, s:s, s:s, s:o}", "quant_method", method, "elements", quant->type->name, "scaling",
+                     scalings[quant->scaling], "ignore", ignored);
+}
+
+static hansa_status add_settings(const hansa_scheme *target, described_models models, experts_fate experts,
+                                 json_t *config) {
+    quant_scheme quant;
+    json_t *ignored = NULL;
+    TRY(hansa_scheme_import(target, &quant));
+    const convention *form = hansa_convention_to_write(&quant);
+    TRY(hansa_list_ignored(models, form->writer, &ignored));
+    return json_object_set_new(config, SETTINGS_KEY, settings_for(&quant, form, experts, ignored))
+               ? FAIL_MEMORY("the config")
+               : HANSA_OK;
 }
 
 /* A model of several parts has a config for each inside its own. Sets *found if this one names a type. */
@@ -108,69 +91,36 @@ static hansa_status set_dtype(json_t *config, const char *name, bool *found) {
             if (json_string_set(value, name) != 0)
                 return FAIL_MEMORY("the config");
             *found = true;
-        } else if (strstr(key, "_config") && strcmp(key, SETTINGS_KEY) != 0) {
+        } else if (strstr(key, "_config")) {
             TRY(set_dtype(value, name, &(bool){false}));
         }
     }
     return HANSA_OK;
 }
 
-static bool has_ragged_tiles(const hansa_conversion *result) {
-    bool ragged = false;
-    for (int32_t axis = 0; axis < result->rank; axis++)
-        ragged |= result->shape[axis] > 128 && result->shape[axis] % 128;
-    return ragged;
-}
-
-/* What transformers 5.27 gets wrong, often without a word; or NULL. */
-static const char *find_misreading(const hansa_scheme *target, model_results results) {
-    if (target->dtype != HANSA_FLOAT8_E4M3FN && target->dtype != HANSA_FLOAT4_E2M1FN)
-        return "it does not know this format, and would ignore the scales";
-    for (size_t i = 0; i < results.count; i++) {
-        const hansa_conversion *result = results.each[i];
-        const char *name = result->name;
-        if (result->outcome != HANSA_CONVERTED)
-            continue;
-        if (strstr(name, ".c_attn."))
-            return "it applies no scales to GPT-2's Conv1D layers";
-        if (target->scaling == HANSA_SCALING_NVFP4 && strstr(name, ".experts."))
-            return "it drops the global scales of experts; mxfp4 has none";
-        if (target->scaling == HANSA_SCALING_BLOCK && has_ragged_tiles(result))
-            return "it misplaces the scales of matrices that are not whole tiles; a scale for each channel "
-                   "suits any "
-                   "shape";
-    }
-    return NULL;
-}
-
-hansa_status hansa_rewrite_config(const hansa_scheme *target, model_results results, json_t *config,
-                                  const char **misreading) {
+hansa_status hansa_rewrite_config(const hansa_scheme *target, described_models models, json_t *config) {
     bool was_scaled = false;
     bool any_converted = false;
-    for (size_t i = 0; i < results.count; i++) {
-        was_scaled |= results.each[i]->was_scaled;
-        any_converted |= results.each[i]->outcome == HANSA_CONVERTED;
-    }
-    if (was_scaled) {
-        json_object_del(config, SETTINGS_KEY);
-        json_object_del(json_object_get(config, "text_config"), SETTINGS_KEY);
-    }
-    if (json_is_object(json_object_get(config, SETTINGS_KEY)))
-        return FAIL(HANSA_ERROR_UNSUPPORTED,
-                    "this says that the model is quantised, in a way that Hansa cannot undo");
-    bool is_scaled = target->scaling && any_converted;
-    *misreading = is_scaled ? find_misreading(target, results) : NULL;
-    if (is_scaled &&
-        json_object_set_new(config, SETTINGS_KEY, settings_for(target, list_kept_layers(results))))
-        return FAIL_MEMORY("the config");
+    experts_fate experts = NO_LISTED_EXPERTS;
+    for (size_t i = 0; i < models.count; i++)
+        FOR_EACH_WEIGHT (each, models.lists[i]) {
+            bool is_converted = each->use == HOLDS_VALUES && each->outcome == HANSA_CONVERTED;
+            was_scaled |= each->form != NULL;
+            any_converted |= is_converted;
+            if (experts != EXPERTS_ARE_SCALED && hansa_experts_of(each->name).size &&
+                text_ends_with(each->name, ".weight"))
+                experts = is_converted ? EXPERTS_ARE_SCALED : EXPERTS_ARE_KEPT;
+        }
+    hansa_remove_settings(config);
+    if (target->scaling)
+        return any_converted ? add_settings(target, models, experts, config) : HANSA_OK;
     /* It is the type that a model computes in, which no narrower one can be. */
-    if (target->scaling || !(any_converted || was_scaled) || hansa_dtype_bits(target->dtype) < 16)
+    if (!(any_converted || was_scaled) || hansa_dtype_bits(target->dtype) < 16)
         return HANSA_OK;
     const char *name = hansa_dtype_name(target->dtype);
     bool found = false;
     TRY(set_dtype(config, name, &found));
-    if (!found && json_object_get(config, "model_type") &&
-        json_object_set_new(config, "dtype", json_string(name)))
+    if (!found && models.kind->has_model_type && json_object_set_new(config, "dtype", json_string(name)))
         return FAIL_MEMORY("the config");
     return HANSA_OK;
 }

@@ -1,5 +1,6 @@
 #include "convert/results.h"
 
+#include "convert/verdict.h"
 #include "core/error.h"
 
 #include <math.h>
@@ -20,7 +21,16 @@ hansa_status hansa_add_result(result_list *list, const hansa_conversion *result)
     return status;
 }
 
+hansa_status hansa_add_dropped(result_list *list, hansa_text name) {
+    if (!list->dropped)
+        list->dropped = json_array();
+    return json_array_append_new(list->dropped, json_stringn(name.data, name.size))
+               ? FAIL_MEMORY("the report")
+               : HANSA_OK;
+}
+
 void hansa_results_free(result_list *list) {
+    json_decref(list->dropped);
     for (size_t i = 0; i < result_count(list); i++)
         free((void *)results_in(list)[i].shape);
     hansa_buffer_free(&list->memory);
@@ -61,10 +71,11 @@ static json_t *describe_damage(const hansa_conversion *result) {
 }
 
 static json_t *describe(const hansa_conversion *result) {
-    static const char *const reasons[] = {[HANSA_KEPT_NOT_FLOAT] = "not_float",
-                                          [HANSA_KEPT_NOT_LINEAR] = "not_linear",
-                                          [HANSA_KEPT_ON_REQUEST] = "requested",
-                                          [HANSA_KEPT_UNFIT] = "unfit"};
+    static const char *const reasons[] = {
+        [HANSA_KEPT_NOT_FLOAT] = "not_float",  [HANSA_KEPT_NOT_LINEAR] = "not_linear",
+        [HANSA_KEPT_ON_REQUEST] = "requested", [HANSA_KEPT_UNFIT] = "unfit",
+        [HANSA_KEPT_FLOAT32] = "float32",      [HANSA_KEPT_FOR_LOADER] = "loader",
+        [HANSA_KEPT_FUSED] = "fused"};
     json_t *facts =
         json_pack("{s:s%, s:o, s:b}", "name", result->name, result->name_size, "shape",
                   hansa_json_shape(result->rank, result->shape), "dequantized", result->was_scaled);
@@ -89,11 +100,14 @@ void hansa_report_results(result_list *list, json_report *report) {
         qsort(results_in(list), result_count(list), sizeof(hansa_conversion), worst_first);
     list_results(list, "tensors", true, report);
     list_results(list, "kept", false, report);
+    hansa_report_add(report, "dropped", list->dropped ? json_incref(list->dropped) : json_array());
     hansa_conversion sum = {0};
+    double worst = INFINITY;
     for (size_t i = 0; i < result_count(list); i++) {
         const hansa_conversion *result = &results_in(list)[i];
         if (result->outcome != HANSA_CONVERTED)
             continue;
+        worst = fmin(worst, quality_of(result));
         sum.signal += finite_or_zero(result->signal);
         sum.noise += finite_or_zero(result->noise);
         sum.largest_error = fmax(sum.largest_error, finite_or_zero(result->largest_error));
@@ -102,4 +116,9 @@ void hansa_report_results(result_list *list, json_report *report) {
         sum.count += result->count;
     }
     hansa_report_add(report, "summary", describe_damage(&sum));
+    hansa_report_add(report, "size",
+                     json_pack("{s:I, s:I}", "before", (json_int_t)list->size_before, "after",
+                               (json_int_t)list->size_after));
+    const verdict *found = hansa_verdict_on(quality_of(&sum), worst);
+    hansa_report_add(report, "verdict", json_pack("{s:s, s:s}", "loss", found->loss, "text", found->text));
 }

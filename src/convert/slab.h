@@ -3,32 +3,25 @@
 #define HANSA_CONVERT_SLAB_H
 
 #include "convert/plan.h"
-#include "io/batch.h"
+#include "convert/rows.h"
 
 /* Zero it to begin. */
 typedef struct slab_room {
-    buffer stored, stored_scales, source_scales, values;
-    buffer elements, scales, decoded;
-    buffer widened;
-    read_batch batch; /* which reads look in first */
+    row_room input;
+    buffer elements, scales, decoded, widened;
 } slab_room;
 
 void hansa_slab_room_free(slab_room *room);
 
 typedef struct slab_cursor {
-    hansa_context *context;
     const conversion_plan *plan;
-    weight_plan *weight;
-    output_role role;
-    tensor_view whole;
-    int64_t matrix_rows; /* groups of rows start afresh after so many */
-    int64_t row_length;
-    int64_t slab_rows;
-    int64_t next_row, matrix_end, rows;
+    const output_tensor *output;
+    row_cursor input;
     hansa_conversion result; /* complete after the last slab of the elements */
 } slab_cursor;
 
-hansa_status hansa_slabs_begin(hansa_context *context, const conversion_plan *plan,
+/* A failure names its tensor. */
+hansa_status hansa_slabs_begin(const inventory *list, const conversion_plan *plan,
                                const output_tensor *output, slab_room *room, slab_cursor *cursor);
 
 /* Gives the output's next bytes, which last until the next call, or none at its end. */

@@ -1,9 +1,13 @@
 #include "convert/target.h"
 
+#include "convert/words.h"
 #include "core/buffer.h"
+#include "core/bytes.h"
+#include "core/dtype.h"
 
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
 
 #define REFUSE(option, format, ...)                                                                          \
     FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s " format, hansa_option_name(call, option), __VA_ARGS__)
@@ -16,13 +20,38 @@ static hansa_status choose(const path_call *call, const char *option, const char
     return REFUSE(option, "takes %s, not '%s'", all, hansa_printable(given).text);
 }
 
+static hansa_status refuse_type(const path_call *call, const char *to) {
+    static const struct {
+        const char *words, *choices;
+    } vague[] = {
+        {"fp8 f8 float8",
+         "float8_e4m3fn, the usual one, float8_e5m2, hifloat8 and mxfp8; a model needs scales "
+         "for the first three, by tensor, channel or block"},
+        {"fp6 f6 float6", "mxfp6, and with no scales float6_e2m3fn and float6_e3m2fn"},
+        {"fp4 f4 float4", "nvfp4, mxfp4 and hifloat4, and with no scales float4_e2m1fn and float4_e1m2"},
+    };
+    for (size_t i = 0; i < COUNT_OF(vague); i++)
+        FOR_EACH_WORD (word, vague[i].words)
+            if (strlen(to) == word.size && strncasecmp(to, word.data, word.size) == 0)
+                return REFUSE("to", "%s could mean several types; choose from %s", to, vague[i].choices);
+    enum { TYPE_CODES = 512 };
+    char types[512] = "";
+    for (int code = 0; code < TYPE_CODES; code++) {
+        const dtype_info *type = hansa_dtype_info((hansa_dtype)code);
+        if (type && type->kind == KIND_FLOAT && code != HANSA_HIFLOAT4)
+            snprintf(types + strlen(types), sizeof types - strlen(types), "%s%s", *types ? ", " : "",
+                     type->name);
+    }
+    return REFUSE("to", "takes a float type or a format, not '%s': mxfp8, mxfp6, mxfp4, nvfp4, hifloat4, %s",
+                  hansa_printable(to).text, types);
+}
+
 static hansa_status parse_scheme(const path_call *call, const hansa_cast_target *words,
                                  hansa_scheme *scheme) {
     bool is_scheme = hansa_scheme_from_name(words->to, scheme) == HANSA_OK;
     if (!is_scheme && (hansa_dtype_from_name(words->to, &scheme->dtype) != HANSA_OK ||
                        !strstr(hansa_dtype_name(scheme->dtype), "float")))
-        return REFUSE("to", "takes a float type, or mxfp8, mxfp6, mxfp4, nvfp4 or hifloat4, not '%s'",
-                      hansa_printable(words->to).text);
+        return refuse_type(call, words->to);
     if (words->scale && (!is_scheme || scheme->scaling != HANSA_SCALING_TENSOR))
         return REFUSE("scale", "applies only to %s", "float8_e4m3fn, float8_e5m2 and hifloat8");
     unsigned chosen = 0;
@@ -60,13 +89,15 @@ hansa_status hansa_parse_target(const path_call *call, const hansa_cast_target *
     *target = (cast_target){.scheme = HANSA_SCHEME_INIT};
     REQUIRE_POINTER(words);
     hansa_cast_target ours;
-    TRY(hansa_import_struct(&ours, sizeof ours, words, SIZE_THROUGH(hansa_cast_target, saturate),
+    TRY(hansa_import_struct(&ours, sizeof ours, words, SIZE_THROUGH(hansa_cast_target, ignore_loader),
                             "the target"));
     REQUIRE_POINTER(ours.to);
     if (ours.keep_count)
         REQUIRE_POINTER(ours.keep);
     TRY(parse_scheme(call, &ours, &target->scheme));
     target->saturate = ours.saturate;
+    target->as_stored = ours.as_stored;
+    target->ignores_loader = ours.ignore_loader;
     if (!(target->keep = calloc(ours.keep_count + 1, sizeof *target->keep)))
         return FAIL_MEMORY("a regular expression");
     for (size_t i = 0; i < ours.keep_count; i++)

@@ -9,7 +9,7 @@
 
 typedef struct cast_target {
     hansa_scheme scheme; /* for a plain cast, only the type is set */
-    bool saturate;
+    bool saturate, as_stored, ignores_loader;
     os_pattern *keep;
     size_t keep_count;
 } cast_target;

@@ -200,7 +200,7 @@ def test_what_cannot_be_cast(published):
 
 def test_scales_are_neither_missed_nor_imagined(here):
     q = hansa.quantize(weights((64, 64)), "e4m3fn")
-    hansa.save_file({"q.weight": q.elements, "q.scale_weight": q.scales}, "unknown.safetensors")
+    hansa.save_file({"q.weight": q.elements, "q.multiplier": q.scales}, "unknown.safetensors")
     assert "looks like a scale" in refused("cast", "unknown.safetensors", "--to", "bf16", "-o", "out")
     os.mkdir("in")
     bare = {"q.weight": q.elements, "q.scale": weights(64, ml_dtypes.float8_e4m3fn)}
@@ -239,7 +239,7 @@ def test_layers_are_told_by_their_names(here):
     }
 
 
-def test_a_config_keeps_its_numbers_and_warns_of_misreading(here):
+def test_a_config_keeps_its_numbers(here):
     os.mkdir("in")
     hansa.save_file({UP: weights((192, 128))}, "in/model.safetensors")
     config = {
@@ -252,8 +252,6 @@ def test_a_config_keeps_its_numbers_and_warns_of_misreading(here):
     Path("in/config.json").write_text(json.dumps(config))
     cast("in", "float16", "plain")
     assert Path("plain/config.json").read_text() == json.dumps(config, indent=2) + "\n"
-    assert "not whole tiles" in run("cast", "in", "--to", "e4m3fn", "--scale", "block", "-o", "tiles").stderr
-    assert "ignore the scales" in run("cast", "in", "--to", "hifloat4", "-o", "hifloat4").stderr
 
 
 def test_the_other_conventions_are_read(here):
@@ -367,12 +365,6 @@ def test_a_cast_to_an_archive_takes_best(here):
     assert (
         ".hansa" in run("cast", "model.safetensors", "--to", "bf16", "-o", "out", "--best", expect=2).stderr
     )
-
-
-def test_a_lone_shard_of_8_bit_floats_gets_a_warning(here):
-    for name, warns in ("model-00001-of-00002.safetensors", True), ("model.safetensors", False):
-        hansa.save_file({"a.weight": weights((4, 4), ml_dtypes.float8_e4m3fn)}, name)
-        assert ("cast the folder" in run("cast", name, "--to", "bf16", "-o", "-").stderr) == warns
 
 
 def test_a_type_that_could_not_be_read_back_is_not_written(here):

@@ -8,7 +8,29 @@ static void add_header(bytes file) {
     ADD_SEED(NUMBER(random_bits(), 1), {file.data + 8, load_le(file.data, 8)});
 }
 
+#define TENSOR(name, type, shape, start, end)                                                                \
+    "\"" name "\":{\"dtype\":\"" type "\",\"shape\":[" shape "],\"data_offsets\":[" #start "," #end "]}"
+
+/* Conventions that Hansa reads but does not write. */
+/* clang-format off */
+static const char *const scaled_headers[] = {
+    "{\"__metadata__\":{\"_quantization_metadata\":\"{\\\"layers\\\":{\\\"a\\\":{\\\"format\\\":\\\"nvfp4\\\"}}}\"},"
+    TENSOR("a.weight", "U8", "16,16", 0, 256) ","
+    TENSOR("a.weight_scale", "F8_E4M3", "128,4", 256, 768) ","
+    TENSOR("a.weight_scale_2", "F32", "", 768, 772) ","
+    TENSOR("a.pre_quant_scale", "F32", "32", 772, 900) ","
+    TENSOR("rest", "U8", "3196", 900, 4096) "}",
+    "{" TENSOR("experts.up_blocks", "U8", "2,3,2,16", 0, 192) ","
+    TENSOR("experts.up_scales", "U8", "2,3,2", 192, 204) ","
+    TENSOR("experts.down", "F8_E4M3", "2,4,4", 204, 236) ","
+    TENSOR("experts.down_scale_inv", "F32", "2,2,2", 236, 268) ","
+    TENSOR("attention.k_scale", "F32", "", 268, 272) ","
+    TENSOR("rest", "U8", "3824", 272, 4096) "}"};
+/* clang-format on */
+
 void make_seeds(void) {
+    for (size_t i = 0; i < COUNT_OF(scaled_headers); i++)
+        ADD_SEED(NUMBER(random_bits(), 1), {(uint8_t *)scaled_headers[i], strlen(scaled_headers[i])});
     each_golden_file("casts/*", add_header);
     bytes model = make_model(1024);
     add_header(model);

@@ -1,0 +1,21 @@
+/* The size of the tiles that a weight's float scales are for. Their count seldom tells: a matrix of 192 rows
+ * has two rows of tiles whether they are 96 or 128 high. */
+#ifndef HANSA_CONVERT_TILES_H
+#define HANSA_CONVERT_TILES_H
+
+#include "convert/settings.h"
+
+/* `targets` is compressed-tensors' list of the layers that have such tiles, or NULL for all. */
+hansa_status hansa_state_tile(stored_settings *settings, int32_t rows, int32_t columns,
+                              const json_t *targets);
+
+typedef struct tiled_matrix {
+    hansa_text layer;
+    int64_t sides[2];          /* rows and columns */
+    int64_t counts[2];         /* of scales along each */
+    bool may_have_usual_tiles; /* 128 by 128 is taken where the counts allow more than that */
+} tiled_matrix;
+
+hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix *matrix, int32_t tile[2]);
+
+#endif

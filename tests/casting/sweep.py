@@ -1,0 +1,184 @@
+"""Casts tiny models to each format, loads them with their own loaders, and compares their outputs.
+
+A cell is right, refused or wrong. Run as a program, this prints the table in docs/quantize.md.
+"""
+
+import contextlib
+import json
+import re
+import sys
+import tempfile
+import warnings
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import torch
+import transformers
+from transformers.integrations import finegrained_fp8
+from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
+
+import hansa
+from casting import tiny_models
+
+
+@dataclass
+class Format:
+    to: str
+    scale: str | None
+    # The largest relative distance from the original's outputs. Ignored or misplaced scales give 1 or more.
+    limit: float
+    stays_in_fp8: bool = False
+
+
+FORMATS = {
+    "float16": Format("float16", None, 0.05),
+    "e4m3fn": Format("float8_e4m3fn", None, 0.3),
+    "by tensor": Format("float8_e4m3fn", "tensor", 0.2),
+    "by channel": Format("float8_e4m3fn", "channel", 0.2),
+    "by block": Format("float8_e4m3fn", "block", 0.2),
+    "by block, as FP8": Format("float8_e4m3fn", "block", 0.2, stays_in_fp8=True),
+    "mxfp8": Format("mxfp8", None, 0.2),
+    "mxfp4": Format("mxfp4", None, 0.6),
+    "nvfp4": Format("nvfp4", None, 0.6),
+}
+# From the outputs of the model as Hansa dequantises it. Inputs that are scaled too add their own error.
+TWIN_LIMIT, TWIN_LIMIT_WITH_INPUTS = 0.06, 0.15
+
+
+def product_by_tiles(inputs, weight, scales, tile, bias=None, *_):
+    spread = scales.float().repeat_interleave(tile[0], 0).repeat_interleave(tile[1], 1)
+    values = weight.float() * spread[: weight.shape[0], : weight.shape[1]]
+    return torch.nn.functional.linear(inputs, values.to(inputs.dtype), bias)
+
+
+@contextlib.contextmanager
+def as_on_a_gpu():
+    """transformers then keeps FP8 in its own layers. Only their kernel is replaced."""
+    with (
+        mock.patch.object(FineGrainedFP8HfQuantizer, "validate_environment"),
+        mock.patch.object(finegrained_fp8, "fp8_linear", product_by_tiles),
+    ):
+        yield
+
+
+def outputs_of(cls, folder, inputs, **options):
+    if issubclass(cls, transformers.PreTrainedModel):
+        options["experts_implementation"] = "eager"
+    model, report = cls.from_pretrained(folder, output_loading_info=True, **options)
+    stray = sorted({*report["missing_keys"], *report["unexpected_keys"]})
+    assert not stray, f"the loader misses or ignores {stray[0]}"
+    typed = {
+        name: each.to(options["dtype"]) if torch.is_tensor(each) and each.is_floating_point() else each
+        for name, each in inputs.items()
+    }
+    with torch.no_grad():
+        result = model(**typed)
+    both = [result[name] for name in ("text_embeds", "image_embeds") if name in result]
+    return (torch.cat(both) if both else result[0]).float()
+
+
+def distance(got, want):
+    return ((got - want).norm() / want.norm()).item()
+
+
+class Subject:
+    """A model that is saved in a folder."""
+
+    def __init__(self, model, inputs, folder):
+        self.cls, self.inputs, self.folder = type(model), inputs, Path(folder)
+        is_diffusers = not isinstance(model, transformers.PreTrainedModel)
+        (model if is_diffusers else model.bfloat16()).save_pretrained(self.folder / "original")
+        self.expected = self.outputs("original")
+
+    def outputs(self, name, **options):
+        return outputs_of(self.cls, self.folder / name, self.inputs, dtype=torch.bfloat16, **options)
+
+    def check(self, form):
+        settings = json.loads((self.folder / "cast/config.json").read_text()).get("quantization_config")
+        with as_on_a_gpu() if form.stays_in_fp8 else contextlib.nullcontext():
+            results = [self.outputs("cast")]
+        if settings and "config_groups" in settings:
+            results.append(
+                self.outputs(
+                    "cast", quantization_config=transformers.CompressedTensorsConfig(dequantize=True)
+                )
+            )
+        hansa.cast_path(self.folder / "cast", self.folder / "twin", "bfloat16", force=True)
+        twin = self.outputs("twin")
+        scales_inputs = '"dynamic": true' in json.dumps(settings)
+        for got in results:
+            assert distance(got, self.expected) < form.limit, (
+                f"{distance(got, self.expected):.3g} off the original"
+            )
+            limit = TWIN_LIMIT_WITH_INPUTS if scales_inputs else TWIN_LIMIT
+            assert distance(got, twin) < limit, f"{distance(got, twin):.3g} off its dequantised twin"
+
+    def cell(self, form, keep=()):
+        """Gives "right", "in part" or "refused", and raises if the result is wrong."""
+        try:
+            report = hansa.cast_path(
+                self.folder / "original",
+                self.folder / "cast",
+                form.to,
+                scale=form.scale,
+                keep=keep,
+                force=True,
+            )
+        except hansa.UnsupportedError:
+            return "refused"
+        assert report["tensors"], "nothing was converted"
+        self.check(form)
+        return "in part" if any(each["reason"] == "loader" for each in report["kept"]) else "right"
+
+
+def transformers_subject(name, folder):
+    changes = next(kind[name] for kind in tiny_models.TRANSFORMERS.values() if name in kind)
+    model = tiny_models.build(name, changes)
+    return Subject(model, tiny_models.inputs_for(model), folder)
+
+
+def row_of(subject):
+    for name, form in FORMATS.items():
+        try:
+            yield subject.cell(form)
+        except Exception as problem:
+            print(f"WRONG: {subject.cls.__name__}, {name}: {problem!r:.300}", file=sys.stderr)
+            yield "WRONG"
+
+
+def main(wanted):
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    counts = {"transformers": Counter(), "diffusers": Counter()}
+    alike = defaultdict(list)
+
+    def report(library, kind, subject):
+        cells = tuple(row_of(subject))
+        counts[library].update(cells)
+        alike[kind, cells].append(
+            re.sub(r"For[A-Z]\w+|(LMHead|Transformer\dD)?Model$", "", subject.cls.__name__)
+        )
+
+    for kind, classes in tiny_models.TRANSFORMERS.items():
+        for name in classes:
+            if not wanted or name in wanted:
+                with tempfile.TemporaryDirectory() as folder:
+                    report("transformers", kind, transformers_subject(name, folder))
+    for model, inputs in tiny_models.diffusers_models() if not wanted or "diffusers" in wanted else ():
+        with tempfile.TemporaryDirectory() as folder:
+            report("diffusers", "diffusers", Subject(tiny_models.roughen(model), inputs, folder))
+    print("| architectures |", " | ".join(FORMATS), "|\n" + "|---" * (1 + len(FORMATS)) + "|")
+    for (kind, cells), names in alike.items():
+        print(f"| *{kind}:* {', '.join(names)} |", " | ".join(cells), "|")
+    for library, count in counts.items():
+        print(f"\n{library}: {dict(count)}")
+    own = counts["transformers"]
+    is_enough = wanted or own["right"] + own["in part"] >= 0.9 * own.total()
+    return not is_enough or any(count["WRONG"] for count in counts.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,253 @@
+"""Every tensor and setting of the input is understood, or named in a refusal."""
+
+import json
+import os
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import hansa
+from casting.folders import LAYER, cast, config_of, dequantised, marker, refusal, write_model
+from helpers import uneven_weights, weights
+
+pytestmark = pytest.mark.usefixtures("here")
+WEIGHT = f"{LAYER}.weight"
+ONE = np.ones((), np.float32)
+FP8 = ml_dtypes.float8_e4m3fn
+
+
+def tiled(side, shape=(192, 192), name=WEIGHT, ending="_scale_inv"):
+    q = hansa.quantize(uneven_weights(shape), "e4m3fn", scale="block", block=(side, side))
+    return {name: q.elements, name + ending: q.scales}, hansa.dequantize(q)
+
+
+def fp8(ending=".weight_scale"):
+    q = hansa.quantize(uneven_weights((64, 64)), "e4m3fn")
+    return {WEIGHT: q.elements, LAYER + ending: q.scales}, hansa.dequantize(q)
+
+
+def deepseek(**changes):
+    return {"quantization_config": {"quant_method": "fp8", "weight_block_size": [96, 96]} | changes}
+
+
+def group(side, *targets, **changes):
+    numbers = {"type": "float", "num_bits": 8, "strategy": "block", "block_structure": [side, side]}
+    return {"targets": targets, "weights": numbers | changes}
+
+
+def groups(*each, **changes):
+    listed = {f"group_{i}": one for i, one in enumerate(each)}
+    return {"quantization_config": {"quant_method": "compressed-tensors", "config_groups": listed} | changes}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        deepseek(),
+        {"thinker_config": {"text_config": deepseek()}},
+        deepseek(weight_block_size=[96.0, "96"], quant_method="FP8"),
+        {"compression_config": groups(group(96, "Linear"))["quantization_config"]},
+        groups(group(0, "Linear", block_structure="96x96"), transform_config={}),
+        groups(group(32, "Linear"), group(96, "other")),
+        groups(group(128, "Linear"), group(96, r"re:.*layers\.\d+\.mlp\.(?:up|gate)_proj$")),
+        groups(group(128, "re:.*"), group(96, LAYER)),
+        groups(group(128, "re:.*self_attn"), group(96, "Linear")),
+    ],
+)
+def test_tiles_are_the_configs_wherever_it_keeps_them(config):
+    tensors, expected = tiled(96)
+    write_model(tensors, config)
+    assert np.array_equal(dequantised()[WEIGHT], expected)
+    assert "quant" not in json.dumps(config_of("back"))
+    cast("float32", source="in/model.safetensors", out="lone")
+    assert np.array_equal(hansa.load_file("lone")[WEIGHT], expected)
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({}, "do not tell the size"),
+        (deepseek(weight_block_size=[64, 64]), "do not fit the config's tiles of 64 by 64"),
+        *((deepseek(weight_block_size=odd), "'weight_block_size'") for odd in ([96.5, 96], [96], 96, "9 6")),
+        ({"a": deepseek(), "b": deepseek(weight_block_size=[128, 128])}, "several sizes"),
+        (groups(group(128, "Linear"), group(96, "re:(?!lm_head).*")), "several sizes"),
+        (deepseek(rotate=True), "'rotate'"),
+        (deepseek(quant_method="gptq"), "'quant_method' is 'gptq'"),
+        (deepseek(expert_dtype="fp4"), "'expert_dtype' is 'fp4'"),
+        ({"quantization_config": "fp8"}, "'quantization_config' is 'fp8'"),
+        ({"quantization": {"bits": 4}}, "'bits'"),
+        (groups(group(96, "Linear"), transform_config={"config_groups": {"R1": {}}}), "'transform_config'"),
+        (groups(group(96, "Linear"), sparsity_config={"format": "sparse-bitmask"}), "'sparsity_config'"),
+        (groups(group(96, "Linear", symmetric=False)), "'symmetric'"),
+        (groups(group(96, "Linear", type="int")), "'type' is 'int'"),
+        (groups(group(96, "Linear", actorder="group")), "'actorder'"),
+    ],
+)
+def test_a_setting_that_is_not_understood_is_named(config, words):
+    write_model(tiled(96)[0], config)
+    assert words in refusal()
+
+
+def test_shapes_alone_decide_where_they_allow_one_reading():
+    tensors, expected = tiled(64, (256, 160))
+    write_model(tensors, {})
+    assert np.array_equal(dequantised()[WEIGHT], expected)
+    write_model(tiled(96, ending="_scale")[0], folder="lone")
+    assert "config.json" in refusal(source="lone/model.safetensors")
+    write_model(tensors | {f"{WEIGHT}_scale_inv": np.ones((2, 6), np.float32)}, deepseek())
+    assert "do not fit" in refusal()
+
+
+def test_a_broken_config_matters_only_to_a_file_that_may_be_scaled():
+    write_model({WEIGHT: weights((4, 4))})
+    Path("in/config.json").write_text("{")
+    assert cast("float16", source="in/model.safetensors")["tensors"]
+    write_model(fp8()[0])
+    assert "config.json: this is not valid JSON" in refusal(source="in/model.safetensors")
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 1, 1), (3, 70, 1), (3, 70), (3, 1, 64)])
+def test_experts_in_one_tensor(shape):
+    name, codes = "model.layers.0.mlp.experts.down_proj", (weights((3, 70, 64)) * 999).astype(FP8)
+    scales = np.random.default_rng(0).uniform(1, 2, shape).astype(np.float32)
+    write_model({name: codes, f"{name}_scale": scales, f"{name}_input_scale": np.ones(3, np.float32)})
+    back = dequantised()
+    assert list(back) == [name]
+    assert np.array_equal(back[name], codes.astype("f4") * scales.reshape(*shape, *[1] * (3 - len(shape))))
+
+
+def test_experts_in_one_tensor_have_a_global_scale_each():
+    each = [hansa.quantize(weights((20, 32), seed=i) * (i + 1), "nvfp4") for i in range(3)]
+    stored = {
+        "up": np.frombuffer(b"".join(q.elements.tobytes() for q in each), np.uint8).reshape(3, 20, 16),
+        "up_scale": np.stack([q.scales for q in each]),
+        "up_scale_2": np.float32([q.global_scale for q in each]),
+    }
+    write_model(stored)
+    assert np.array_equal(dequantised()["up"], np.stack([hansa.dequantize(q) for q in each]))
+
+
+def test_a_smoothing_scale_goes_into_the_columns():
+    (tensors, values), smoothing = fp8(), np.linspace(0.5, 2, 64, dtype=np.float32)
+    write_model(tensors | {f"{LAYER}.pre_quant_scale": smoothing})
+    assert {name: each.tolist() for name, each in dequantised().items()} == {
+        WEIGHT: (values * smoothing).tolist()
+    }
+
+
+def test_nothing_of_the_old_format_survives():
+    tensors, values = fp8(".scale_weight")
+    old = [f"{LAYER}.scale_input", f"{LAYER}.k_scale", "model.attention.v_scale", "model.scaled_fp8"]
+    own = {"model.attention.q_scale": weights(8, np.float32), f"{LAYER}.bias": weights(64, np.float32)}
+    zero = {f"{WEIGHT}_zero_point": np.zeros(1, FP8)}
+    write_model(tensors | dict.fromkeys(old, ONE) | own | zero, {"a": 1} | groups(), metadata={"by": "me"})
+    Path("in/hf_quant_config.json").write_text('{"producer": {}, "quantization": {"quant_algo": "FP8"}}')
+    for name in "recipe.yaml", "README.md":
+        Path("in", name).write_text("FP8")
+    assert sorted(cast("float32")["dropped"]) == sorted([*old, *zero])
+    assert (sorted(os.listdir("out")), config_of()) == (
+        ["README.md", "config.json", "model.safetensors"],
+        {"a": 1},
+    )
+    with hansa.safe_open("out/model.safetensors") as file:
+        assert (set(file.keys()), file.metadata()) == ({WEIGHT, *own}, {"by": "me"})
+        assert np.array_equal(file.get_tensor(WEIGHT), values)
+
+
+CODES = weights((64, 64), FP8)
+BYTES = np.ones((64, 32), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("tensors", "named"),
+    [
+        ({"a.weight": CODES, "a.weight_quantizer.scale": ONE}, "a.weight_quantizer.scale"),
+        ({"a.weight": CODES, "a.alpha": ONE}, "a.alpha"),
+        ({"a.weight": CODES, "a.scale": ONE}, "a.scale"),
+        ({"a.weight": CODES, "a.weight_scale": np.ones(5, np.float32)}, "a.weight_scale"),
+        ({"a.weight._data": CODES, "a.weight._scale": ONE}, "a.weight._scale"),
+        ({"a.w": CODES, "a.w_s": ONE}, "a.w_s"),
+        ({"a.weight": CODES, "a.weight_scale": ONE, "a.weight_zero_point": ONE}, "a.weight_zero_point"),
+        ({"a.weight": CODES, "a.weight_scale": ONE, "a.svd_up": weights((64, 4))}, "a.svd_up"),
+        ({"a.weight": CODES, "a.weight_scale": ONE, "b.weight": CODES}, "b.weight"),
+        ({"a.weight": BYTES, "a.weight_scale": weights((64, 4), FP8)}, "a.weight_scale"),
+        ({"a.weight": BYTES, "a.weight.absmax": np.ones(64, np.float32)}, "a.weight.absmax"),
+        ({"a.weight": BYTES.view(np.uint32), "a.scales": weights((64, 1))}, "a.scales"),
+        ({"a.qweight": BYTES.view(np.int32)}, "a.qweight"),
+        ({"a.weight": weights((4, 4)), "a.weight_scale": ONE}, "a.weight_scale"),
+        ({"a.weight": weights((4, 4)), "a.pre_quant_scale": weights(4)}, "a.pre_quant_scale"),
+        ({"a.up_scales": np.ones((2, 2, 2), np.uint8)}, "a.up_scales"),
+    ],
+)
+def test_a_tensor_that_is_not_explained_is_named(tensors, named):
+    write_model(tensors)
+    message = refusal()
+    assert f"model.safetensors: tensor '{named}'" in message and "--as-stored" in message
+    cast("float32", "--as-stored")
+    assert np.array_equal(hansa.load_file("out/model.safetensors")[named], tensors[named])
+
+
+def test_plain_models_are_not_taken_for_scaled_ones():
+    tensors = {
+        "h.0.attn.bias": np.ones((1, 1, 4, 4), np.uint8),
+        "h.0.attn.masked_bias": ONE,
+        "h.0.attn.k_scale": ONE,
+        "h.0.gate.weight": weights((4, 4)),
+        "h.0.gate.e_score_correction_bias": weights(4, np.float32),
+        "h.0.gate.temperature": weights(4),
+        "tokens": np.ones((2, 2), np.int32),
+        "tokens_reward": ONE,
+    }
+    write_model(tensors)
+    cast("e4m3fn")
+    assert dequantised("out").keys() == tensors.keys()
+
+
+def test_scales_in_the_metadata_or_in_another_shard_are_missed():
+    write_model({WEIGHT: CODES}, metadata={"weight_scales": "[2.5]"})
+    assert "'weight_scales'" in refusal()
+    name = "model-00001-of-00002.safetensors"
+    write_model({WEIGHT: CODES}, folder="part", name=name)
+    for source in "part", f"part/{name}":
+        assert "cast the folder" in refusal(source=source)
+    write_model({f"{WEIGHT}_scale": ONE * 2}, folder="part", name=name.replace("1", "2"))
+    cast("float32", source="part")
+    assert np.array_equal(hansa.load_file(f"out/{name}")[WEIGHT], CODES.astype("f4") * 2)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "ending", "bad"),
+    [
+        ("e4m3fn --scale channel", "weight_scale", np.nan),
+        ("e4m3fn --scale block", "weight_scale_inv", np.inf),
+        ("mxfp4", "weight_scale", 255),
+        ("nvfp4", "weight_scale", np.nan),
+        ("nvfp4", "weight_global_scale", 0),
+        ("hifloat4", "scale", 255),
+    ],
+)
+def test_a_scale_that_is_no_number_is_reported(scheme, ending, bad):
+    write_model({WEIGHT: weights((4, 64))})
+    cast(*scheme.split())
+    with hansa.safe_open("out/model.safetensors") as file:
+        tensors = file.get_tensors()
+    tensors[f"{LAYER}.{ending}"].flat[0] = bad
+    write_model(tensors)
+    assert f"a scale in '{LAYER}.{ending}' is NaN" in refusal()
+    assert cast("float32", "--as-stored")["tensors"][0]["values"] < 4 * 64
+
+
+@pytest.mark.parametrize(
+    ("held", "words"),
+    [
+        (marker(format="int8_tensorwise"), "format 'int8_tensorwise'"),
+        (marker(format="float8_e4m3fn", convrot=True), "setting 'convrot'"),
+        (marker(format="nvfp4"), "lacks the scales"),
+        (marker(format="nvfp4")[:-1], "cannot be read"),
+    ],
+)
+def test_comfy_markers_that_are_not_understood(held, words):
+    write_model(fp8()[0] | {f"{LAYER}.comfy_quant": held})
+    assert words in refusal()
