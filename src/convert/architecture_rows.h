@@ -853,7 +853,7 @@ static const architecture architecture_rows[] = {
      .prefixes = "model",
      .parts = "deepseek_v3 kimi_k25_vision",
      .linear = "proj",
-     .never = "wqkv",
+     .never = "fc2 wqkv",
      .unpacked = "*",
      .unstored = "vision_tower.layers.#.attn.k_proj vision_tower.layers.#.attn.q_proj "
          "vision_tower.layers.#.attn.v_proj",

@@ -27,12 +27,13 @@ static void put_code(ignore_job *job, const char *code) {
     put(job, text_from(code));
 }
 
+/* transformers applies its renamings to the entries of an FP8 list, patterns included. An empty first choice
+ * takes any prefix that they add. */
 static void begin_pattern(ignore_job *job) {
-    put_code(job, job->reader == DEEPSEEK_FP8 ? "^" : "re:");
+    put_code(job, job->reader == DEEPSEEK_FP8 ? "^$|" : "re:");
 }
 
-/* transformers applies its renamings to the entries of an FP8 list, which would break a pattern. It does not
- * find a word whose first letter is in brackets. */
+/* Nor do those renamings find a word whose first letter is in brackets. */
 static void put_literal(ignore_job *job, hansa_text text) {
     for (size_t i = 0; i < text.size; i++) {
         char next = text.data[i];
@@ -87,21 +88,21 @@ static void put_stretch(ignore_job *job, hansa_text stretch) {
     put_code(job, ")");
 }
 
-/* Returns the name without its prefix. */
+/* A loader may take the name's prefix off, or add one if it has none. Returns the name without it. */
 static hansa_text put_prefixes(ignore_job *job, hansa_text name) {
-    if (!job->kind->has_own_row || !job->kind->rows[0]->prefixes)
-        return name;
+    hansa_text prefixes = text_from(job->kind->has_own_row ? job->kind->rows[0]->prefixes : NULL);
     hansa_text rest = name;
-    const char *opening = "(";
-    FOR_EACH_WORD (prefix, job->kind->rows[0]->prefixes) {
-        put_code(job, opening);
-        put_literal(job, prefix);
-        put_code(job, "\\.");
-        opening = "|";
-        if (rest.size == name.size && name.size > prefix.size && starts_with_parts(name, prefix))
+    FOR_EACH_WORD (prefix, prefixes.data)
+        if (name.size > prefix.size && starts_with_parts(name, prefix)) {
             rest = text_after(name, prefix.size + 1);
+            prefixes = prefix;
+            break;
+        }
+    put_code(job, prefixes.size ? "(" : "");
+    for (hansa_text prefix; hansa_take_piece(&prefixes, ' ', &prefix);) {
+        put_literal(job, prefix);
+        put_code(job, prefixes.size ? "\\.|" : "\\.)?");
     }
-    put_code(job, ")?");
     return rest;
 }
 

@@ -1,5 +1,6 @@
 """Writes src/convert/architecture_rows.h from the installed transformers and diffusers."""
 
+import itertools
 import re
 import textwrap
 from collections import defaultdict
@@ -142,6 +143,20 @@ class Findings:
             shape_of(self.bare(each)) for each in model["linear"] if is_in_stack(each) and each not in twins
         }
 
+    def mistakable(self):
+        """Where one layer is renamed to what its neighbour is called, a pattern for either would fit both."""
+        renamed = {tuple(each.split(">")) for each in self.renames}
+        by_block = defaultdict(list)
+        for name, targets in self.loaded_as.items():
+            by_block[tuple(stretches(name)[:-1])].append((name, {stretches(each)[-1] for each in targets}))
+        return {
+            name
+            for block in by_block.values()
+            for (name, ends), (other, others_ends) in itertools.permutations(block, 2)
+            for end in ends - others_ends
+            if end == stretches(other)[-1] or (stretches(other)[-1], end) in renamed
+        }
+
     def row(self):
         def having(trait, among):
             return {name for name in among if trait in self.layers[name]}
@@ -151,16 +166,7 @@ class Findings:
             for name, targets in self.loaded_as.items()
             if any(ends_as(each, ending) for each in targets for ending in self.unstored)
         }
-        # Where one layer takes the name that its neighbour had, a pattern for the neighbour would fit both.
-        never |= {
-            name
-            for name, targets in self.loaded_as.items()
-            for other, others_targets in self.loaded_as.items()
-            if other != name
-            and stretches(other)[:-1] == stretches(name)[:-1]
-            and not others_targets & targets
-            and any(stretches(each)[-1] == stretches(other)[-1] for each in targets)
-        }
+        never |= self.mistakable()
         fit = set(self.layers) - never
         named = fit - having("narrow", fit)
         linear = endings(named, ()) - {*COMMON, *DELICATE}

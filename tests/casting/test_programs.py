@@ -147,7 +147,14 @@ def test_kept_layers_are_ignored_by_their_loaded_names(here, form):
 
 
 @pytest.mark.parametrize(
-    "name", ["ViTForImageClassification", "RTDetrForObjectDetection", "Zamba2ForCausalLM"]
+    "name",
+    [
+        "ViTForImageClassification",
+        "RTDetrForObjectDetection",
+        "Zamba2ForCausalLM",
+        "RfDetrForObjectDetection",
+        "Llama4ForConditionalGeneration",
+    ],
 )
 def test_configs_fit_renamed_and_tied_layers(name):
     assert not [fault for model in structures.describe(name) for fault in names.all_faults(model)]
