@@ -235,7 +235,7 @@ static const architecture architecture_rows[] = {
      .prefixes = "model",
      .parts = "csm_depth_decoder_model mimi",
      .renames = "codec_model>codec_model.decoder codec_model>codec_model.encoder"},
-    {"ctrl", .prefixes = "transformer", .linear = "Wk Wq Wv ffn.#"},
+    {"ctrl", .prefixes = "transformer", .linear = "Wk Wq Wv ffn.#", .tiles_only = "*"},
     {"cvt", .prefixes = "cvt", .linear = "projection_key projection_query projection_value", .unpacked = "*"},
     {"cwm", .prefixes = "model"},
     {"d_fine",
@@ -679,7 +679,8 @@ static const architecture architecture_rows[] = {
      .renames = "mlp.linear_gate>mlp.gate_proj mlp.shared_experts.linear_gate>mlp.shared_experts.gate_proj "
          "self_attn.linear_gate>self_attn.gate_proj",
      .float32 = "base e_score_correction_bias fn gate.weight hc_base hc_fn hc_scale k_norm lm_head scale "
-         "self_attn.learnable_sink_param sinks weights_proj"},
+         "self_attn.learnable_sink_param sinks weights_proj",
+     .tiles_only = "*"},
     {"hy_v4_vl",
      .prefixes = "model",
      .parts = "hy_v4_vl_text hy_v4_vl_vision",
@@ -688,18 +689,21 @@ static const architecture architecture_rows[] = {
          "mlp.linear_gate>mlp.gate_proj mlp.shared_experts.linear_gate>mlp.shared_experts.gate_proj "
          "self_attn.linear_gate>self_attn.gate_proj vit>vision_tower",
      .float32 = "base e_score_correction_bias fn gate.weight hc_base hc_fn hc_scale k_norm lm_head scale "
-         "self_attn.learnable_sink_param sinks weights_proj"},
+         "self_attn.learnable_sink_param sinks weights_proj",
+     .tiles_only = "*"},
     {"hy_v4_vl_text",
      .prefixes = "model",
      .linear = "linear_gate wq_b",
      .renames = "mlp.linear_gate>mlp.gate_proj mlp.shared_experts.linear_gate>mlp.shared_experts.gate_proj "
          "self_attn.linear_gate>self_attn.gate_proj",
      .float32 = "base e_score_correction_bias fn gate.weight hc_base hc_fn hc_scale k_norm scale "
-         "self_attn.learnable_sink_param sinks weights_proj"},
+         "self_attn.learnable_sink_param sinks weights_proj",
+     .tiles_only = "*"},
     {"hy_v4_vl_vision",
      .prefixes = "model",
      .float32 = "base e_score_correction_bias fn gate.weight hc_base hc_fn hc_scale k_norm scale sinks "
-         "weights_proj"},
+         "weights_proj",
+     .tiles_only = "*"},
     {"hyperclovax", .prefixes = "model"},
     {"hyperclovax_vision_v2",
      .prefixes = "model",
@@ -1710,6 +1714,7 @@ static const architecture architecture_rows[] = {
      .prefixes = "rwkv",
      .linear = "output receptance",
      .unpacked = "*",
+     .direct = "attention.output feed_forward.value",
      .float32_beside_float16 = "time_decay time_first"},
     {"sam",
      .prefixes = "sam",

@@ -111,7 +111,8 @@ hansa_status hansa_rewrite_config(const hansa_scheme *target, described_models m
                 text_ends_with(each->name, ".weight"))
                 experts = is_converted ? EXPERTS_ARE_SCALED : EXPERTS_ARE_KEPT;
         }
-    hansa_remove_settings(config);
+    if (models.count)
+        hansa_remove_settings(config);
     if (target->scaling)
         return any_converted ? add_settings(target, models, experts, config) : HANSA_OK;
     /* It is the type that a model computes in, which no narrower one can be. */

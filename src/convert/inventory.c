@@ -3,6 +3,7 @@
 #include "convert/comfy.h"
 #include "convert/recognize.h"
 #include "convert/strays.h"
+#include "convert/tiles.h"
 #include "core/json.h"
 #include "formats/recorded_types.h"
 #include "formats/safetensors.h"
@@ -217,7 +218,8 @@ hansa_status hansa_take_inventory(inventory *list) {
     list->by_name = calloc(total + 1, sizeof(weight *));
     if (!list->weights || !list->by_name)
         return FAIL_MEMORY("the list of tensors");
-    for (model_file *file = list->files; file < list->files + list->file_count; file++) {
+    for (size_t i = 0; i < list->file_count; i++) {
+        model_file *file = &list->files[i];
         hansa_status status = list_file(list, file);
         TRY(file->path ? hansa_blame_path(status, file->path) : status);
     }
@@ -227,9 +229,12 @@ hansa_status hansa_take_inventory(inventory *list) {
         list->files[each->file - list->files].has_scaled |= each->form != NULL;
         list->has_scaled |= each->form != NULL;
     }
-    FOR_EACH_WEIGHT (each, list)
+    FOR_EACH_WEIGHT (each, list) {
+        if (each->has_assumed_tile && list->has_unusual_tiles)
+            return hansa_blame_weight(hansa_refuse_unstated_tile(), each);
         if (each->use == HOLDS_VALUES && is_loose_scale(list, each))
             each->use = IS_DROPPED;
+    }
     return list->takes_as_stored ? HANSA_OK : hansa_refuse_strays(list);
 }
 

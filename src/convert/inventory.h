@@ -36,6 +36,7 @@ typedef struct weight {
     const struct weight *scales, *global, *smoothing;
     hansa_scaling scaling;
     int32_t tile[2];
+    bool has_assumed_tile;
 
     /* What a cast makes of it. */
     hansa_outcome outcome;
@@ -59,7 +60,7 @@ typedef struct inventory {
     weight *weights; /* one for each tensor, file by file */
     weight **by_name;
     size_t count;
-    bool has_scaled, is_from_comfy;
+    bool has_scaled, has_unusual_tiles, is_from_comfy;
     buffer name;
 } inventory;
 

@@ -140,7 +140,8 @@ static hansa_outcome choose_outcome(const layer_choice *choice, const weight *te
     if (!options->scheme)
         return shape_suits(choice, view) ? HANSA_CONVERTED : HANSA_KEPT_UNFIT;
     if (!is_linear(choice, tensor))
-        return HANSA_KEPT_NOT_LINEAR;
+        return view->rank == 3 && hansa_experts_of(tensor->name).size ? HANSA_KEPT_UNFIT
+                                                                      : HANSA_KEPT_NOT_LINEAR;
     if (choice->policy->takes_no_scales)
         return HANSA_KEPT_FOR_LOADER;
     bool needs_whole_tiles = choice->fits_a_loader && choice->quant.scaling == HANSA_SCALING_BLOCK;

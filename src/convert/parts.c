@@ -310,7 +310,8 @@ hansa_status hansa_part_of_file(path_call *call, input_file *input, model_set *s
 }
 
 void hansa_model_set_free(model_set *set) {
-    for (model_part *part = set->parts; part < set->parts + set->part_count; part++) {
+    for (size_t i = 0; i < set->part_count; i++) {
+        model_part *part = &set->parts[i];
         hansa_inventory_free(&part->list);
         hansa_buffer_free(&part->files);
         json_decref(part->names);

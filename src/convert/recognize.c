@@ -68,7 +68,7 @@ static bool count_scales(const hansa_model_entry *scales, const tensor_view *vie
            (counts[0] == view->shape[stack] && (!stack || counts[0] != view->shape[stack + 1]));
 }
 
-static hansa_status lay_out_float_scales(const inventory *list, hansa_text ending, const tensor_view *view,
+static hansa_status lay_out_float_scales(inventory *list, hansa_text ending, const tensor_view *view,
                                          weight *trial, bool *fits) {
     const hansa_model_entry *scales = trial->scales->entry;
     *fits = is_wide_float(trial->scales) || scales->dtype == HANSA_FLOAT8_E8M0FNU ||
@@ -85,7 +85,12 @@ static hansa_status lay_out_float_scales(const inventory *list, hansa_text endin
     matrix.may_have_usual_tiles = list->may_have_usual_tiles && scales->dtype == HANSA_FLOAT32 &&
                                   text_is(ending, "_scale_inv") == (trial->type->code == HANSA_FLOAT8_E4M3FN);
     trial->scaling = HANSA_SCALING_BLOCK;
-    return hansa_find_tile(list->settings, &matrix, trial->tile);
+    found_tile tile;
+    TRY(hansa_find_tile(list->settings, &matrix, &tile));
+    memcpy(trial->tile, tile.sides, sizeof trial->tile);
+    trial->has_assumed_tile = tile.is_assumed;
+    list->has_unusual_tiles |= tile.is_unusual;
+    return HANSA_OK;
 }
 
 static hansa_status try_scales(inventory *list, hansa_text ending, weight *trial, bool *fits) {

@@ -197,9 +197,10 @@ hansa_status hansa_read_settings(const json_t *object, stored_settings *settings
 static bool holds_settings(hansa_text key, const json_t *value) {
     if (text_is(key, SETTINGS_KEY))
         return !json_is_null(value);
-    return hansa_is_among(key, SETTINGS_KEYS) && json_is_object(value) &&
-           (text_is(key, "quantization") || json_object_get(value, "quant_method") ||
-            json_object_get(value, "config_groups") || json_object_get(value, "sparsity_config"));
+    bool is_telling = false;
+    FOR_EACH_WORD (word, "quant_method quant_algo config_groups sparsity_config bits")
+        is_telling |= table_has(value, word);
+    return is_telling && hansa_is_among(key, SETTINGS_KEYS);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth of JSON is limited. */

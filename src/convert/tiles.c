@@ -144,21 +144,25 @@ static int32_t only_length(int64_t side, int64_t count) {
     return found <= INT32_MAX ? (int32_t)found : 0;
 }
 
-hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix *matrix, int32_t tile[2]) {
+hansa_status hansa_refuse_unstated_tile(void) {
+    return FAIL(HANSA_ERROR_UNSUPPORTED,
+                "its scales do not tell the size of their tiles; cast the model with its "
+                "config.json, whose weight_block_size gives that");
+}
+
+hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix *matrix, found_tile *found) {
     bool is_plain = true;
+    *found = (found_tile){.is_assumed = false};
     for (int axis = 0; axis < 2; axis++) {
-        tile[axis] = only_length(matrix->sides[axis], matrix->counts[axis]);
+        found->sides[axis] = only_length(matrix->sides[axis], matrix->counts[axis]);
         is_plain &= matrix->counts[axis] == 1 || matrix->counts[axis] == matrix->sides[axis];
     }
+    found->is_unusual = !is_plain && !fits(matrix, DEFAULT_TILE, DEFAULT_TILE);
     if (settings->tile_count && !is_plain)
-        return choose_stated(settings, matrix, tile);
-    if (tile[0] && tile[1])
+        return choose_stated(settings, matrix, found->sides);
+    if (found->sides[0] && found->sides[1])
         return HANSA_OK;
-    tile[0] = tile[1] = DEFAULT_TILE;
-    if (matrix->may_have_usual_tiles && fits(matrix, DEFAULT_TILE, DEFAULT_TILE))
-        return HANSA_OK;
-    return FAIL(HANSA_ERROR_UNSUPPORTED,
-                "its %" PRId64 " by %" PRId64 " scales do not tell the size of their tiles; cast the model "
-                "with its config.json, whose weight_block_size gives that",
-                matrix->counts[0], matrix->counts[1]);
+    found->sides[0] = found->sides[1] = DEFAULT_TILE;
+    found->is_assumed = true;
+    return matrix->may_have_usual_tiles && !found->is_unusual ? HANSA_OK : hansa_refuse_unstated_tile();
 }

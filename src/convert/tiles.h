@@ -16,6 +16,15 @@ typedef struct tiled_matrix {
     bool may_have_usual_tiles; /* 128 by 128 is taken where the counts allow more than that */
 } tiled_matrix;
 
-hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix *matrix, int32_t tile[2]);
+typedef struct found_tile {
+    int32_t sides[2];
+    bool is_assumed; /* the usual size, which nothing states */
+    bool is_unusual; /* the usual size would not fit */
+} found_tile;
+
+hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix *matrix, found_tile *found);
+
+/* Says that the size of a matrix's tiles cannot be told. */
+hansa_status hansa_refuse_unstated_tile(void);
 
 #endif

@@ -20,6 +20,13 @@ fc2 qkv wq wk wv wo wqkv w1 w2 w3 wi_0 wi_1 W_pack""".split()  # noqa: SIM905
 DELICATE = {"x_proj", "dt_proj"}
 # A layer this narrow gives scores, as a router does.
 NARROWEST = 16
+# What shows only when a model runs. The sweep has each of these.
+FOUND_BY_RUNNING = {
+    # Its first step changes the type of a buffer, which compressed-tensors' wrappers undo.
+    "ctrl": {"tiles_only": ["*"]},
+    # It divides these weights in place.
+    "rwkv": {"direct": ["attention.output", "feed_forward.value"]},
+}
 
 
 def shape_of(name):
@@ -111,6 +118,9 @@ class Findings:
     def note_limits(self, model):
         self.limits |= {"unloadable"} if model["splits_weights"] else set()
         self.limits |= {"tiles_only"} if model["has_replaced_modules"] else set()
+        # A pattern for float32 tensors would widen the scales too, and with them the weights.
+        if any(re.search(each, "weight_scale") for each in model["float32"]):
+            self.limits.add("tiles_only")
         # On its way through a converter, a weight that is not packed like the others is lost.
         if any(
             "converted" in traits and ".experts." not in name
@@ -221,7 +231,10 @@ def spell(name, row):
 
 
 def write(described):
-    rows = [*((name, transformers_row(models)) for name, models in described), *diffusers_rows()]
+    rows = [
+        *((name, transformers_row(models) | FOUND_BY_RUNNING.get(name, {})) for name, models in described),
+        *diffusers_rows(),
+    ]
     lines = [
         f"/* What transformers {transformers.__version__} and diffusers {diffusers.__version__} make of each"
         " architecture's tensors.",

@@ -108,12 +108,13 @@ class Subject:
         hansa.cast_path(self.folder / "cast", self.folder / "twin", "bfloat16", force=True)
         twin = self.outputs("twin")
         scales_inputs = '"dynamic": true' in json.dumps(settings)
-        for got in results:
-            assert distance(got, self.expected) < form.limit, (
-                f"{distance(got, self.expected):.3g} off the original"
-            )
-            limit = TWIN_LIMIT_WITH_INPUTS if scales_inputs else TWIN_LIMIT
-            assert distance(got, twin) < limit, f"{distance(got, twin):.3g} off its dequantised twin"
+        twin_limit = TWIN_LIMIT_WITH_INPUTS if scales_inputs else TWIN_LIMIT
+        for name, want, limit in (
+            ("its dequantised twin", twin, twin_limit),
+            ("the original", self.expected, form.limit),
+        ):
+            for got in results:
+                assert distance(got, want) < limit, f"{distance(got, want):.3g} off {name}"
 
     def cell(self, form, keep=()):
         """Gives "right", "in part" or "refused", and raises if the result is wrong."""

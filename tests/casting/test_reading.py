@@ -100,6 +100,14 @@ def test_shapes_alone_decide_where_they_allow_one_reading():
     assert "do not fit" in refusal()
 
 
+def test_the_usual_tiles_are_assumed_only_if_the_whole_file_can_have_them():
+    tensors, expected = tiled(128)
+    write_model(tensors)
+    assert np.array_equal(dequantised()[WEIGHT], expected)
+    write_model(tiled(96)[0] | tiled(96, (384, 384), "other.weight")[0])
+    assert f"'{WEIGHT}': its scales do not tell" in refusal()
+
+
 def test_a_broken_config_matters_only_to_a_file_that_may_be_scaled():
     write_model({WEIGHT: weights((4, 4))})
     Path("in/config.json").write_text("{")

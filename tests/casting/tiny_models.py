@@ -109,7 +109,7 @@ TRANSFORMERS = {
         "Llama Mistral Qwen2 Qwen3 Gemma Gemma2 Gemma3 Phi Phi3 Olmo2 Granite Cohere StableLm Starcoder2 "
         "GPTNeoX OPT Bloom Falcon GPTJ GPTBigCode Glm4 SmolLM3 Exaone4"
     )
-    | {"GPT2LMHeadModel": {}},
+    | {"GPT2LMHeadModel": {}, "CTRLLMHeadModel": {"dff": 384}},
     "experts": causal("Mixtral Qwen2Moe Qwen3Moe Olmoe Phimoe GptOss Glm4Moe Ernie4_5_Moe MiniMaxM2")
     | {
         "DeepseekV2ForCausalLM": LATENT,
@@ -161,6 +161,7 @@ TRANSFORMERS = {
         "JambaForCausalLM": {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
         "BambaForCausalLM": {"attn_layer_indices": [1], **MAMBA},
         "Qwen3NextForCausalLM": HYBRID | LINEAR_HEADS,
+        "RwkvForCausalLM": {"attention_hidden_size": 256},
         "Lfm2ForCausalLM": {"layer_types": ["conv", "full_attention"]},
     },
 }

@@ -23,12 +23,12 @@ void make_seeds(void) {
 
 static void check_tile(const stored_settings *settings) {
     tiled_matrix matrix = {text_from("layers.3.up"), {192, 192}, {2, 2}, false};
-    int32_t tile[2];
-    if (hansa_find_tile(settings, &matrix, tile) != HANSA_OK)
+    found_tile tile;
+    if (hansa_find_tile(settings, &matrix, &tile) != HANSA_OK)
         return;
     assert_true(settings->tile_count > 0);
-    assert_in_range(tile[0], 96, 191);
-    assert_in_range(tile[1], 96, 191);
+    assert_in_range(tile.sides[0], 96, 191);
+    assert_in_range(tile.sides[1], 96, 191);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
