@@ -68,6 +68,16 @@ static json_t *settings_for(const quant_scheme *quant, const convention *form, e
                      scalings[quant->scaling], "ignore", ignored);
 }
 
+/* Unless it is told to do so on loading, transformers dequantises when the whole model is first called. That
+ * is after generate() has called an encoder, and after some models have looked for their weights. From MX and
+ * NVFP4 it then makes bfloat16, whatever the model's type. Servers ignore the key. */
+static bool must_be_dequantized_on_loading(const quant_scheme *quant, const convention *form,
+                                           const model_kind *kind) {
+    return form->writer == COMPRESSED_TENSORS && kind->has_model_type &&
+           (!has_float_scales(quant) || kind->is_encoder_decoder ||
+            ROWS_LIST(kind, dequantized, text_from("")));
+}
+
 static hansa_status add_settings(const hansa_scheme *target, described_models models, experts_fate experts,
                                  json_t *config) {
     quant_scheme quant;
@@ -75,9 +85,12 @@ static hansa_status add_settings(const hansa_scheme *target, described_models mo
     TRY(hansa_scheme_import(target, &quant));
     const convention *form = hansa_convention_to_write(&quant);
     TRY(hansa_list_ignored(models, form->writer, &ignored));
-    return json_object_set_new(config, SETTINGS_KEY, settings_for(&quant, form, experts, ignored))
-               ? FAIL_MEMORY("the config")
-               : HANSA_OK;
+    json_t *settings = settings_for(&quant, form, experts, ignored);
+    if (json_object_set_new(config, SETTINGS_KEY, settings) ||
+        (must_be_dequantized_on_loading(&quant, form, models.kind) &&
+         json_object_set_new(settings, "dequantize", json_true())))
+        return FAIL_MEMORY("the config");
+    return HANSA_OK;
 }
 
 /* A model of several parts has a config for each inside its own. Sets *found if this one names a type. */
@@ -101,12 +114,14 @@ static hansa_status set_dtype(json_t *config, const char *name, bool *found) {
 hansa_status hansa_rewrite_config(const hansa_scheme *target, described_models models, json_t *config) {
     bool was_scaled = false;
     bool any_converted = false;
+    hansa_dtype old_type = HANSA_BFLOAT16;
     experts_fate experts = NO_LISTED_EXPERTS;
     for (size_t i = 0; i < models.count; i++)
         FOR_EACH_WEIGHT (each, models.lists[i]) {
             bool is_converted = each->use == HOLDS_VALUES && each->outcome == HANSA_CONVERTED;
             was_scaled |= each->form != NULL;
             any_converted |= is_converted;
+            old_type = is_converted && each->type->bits >= 16 ? each->type->code : old_type;
             if (experts != EXPERTS_ARE_SCALED && hansa_experts_of(each->name).size &&
                 text_ends_with(each->name, ".weight"))
                 experts = is_converted ? EXPERTS_ARE_SCALED : EXPERTS_ARE_KEPT;
@@ -115,12 +130,16 @@ hansa_status hansa_rewrite_config(const hansa_scheme *target, described_models m
         hansa_remove_settings(config);
     if (target->scaling)
         return any_converted ? add_settings(target, models, experts, config) : HANSA_OK;
-    /* It is the type that a model computes in, which no narrower one can be. */
-    if (!(any_converted || was_scaled) || hansa_dtype_bits(target->dtype) < 16)
+    if (!any_converted && !was_scaled)
         return HANSA_OK;
-    const char *name = hansa_dtype_name(target->dtype);
-    bool found = false;
-    TRY(set_dtype(config, name, &found));
+    /* It is the type that a model computes in, which no narrower one can be. With none stated, transformers
+     * would take that of the weights. */
+    bool is_narrow = hansa_dtype_bits(target->dtype) < 16;
+    const char *name = hansa_dtype_name(is_narrow ? old_type : target->dtype);
+    bool found = is_narrow && (json_is_string(json_object_get(config, "dtype")) ||
+                               json_is_string(json_object_get(config, "torch_dtype")));
+    if (!is_narrow)
+        TRY(set_dtype(config, name, &found));
     if (!found && models.kind->has_model_type && json_object_set_new(config, "dtype", json_string(name)))
         return FAIL_MEMORY("the config");
     return HANSA_OK;

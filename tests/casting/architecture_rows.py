@@ -23,7 +23,7 @@ NARROWEST = 16
 # What shows only when a model runs. The sweep has each of these.
 FOUND_BY_RUNNING = {
     # Its first step changes the type of a buffer, which compressed-tensors' wrappers undo.
-    "ctrl": {"tiles_only": ["*"]},
+    "ctrl": {"dequantized": ["*"]},
     # It divides these weights in place.
     "rwkv": {"direct": ["attention.output", "feed_forward.value"]},
 }
@@ -118,9 +118,11 @@ class Findings:
     def note_limits(self, model):
         self.limits |= {"unloadable"} if model["splits_weights"] else set()
         self.limits |= {"tiles_only"} if model["has_replaced_modules"] else set()
-        # A pattern for float32 tensors would widen the scales too, and with them the weights.
-        if any(re.search(each, "weight_scale") for each in model["float32"]):
-            self.limits.add("tiles_only")
+        # Weights are otherwise dequantised when the whole model is first called, too late for a part that is
+        # called alone. And a pattern for float32 tensors would widen the scales, and with them the weights.
+        widens_scales = any(re.search(each, "weight_scale") for each in model["float32"])
+        if model["config"].get("is_encoder_decoder") or self.parts or widens_scales:
+            self.limits.add("dequantized")
         # On its way through a converter, a weight that is not packed like the others is lost.
         if any(
             "converted" in traits and ".experts." not in name
@@ -183,17 +185,13 @@ class Findings:
         taken = {name for name in self.layers if any(ends_as(name, each) for each in (*COMMON, *linear))}
         fit &= taken
 
-        def limited(trait):
-            layers = having(trait, fit)
-            return {"*"} if layers and layers == fit else endings(layers, fit - layers)
-
+        direct = having("direct", fit)
         return {
             "prefixes": self.prefixes,
             "parts": sorted(self.parts),
             "linear": sorted(linear),
             "never": sorted(endings(never & taken, fit)),
-            "unpacked": sorted(limited("initialised")),
-            "direct": sorted(limited("direct")),
+            "direct": ["*"] if direct and direct == fit else sorted(endings(direct, fit - direct)),
             "unstored": sorted(self.unstored),
             "renames": sorted(self.renames),
             "float32": sorted(self.float32),

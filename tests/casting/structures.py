@@ -62,27 +62,6 @@ def _build(cls):
         return cls(cls.config_class())
 
 
-class _Watched(dict):
-    """A layer's parameters, which note whether its weight is asked for by code that cannot do without it."""
-
-    is_needed = False
-
-    def __getitem__(self, name):
-        caller = inspect.currentframe().f_back.f_back
-        self.is_needed |= name == "weight" and not caller.f_code.co_filename.endswith("modeling_utils.py")
-        return super().__getitem__(name)
-
-
-def _read_while_loading(model, linear):
-    for each in linear.values():
-        vars(each)["_parameters"] = _Watched(each._parameters)
-    for each in model.modules():
-        each._is_hf_initialized = False
-    with torch.device("meta"):
-        model.initialize_weights()
-    return {name for name, each in linear.items() if each._parameters.is_needed}
-
-
 @functools.cache
 def _children_read_by(cls):
     methods = [inspect.unwrap(each) for each in vars(cls).values() if inspect.isfunction(each)]
@@ -145,7 +124,7 @@ def describe(class_name):
     changes = conversion_mapping.get_model_conversion_mapping(model)
     renamings = [each for each in changes if isinstance(each, core_model_loading.WeightRenaming)]
     converters = [each for each in changes if isinstance(each, core_model_loading.WeightConverter)]
-    initialised, direct = _read_while_loading(model, linear), _read_while_running(modules)
+    direct = _read_while_running(modules)
     experts = {name: each for name, each in modules.items() if name.endswith(".experts")}
     odd_experts = {name for name, each in experts.items() if not _suits_fp8_experts(model, each)}
 
@@ -162,7 +141,6 @@ def describe(class_name):
             "expert": layer in experts and bool(converter) and tensor.ndim == 2,
             "converted": bool(converter) and name.endswith(".weight"),
             "tied": loaded in tied.values(),
-            "initialised": layer in initialised,
             "direct": layer in direct
             or (is_linear and kind is not torch.nn.Linear)
             or layer.partition(".experts")[0] + ".experts" in odd_experts,

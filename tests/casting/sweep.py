@@ -74,6 +74,9 @@ def outputs_of(cls, folder, inputs, **options):
         for name, each in inputs.items()
     }
     with torch.no_grad():
+        # As generate() does.
+        if getattr(model.config, "is_encoder_decoder", False):
+            typed["encoder_outputs"] = model.get_encoder()(typed[model.main_input_name])
         result = model(**typed)
     both = [result[name] for name in ("text_embeds", "image_embeds") if name in result]
     return (torch.cat(both) if both else result[0]).float()
@@ -99,7 +102,7 @@ class Subject:
         settings = json.loads((self.folder / "cast/config.json").read_text()).get("quantization_config")
         with as_on_a_gpu() if form.stays_in_fp8 else contextlib.nullcontext():
             results = [self.outputs("cast")]
-        if settings and "config_groups" in settings:
+        if settings and "config_groups" in settings and "dequantize" not in settings:
             results.append(
                 self.outputs(
                     "cast", quantization_config=transformers.CompressedTensorsConfig(dequantize=True)

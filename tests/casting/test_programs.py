@@ -1,11 +1,12 @@
 """Hansa reads what other programs write, and they load what it writes. scripts/check-models does more."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 import hansa
-from casting.folders import cast, marker, refusal, write_model
+from casting.folders import cast, config_of, marker, refusal, write_model
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
@@ -121,7 +122,7 @@ def test_what_compressed_tensors_writes(preset):
         ("GraniteMoeForCausalLM", {"by channel": "right", "by block, as FP8": "right"}),
         ("DeepseekV3ForCausalLM", {"by block": "right", "mxfp4": "right"}),
         ("Qwen2_5_VLForConditionalGeneration", {"mxfp4": "right", "by block, as FP8": "right"}),
-        ("T5ForConditionalGeneration", {"by channel": "right", "nvfp4": "refused"}),
+        ("T5ForConditionalGeneration", {"by channel": "right", "nvfp4": "right"}),
         ("JambaForCausalLM", {"by channel": "right"}),
         ("GPT2LMHeadModel", {"by channel": "refused", "float16": "right"}),
     ],
@@ -129,6 +130,18 @@ def test_what_compressed_tensors_writes(preset):
 def test_a_part_of_the_sweep(here, name, expected):
     subject = sweep.transformers_subject(name, here)
     assert {form: subject.cell(sweep.FORMATS[form]) for form in expected} == expected
+
+
+@pytest.mark.parametrize(("to", "dtype"), [("mxfp4", "float16"), ("mxfp8", "float32"), ("e4m3fn", "float32")])
+def test_a_model_of_another_type_whose_config_names_none(to, dtype):
+    model = tiny_models.build("BertForMaskedLM", {}).to(getattr(torch, dtype))
+    model.save_pretrained("in")
+    Path("in/config.json").write_text(json.dumps(config_of("in") | {"dtype": None}))
+    cast(to)
+    got, want = (
+        each(tiny_models.TOKENS).logits.float() for each in (type(model).from_pretrained("out"), model)
+    )
+    assert sweep.distance(got, want) < 0.2
 
 
 def test_the_sweep_tells_a_wrong_result(here):

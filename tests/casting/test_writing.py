@@ -103,7 +103,7 @@ def test_an_unknown_architecture_has_only_its_usual_layers_scaled():
         (LLAMA, ["hifloat4"], "cannot read scaled hifloat4"),
         (LLAMA, ["e5m2", "--scale", "channel"], "cannot read scaled float8_e5m2"),
         (LLAMA, ["hifloat8"], "cannot read hifloat8"),
-        ({"model_type": "t5"}, ["mxfp4"], "transformers cannot load"),
+        ({"model_type": "llama4_text"}, ["mxfp4"], "transformers cannot load"),
         ({"_class_name": "FluxTransformer2DModel"}, CHANNEL, "diffusers would ignore the scales"),
         ({"architecture": "vit_base_patch16_224"}, CHANNEL, "timm would ignore the scales"),
     ],
