@@ -56,6 +56,7 @@ static bool is_kept(void *user, const hansa_conversion *tensor) {
 static void note_result(void *user, const hansa_conversion *result) {
     cast_run *run = user;
     keep_failure(run, hansa_add_result(&run->results, result));
+    keep_failure(run, hansa_check_not_wiped_out(run->file->call, &run->target, &run->models, result));
 }
 
 static bool note_progress(void *user, const hansa_progress *progress) {

@@ -93,3 +93,16 @@ hansa_status hansa_decide_cast(const path_call *call, const cast_target *target,
     TRY(check_any_is_scaled(call, set));
     return set->has_loader ? check_has_linear_layers(call, set) : HANSA_OK;
 }
+
+/* A vector is let through, since real models have biases that are next to nothing. */
+hansa_status hansa_check_not_wiped_out(const path_call *call, const cast_target *target, const model_set *set,
+                                       const hansa_conversion *result) {
+    if (!set->has_loader || target->ignores_loader || result->rank < 2 ||
+        result->underflowed <= result->count / 2 || !(result->noise > result->signal / 4))
+        return HANSA_OK;
+    return REFUSE(
+        call,
+        "tensor '%s': most of its values would become zero in %s; use scales, or leave it as it is with %s",
+        hansa_printable_text(result->name, result->name_size).text, hansa_dtype_name(target->scheme.dtype),
+        hansa_option_name(call, "keep"));
+}

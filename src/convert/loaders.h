@@ -9,4 +9,8 @@
 hansa_status hansa_decide_cast(const path_call *call, const cast_target *target,
                                const hansa_convert_options *options, model_set *set);
 
+/* Refuses a matrix of a loadable model that a type with no scales has mostly made zero. */
+hansa_status hansa_check_not_wiped_out(const path_call *call, const cast_target *target, const model_set *set,
+                                       const hansa_conversion *result);
+
 #endif

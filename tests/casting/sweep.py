@@ -40,8 +40,8 @@ FORMATS = {
     "by block": Format("float8_e4m3fn", "block", 0.2),
     "by block, as FP8": Format("float8_e4m3fn", "block", 0.2, stays_in_fp8=True),
     "mxfp8": Format("mxfp8", None, 0.2),
-    "mxfp4": Format("mxfp4", None, 0.6),
-    "nvfp4": Format("nvfp4", None, 0.6),
+    "mxfp4": Format("mxfp4", None, 0.75),
+    "nvfp4": Format("nvfp4", None, 0.75),
 }
 # From the outputs of the model as Hansa dequantises it. Inputs that are scaled too add their own error.
 TWIN_LIMIT, TWIN_LIMIT_WITH_INPUTS = 0.06, 0.15

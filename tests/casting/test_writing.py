@@ -225,6 +225,12 @@ def test_verdicts(options, loss):
     assert cast(*options)["verdict"]["loss"] == loss
 
 
+def test_a_matrix_that_would_become_zero_is_refused():
+    write_model({"embeddings.weight": weights((8, 8)) / 99, "bias": weights(8) / 99}, LLAMA)
+    assert re.search("'embeddings.weight': most of its values would become zero.*--keep", refusal("e4m3fn"))
+    assert cast("e4m3fn", "--keep", "embeddings")["summary"]["underflowed"] == 8
+
+
 def test_one_ruined_tensor_decides_the_verdict():
     write_model({"large": weights((64, 64)) * 99, "small": weights(4) / 99})
     report = cast("e4m3fn")
