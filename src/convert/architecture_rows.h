@@ -1157,8 +1157,10 @@ static const architecture architecture_rows[] = {
     {"mllama",
      .prefixes = "language_model language_model.model model vision_model",
      .parts = "mllama_text_model mllama_vision_model",
-     .renames = "global_transformer>vision_model.global_transformer model.layers>layers model>language_model"
-         " transformer>vision_model.transformer",
+     .renames = "global_transformer>model.vision_model.global_transformer "
+         "global_transformer>vision_model.global_transformer model.layers>layers model>language_model"
+         " model>model.language_model transformer>model.vision_model.transformer "
+         "transformer>vision_model.transformer",
      .dequantized = "*"},
     {"mm-grounding-dino",
      .prefixes = "model",

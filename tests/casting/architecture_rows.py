@@ -92,8 +92,11 @@ class Findings:
         return next((name.removeprefix(f"{p}.") for p in self.prefixes if name.startswith(f"{p}.")), name)
 
     def note_renaming(self, old, new):
-        pairs = zip(stretches(self.bare(old)), stretches(self.bare(new)), strict=True)
-        self.renames |= {renaming(*pair) for pair in pairs if pair[0] != pair[1]}
+        # A pattern lets a prefix come or go, but not turn into another.
+        swaps_prefix = old != self.bare(old) and old.partition(".")[0] != new.partition(".")[0]
+        for loaded in self.bare(new), new if swaps_prefix else self.bare(new):
+            pairs = zip(stretches(self.bare(old)), stretches(loaded), strict=True)
+            self.renames |= {renaming(*pair) for pair in pairs if pair[0] != pair[1]}
 
     def note_float32(self, model):
         for key in "float32", "float32_beside_float16":

@@ -167,6 +167,7 @@ def test_kept_layers_are_ignored_by_their_loaded_names(here, form):
         "Zamba2ForCausalLM",
         "RfDetrForObjectDetection",
         "Llama4ForConditionalGeneration",
+        "MllamaForConditionalGeneration",
     ],
 )
 def test_configs_fit_renamed_and_tied_layers(name):
