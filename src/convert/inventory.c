@@ -99,12 +99,8 @@ static size_t place_of(const inventory *list, hansa_text name, const model_file 
 hansa_status hansa_find_companion(inventory *list, const weight *owner, hansa_text ending, weight **found) {
     hansa_text start = owner->name;
     *found = NULL;
-    if (text_starts_with(ending, text_from("."))) {
-        if (!text_is(hansa_last_part(start), "weight"))
-            return HANSA_OK;
-        start = text_without(start, "weight");
-        ending = text_after(ending, 1);
-    }
+    if (!hansa_fit_ending(&start, &ending))
+        return HANSA_OK;
     list->name.size = 0;
     TRY(hansa_buffer_append(&list->name, start.data, start.size));
     TRY(hansa_buffer_append(&list->name, ending.data, ending.size));

@@ -10,11 +10,9 @@
 static hansa_status add_output(conversion_plan *plan, output_tensor output, hansa_text ending,
                                const tensor_view *view, bool as_bytes) {
     hansa_text start = output.source->name;
-    if (text_starts_with(ending, text_from("."))) {
-        assert(text_ends_with(start, "weight"));
-        start = text_without(start, "weight");
-        ending = text_after(ending, 1);
-    }
+    bool fits = hansa_fit_ending(&start, &ending);
+    assert(fits);
+    (void)fits;
     size_t shape_size = (size_t)view->rank * sizeof(int64_t);
     int64_t *shape = calloc(shape_size + start.size + ending.size + 1, 1);
     if (!shape)

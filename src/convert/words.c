@@ -10,6 +10,16 @@ hansa_text hansa_layer_of(hansa_text name) {
     return (hansa_text){name.data, start ? start - 1 : 0};
 }
 
+bool hansa_fit_ending(hansa_text *name, hansa_text *ending) {
+    if (!text_starts_with(*ending, text_from(".")))
+        return true;
+    if (!text_is(hansa_last_part(*name), "weight"))
+        return false;
+    *name = text_without(*name, "weight");
+    *ending = text_after(*ending, 1);
+    return true;
+}
+
 bool hansa_take_piece(hansa_text *rest, char separator, hansa_text *piece) {
     if (!rest->size)
         return false;

@@ -43,6 +43,10 @@ static inline hansa_text text_without(hansa_text text, const char *end) {
 hansa_text hansa_last_part(hansa_text name);
 hansa_text hansa_layer_of(hansa_text name);
 
+/* Makes a weight's name and a convention's ending the two halves of the companion's name. False if the ending
+ * takes the place of ".weight", and the name has none. */
+bool hansa_fit_ending(hansa_text *name, hansa_text *ending);
+
 /* Takes the next of the pieces that the separator divides. False if none is left. */
 bool hansa_take_piece(hansa_text *rest, char separator, hansa_text *piece);
 

@@ -109,6 +109,7 @@ static hansa_status withdraw(transaction *change, hansa_status status) {
     hansa_keep_failure(status, &cause);
     item_list *output = &change->staged;
     const char *target = change->target.text;
+    /* A lone file is staged with an empty path, which has no name to be set aside by. */
     item_list whole = {0};
     hansa_status listed = HANSA_OK;
     for (size_t i = 0; listed == HANSA_OK && i < item_count(output); i++) {

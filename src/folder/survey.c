@@ -35,16 +35,14 @@ static hansa_status choose_for_link(survey *folder, tree_entry *entry) {
  * model's tokenizer, though, is a network like any other. */
 static hansa_status choose_by_content(tree_entry *entry) {
     const char *name = hansa_last_name(entry->path);
-    bool names_tokenizer = hansa_has_tokenizer_name(name);
-    if (names_tokenizer && strstr(name, ".model"))
+    if (hansa_has_tokenizer_name(name) && strstr(name, ".model"))
         return HANSA_OK;
     content_kind kind = CONTENT_OTHER;
     TRY(hansa_sniff_content(entry, &kind));
-    if (kind == CONTENT_WEIGHTS ? hansa_has_weights_name(name) || hansa_has_likely_weights_name(name)
-                                : kind != CONTENT_TEXT && hansa_has_likely_weights_name(name))
+    if (kind != CONTENT_TEXT && hansa_has_likely_weights_name(name))
         entry->role = ROLE_WEIGHTS;
     else if (kind == CONTENT_WEIGHTS)
-        entry->role = ROLE_NUMBERS;
+        entry->role = hansa_has_weights_name(name) ? ROLE_WEIGHTS : ROLE_NUMBERS;
     return HANSA_OK;
 }
 

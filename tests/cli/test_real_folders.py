@@ -121,17 +121,17 @@ def test_a_link_to_a_folder_within_comes_back_as_a_link(here):
 
 
 def test_of_a_linked_folder_only_the_weights_are_taken(here):
-    put("shared/vae/model.safetensors", model_bytes())
-    put("shared/vae/key", SECRET)
-    put("shared/vae/deeper/key", SECRET)
+    put("common/vae/model.safetensors", model_bytes())
+    put("common/vae/key", SECRET)
+    put("common/vae/deeper/key", SECRET)
     Path("m").mkdir()
-    os.symlink("../shared/vae", "m/vae")
+    os.symlink("../common/vae", "m/vae")
     run("compress", "--rm", "m", "-o", "z")
     assert regular_files("z") == {".hansa-manifest", "vae/model.safetensors.hansa"}
     run("verify", "z")
     run("decompress", "z", "-o", "back")
     for name in "model.safetensors", "key", "deeper/key":
-        assert Path("back/vae", name).read_bytes() == Path("shared/vae", name).read_bytes()
+        assert Path("back/vae", name).read_bytes() == Path("common/vae", name).read_bytes()
 
 
 @pytest.fixture
