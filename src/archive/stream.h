@@ -7,6 +7,7 @@
 #include "io/source.h"
 
 #include <hansa/compress.h>
+#include <hansa/model.h>
 
 /* Bytes of the original that hold numbers. A wrong hint costs size, and nothing else. */
 typedef struct typed_range {
@@ -15,6 +16,7 @@ typedef struct typed_range {
     hansa_dtype dtype;                   /* HANSA_UNDEFINED has it guessed */
     bool is_kept;                        /* it is another's precedent */
     uint64_t row_length;                 /* in elements; 0 if there are no rows */
+    const hansa_block_layout *blocks;    /* if it is a sequence of those; spans then hold whole ones */
     base_match base;                     /* of the same size */
     const struct typed_range *precedent; /* an earlier one that may hold the same bytes */
 } typed_range;

@@ -86,7 +86,8 @@ static size_t plan_span(archive_writer *writer, uint64_t position, const typed_r
     const typed_range *range = &plan->ranges[writer->range];
     bool is_inside = range->offset <= position;
     *holder = is_inside ? range : &untyped;
-    return min_u64(span_size(writer), range->offset + (is_inside ? range->size : 0) - position);
+    size_t unit = (*holder)->blocks ? (*holder)->blocks->size : 1;
+    return min_u64(span_size(writer) / unit * unit, range->offset + (is_inside ? range->size : 0) - position);
 }
 
 static hansa_status claim_span(void *shared, void *own, bool *finished) {

@@ -50,11 +50,13 @@ static hansa_status plan_ranges(const tensor_list *list, base_search *search, ty
         typed_range range = {.offset = entry->offset,
                              .size = entry->size,
                              .dtype = coding_type(entry),
-                             .row_length = row_length_of(entry->rank, entry->shape)};
+                             .row_length = row_length_of(entry->rank, entry->shape),
+                             .blocks = entry->blocks};
         if (search->base && range.size >= MIN_RANGE_SIZE)
             TRY(find_base(search, entry, &range.base));
         bool small = range.size < SMALL_TENSOR && !range.base.count;
-        if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype) {
+        if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype &&
+            range.blocks == ranges[count - 1].blocks) {
             ranges[count - 1].size += range.size;
         } else {
             count -= count && ranges[count - 1].size < MIN_RANGE_SIZE;
