@@ -4,7 +4,7 @@
 #include "core/error.h"
 
 /* The first that recognises a file has it. */
-static const file_format *const formats[] = {&hansa_safetensors_format};
+static const file_format *const formats[] = {&hansa_gguf_format, &hansa_safetensors_format};
 
 const file_format hansa_bytes_format = {.name = "bytes", .has_whole_key = true};
 

@@ -27,9 +27,13 @@ typedef struct file_format {
     /* In a base, whether the whole file is a nameless tensor too. Before a format had a reader, its deltas
      * were made against that, so this must be true in every new row. */
     bool has_whole_key;
+    /* For a format whose start does not tell its header's length, or NULL. Without a source, `list` must be
+     * shown so much of the file that this is false. It may change the error message. */
+    bool (*wants_more)(const uint8_t *start, size_t size);
 } file_format;
 
 extern const file_format hansa_safetensors_format;
+extern const file_format hansa_gguf_format;
 
 /* What is left when no row fits. It has no reader. */
 extern const file_format hansa_bytes_format;
