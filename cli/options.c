@@ -120,11 +120,11 @@ static bool take_cast_option(int option, hansa_cast_target *target) {
     if (option == OPTION_KEEP)
         ((const char **)target->keep)[target->keep_count++] = optarg;
     else if (option == OPTION_SATURATE)
-        target->saturate = true;
+        target->flags |= HANSA_TARGET_SATURATE;
     else if (option == OPTION_AS_STORED)
-        target->as_stored = true;
+        target->flags |= HANSA_TARGET_AS_STORED;
     else if (option == OPTION_IGNORE_LOADER)
-        target->ignore_loader = true;
+        target->flags |= HANSA_TARGET_IGNORE_LOADER;
     else if (option >= OPTION_TO)
         *(option == OPTION_TO      ? &target->to
           : option == OPTION_SCALE ? &target->scale
@@ -204,10 +204,10 @@ static void check_combination(const options *parsed) {
     check_option(parsed, "--to", target->to, casts);
     check_option(parsed, "--scale", target->scale, casts);
     check_option(parsed, "--rule", target->rule, casts);
-    check_option(parsed, "--saturate", target->saturate, casts);
+    check_option(parsed, "--saturate", target->flags & HANSA_TARGET_SATURATE, casts);
     check_option(parsed, "--keep", target->keep_count, casts);
-    check_option(parsed, "--as-stored", target->as_stored, casts);
-    check_option(parsed, "--ignore-loader", target->ignore_loader, casts);
+    check_option(parsed, "--as-stored", target->flags & HANSA_TARGET_AS_STORED, casts);
+    check_option(parsed, "--ignore-loader", target->flags & HANSA_TARGET_IGNORE_LOADER, casts);
     check_option(parsed, "--all", parsed->all, casts);
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);

@@ -75,6 +75,15 @@ typedef struct hansa_convert_options {
 HANSA_API hansa_status hansa_model_convert(hansa_context *context, const hansa_model *model, hansa_sink *sink,
                                            const hansa_convert_options *options);
 
+/* Each of these flags overrides a kind of refusal. */
+
+/* Clip a finite value that would become infinity or NaN. */
+#define HANSA_TARGET_SATURATE 0x1U
+/* Cast tensors that may belong to an unknown scaled format as plain numbers. */
+#define HANSA_TARGET_AS_STORED 0x2U
+/* Write a result that need not load where the input did. */
+#define HANSA_TARGET_IGNORE_LOADER 0x4U
+
 /* What a cast is to give, in the words of the command's options. */
 typedef struct hansa_cast_target {
     size_t struct_size;
@@ -83,14 +92,11 @@ typedef struct hansa_cast_target {
     const char *rule;        /* NULL, "floor" or "ceil" */
     const char *const *keep; /* POSIX extended regular expressions, for the names of tensors to leave alone */
     size_t keep_count;
-    bool saturate;
-    /* Each overrides a kind of refusal. */
-    bool as_stored;     /* tensors that may belong to an unknown scaled format are cast as plain numbers */
-    bool ignore_loader; /* the result need not load where the input did */
+    uint64_t flags; /* HANSA_TARGET_... */
 } hansa_cast_target;
 
 /* clang-format off */
-#define HANSA_CAST_TARGET_INIT {sizeof(hansa_cast_target), NULL, NULL, NULL, NULL, 0, false, false, false}
+#define HANSA_CAST_TARGET_INIT {sizeof(hansa_cast_target), NULL, NULL, NULL, NULL, 0, 0}
 /* clang-format on */
 
 /* Converts a file, or a folder with its shards, their index and its config.json, as <hansa/path.h> describes.

@@ -73,7 +73,7 @@ static PyObject *info_path(PyObject *module, PyObject *arguments) {
     return end_report(&call, status);
 }
 
-/* (options, input, output, to, scale, rule, saturate, (patterns to keep)) */
+/* (options, input, output, to, scale, rule, saturate, as stored, ignore loader, (patterns to keep)) */
 static PyObject *cast_path(PyObject *module, PyObject *arguments) {
     (void)module;
     path_arguments how;
@@ -91,9 +91,8 @@ static PyObject *cast_path(PyObject *module, PyObject *arguments) {
     const char **keep = read_strings(patterns);
     if (!keep)
         return NULL;
-    target.saturate = saturate;
-    target.as_stored = as_stored;
-    target.ignore_loader = ignore_loader;
+    target.flags = (saturate ? HANSA_TARGET_SATURATE : 0U) | (as_stored ? HANSA_TARGET_AS_STORED : 0U) |
+                   (ignore_loader ? HANSA_TARGET_IGNORE_LOADER : 0U);
     target.keep = keep;
     target.keep_count = (size_t)PyTuple_Size(patterns);
     reporting_call call;

@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "core/dtype.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -89,15 +90,16 @@ hansa_status hansa_parse_target(const path_call *call, const hansa_cast_target *
     *target = (cast_target){.scheme = HANSA_SCHEME_INIT};
     REQUIRE_POINTER(words);
     hansa_cast_target ours;
-    TRY(hansa_import_struct(&ours, sizeof ours, words, SIZE_THROUGH(hansa_cast_target, ignore_loader),
-                            "the target"));
+    TRY(hansa_import_struct(&ours, sizeof ours, words, SIZE_THROUGH(hansa_cast_target, flags), "the target"));
     REQUIRE_POINTER(ours.to);
     if (ours.keep_count)
         REQUIRE_POINTER(ours.keep);
+    if (ours.flags & ~(uint64_t)(HANSA_TARGET_SATURATE | HANSA_TARGET_AS_STORED | HANSA_TARGET_IGNORE_LOADER))
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the target has unknown flags: 0x%" PRIx64, ours.flags);
     TRY(parse_scheme(call, &ours, &target->scheme));
-    target->saturate = ours.saturate;
-    target->as_stored = ours.as_stored;
-    target->ignores_loader = ours.ignore_loader;
+    target->saturate = ours.flags & HANSA_TARGET_SATURATE;
+    target->as_stored = ours.flags & HANSA_TARGET_AS_STORED;
+    target->ignores_loader = ours.flags & HANSA_TARGET_IGNORE_LOADER;
     if (!(target->keep = calloc(ours.keep_count + 1, sizeof *target->keep)))
         return FAIL_MEMORY("a regular expression");
     for (size_t i = 0; i < ours.keep_count; i++)

@@ -28,7 +28,8 @@ static void structs_that_callers_fill_in(void **state) {
            AT(stored_block_columns, 56), AT(keep, 64), AT(report, 72), AT(progress, 80), AT(user, 88));
     ENDS_WITH(hansa_convert_options, user);
     PLACES(hansa_cast_target, AT(to, 8), AT(scale, 16), AT(rule, 24), AT(keep, 32), AT(keep_count, 40),
-           AT(saturate, 48), AT(as_stored, 49), AT(ignore_loader, 50));
+           AT(flags, 48));
+    ENDS_WITH(hansa_cast_target, flags);
     PLACES(hansa_path_options, AT(flags, 8), AT(base, 16), AT(cancel, 24), AT(progress, 32), AT(warning, 40),
            AT(result, 48), AT(name_option, 56), AT(user, 64));
     ENDS_WITH(hansa_path_options, user);
