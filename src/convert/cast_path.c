@@ -26,12 +26,13 @@ static bool has_other_weights(const tree_entry *entry) {
 }
 
 static file_fate fate_of(const treatment *own, const tree_entry *entry) {
-    const model_set *models = &((const cast_run *)own)->models;
+    const cast_run *run = (const cast_run *)own;
+    const model_set *models = &run->models;
     const model_folder *folder = &models->folders[entry->parent];
     if (hansa_is_shard(entry))
         return FILE_IS_TREATED;
     if (folder->has_shards && (hansa_is_config(entry) || hansa_is_shard_index(entry)))
-        return FILE_IS_TREATED_LAST;
+        return hansa_is_left_over(models, run->entries, entry) ? FILE_IS_LEFT_OUT : FILE_IS_TREATED_LAST;
     if (folder->has_shards && hansa_is_side_file(folder->settings, hansa_last_name(entry->path)))
         return FILE_IS_LEFT_OUT;
     /* Such weights would stay as they are, beside a config that says otherwise. */

@@ -1,6 +1,9 @@
 #include "convert/comfy.h"
 
+#include "core/bytes.h"
 #include "core/json.h"
+
+#include <stdlib.h>
 
 /* The first versions of the metadata gave the format alone. */
 hansa_text hansa_comfy_format(const json_t *marker) {
@@ -69,6 +72,28 @@ hansa_status hansa_take_comfy_marker(inventory *list, const weight *owner, json_
                : FAIL(status, "its marker '%s' cannot be read: %s", SHOWN(holder->name), hansa_last_error());
 }
 
+enum { PIECE = 1 << 16 };
+
+/* Clears each of `may_be_padded`, for the last row and the last column, unless all its codes are zero. A
+ * small value that was rounded to zero keeps its sign, so a real row or column seldom passes. */
+static hansa_status look_for_zeros(const inventory *list, const weight *tensor, uint8_t *piece,
+                                   bool may_be_padded[2]) {
+    const hansa_model_entry *entry = tensor->entry;
+    uint64_t row_size = entry->size / (uint64_t)entry->shape[0];
+    uint8_t last_element = tensor->type->bits < 8 ? 0x0F : 0xFF;
+    for (uint64_t end = entry->size;
+         end && (may_be_padded[1] || (may_be_padded[0] && entry->size - end < row_size));) {
+        size_t size = (size_t)min_u64(end, PIECE);
+        end -= size;
+        TRY(hansa_model_read_bytes(list->context, tensor->file->model, entry->offset + end, piece, size));
+        for (size_t i = row_size - 1 - end % row_size; i < size; i += row_size)
+            may_be_padded[1] &= !(piece[i] & last_element);
+        for (size_t i = size; i-- > 0 && entry->size - (end + i) <= row_size;)
+            may_be_padded[0] &= !piece[i];
+    }
+    return HANSA_OK;
+}
+
 hansa_status hansa_check_not_padded(inventory *list, const weight *tensor, const json_t *marker) {
     const json_t *shape = json_object_get(marker, "orig_shape");
     int64_t rows = tensor->entry->shape[0];
@@ -78,5 +103,18 @@ hansa_status hansa_check_not_padded(inventory *list, const weight *tensor, const
         (json_is_array(shape) && (json_integer_value(json_array_get(shape, 0)) != rows ||
                                   json_integer_value(json_array_get(shape, 1)) != tensor->row_length)))
         return FAIL(HANSA_ERROR_UNSUPPORTED, "ComfyUI has padded it, and Hansa cannot cut the padding off");
-    return HANSA_OK;
+    if (json_is_array(shape) || list->takes_as_stored)
+        return HANSA_OK;
+    int64_t block = tensor->scaling == HANSA_SCALING_NVFP4 ? NVFP4_BLOCK : MX_BLOCK;
+    bool may_be_padded[2] = {!bias && rows % block == 0, !tensor->smoothing};
+    uint8_t *piece = malloc(PIECE);
+    hansa_status status =
+        piece ? look_for_zeros(list, tensor, piece, may_be_padded) : FAIL_MEMORY("a tensor");
+    free(piece);
+    if (status != HANSA_OK || !(may_be_padded[0] || may_be_padded[1]))
+        return status;
+    return hansa_offer_override(list, FAIL(HANSA_ERROR_UNSUPPORTED,
+                                           "its last %s is all zeros, so ComfyUI may have padded it, and the "
+                                           "file does not give its true shape",
+                                           may_be_padded[0] ? "row" : "column"));
 }

@@ -12,7 +12,7 @@ hansa_status hansa_take_comfy_marker(inventory *list, const weight *owner, json_
 
 hansa_text hansa_comfy_format(const json_t *marker);
 
-/* ComfyUI pads a matrix to whole blocks, and learns its true shape from the model's code. */
+/* ComfyUI pads a matrix with zeros to whole blocks, and learns its true shape from the model's code. */
 hansa_status hansa_check_not_padded(inventory *list, const weight *tensor, const json_t *marker);
 
 #endif

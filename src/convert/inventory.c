@@ -3,6 +3,7 @@
 #include "convert/comfy.h"
 #include "convert/recognize.h"
 #include "convert/strays.h"
+#include "convert/tile_evidence.h"
 #include "convert/tiles.h"
 #include "core/json.h"
 #include "formats/recorded_types.h"
@@ -150,11 +151,16 @@ static hansa_status read_metadata(inventory *list, model_file *file) {
     if (!file->metadata)
         return FAIL(HANSA_ERROR_CORRUPT, "the metadata is invalid: %s", hansa_printable(error.text).text);
     json_t *types = NULL;
+    json_t *tile = NULL;
     json_t *settings = NULL;
     json_t *comfy = NULL;
     hansa_status status = take_document(file->metadata, RECORDED_TYPES_KEY, &types);
     if (status == HANSA_OK)
         status = check_recorded_types(file, types);
+    if (status == HANSA_OK)
+        status = take_document(file->metadata, RECORDED_TILE_KEY, &tile);
+    if (status == HANSA_OK && tile)
+        status = hansa_read_recorded_tile(tile, file->recorded_tile);
     if (status == HANSA_OK)
         status = take_document(file->metadata, SETTINGS_KEY, &settings);
     if (status == HANSA_OK)
@@ -166,6 +172,7 @@ static hansa_status read_metadata(inventory *list, model_file *file) {
     list->is_said_to_be_scaled |= json_object_size(settings) > 0;
     list->is_from_comfy |= comfy != NULL;
     json_decref(types);
+    json_decref(tile);
     json_decref(settings);
     json_decref(comfy);
     return status;
@@ -181,7 +188,8 @@ static hansa_status check_entry(const weight *tensor) {
 
 static hansa_status list_file(inventory *list, model_file *file) {
     if (file->model->format != &hansa_safetensors_format || file->model->info.other_member_count)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "this is not a valid safetensors file, or an archive of one");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT,
+                    "this is not a valid safetensors file, or an archive of one, and only those can be cast");
     file->first = file->end = list->weights + list->count;
     const hansa_model_entry *entry = NULL;
     for (size_t i = 0; (entry = hansa_model_get_entry(file->model, i)); i++) {
@@ -225,12 +233,10 @@ hansa_status hansa_take_inventory(inventory *list) {
         list->files[each->file - list->files].has_scaled |= each->form != NULL;
         list->has_scaled |= each->form != NULL;
     }
-    FOR_EACH_WEIGHT (each, list) {
-        if (each->has_assumed_tile && list->has_unusual_tiles)
-            return hansa_blame_weight(hansa_refuse_unstated_tile(), each);
+    TRY(hansa_check_assumed_tiles(list));
+    FOR_EACH_WEIGHT (each, list)
         if (each->use == HOLDS_VALUES && is_loose_scale(list, each))
             each->use = IS_DROPPED;
-    }
     return list->takes_as_stored ? HANSA_OK : hansa_refuse_strays(list);
 }
 

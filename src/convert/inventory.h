@@ -11,9 +11,10 @@
 
 typedef struct model_file {
     const hansa_model *model;
-    const char *path;     /* for messages; may be NULL */
-    json_t *metadata;     /* without what described the old format; NULL if it has none */
-    json_t *comfy_layers; /* from the metadata, or NULL */
+    const char *path;         /* for messages; may be NULL */
+    json_t *metadata;         /* without what described the old format; NULL if it has none */
+    json_t *comfy_layers;     /* from the metadata, or NULL */
+    int32_t recorded_tile[2]; /* from the metadata, or 0 */
     struct weight *first, *end;
     bool has_scaled;
 } model_file;

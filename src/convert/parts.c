@@ -1,7 +1,7 @@
 #include "convert/parts.h"
 
 #include "core/bytes.h"
-#include "folder/shards.h"
+#include "folder/shard_check.h"
 
 #include <stdlib.h>
 
@@ -35,19 +35,18 @@ bool hansa_is_shard_index(const tree_entry *entry) {
            strstr(name_of(entry).data, ".safetensors.");
 }
 
-/* Without the extension, a variant such as .fp16, or a shard's number. */
-static hansa_text stem_of(const char *path) {
-    const char *name = hansa_last_name(path);
-    size_t size = 0;
-    while (name[size] && name[size] != '.' && !(name[size] == '-' && name[size + 1] == '0'))
-        size++;
-    return (hansa_text){name, size};
+/* Without the extension, a variant such as .fp16, or a shard's number. It points into `room`. */
+static hansa_text stem_of(const char *path, path_text *room) {
+    const char *name = hansa_name_unsharded(hansa_last_name(path), room) == HANSA_OK ? room->text : "";
+    return (hansa_text){name, strcspn(name, ".")};
 }
 
 static part_role role_of(const char *path) {
-    return text_is(stem_of(path), "model")                         ? MAIN_PART
-           : text_starts_with(stem_of(path), text_from("adapter")) ? ADAPTER_PART
-                                                                   : OTHER_PART;
+    path_text room;
+    hansa_text stem = stem_of(path, &room);
+    return text_is(stem, "model")                         ? MAIN_PART
+           : text_starts_with(stem, text_from("adapter")) ? ADAPTER_PART
+                                                          : OTHER_PART;
 }
 
 /* As in model-00001-of-00004.safetensors; or else 1. */
@@ -59,9 +58,14 @@ static size_t shards_by_name(const char *path) {
                : 1;
 }
 
+bool hansa_is_left_over(const model_set *set, const tree_entry *entries, const tree_entry *entry) {
+    return hansa_is_shard_index(entry) && !set->parts[set->shards[entry - entries].part].list.file_count;
+}
+
 bool hansa_is_stale_copy(const model_set *set, const tree_entry *entry) {
     const model_folder *folder = &set->folders[entry->parent];
-    hansa_text stem = stem_of(entry->path);
+    path_text room;
+    hansa_text stem = stem_of(entry->path, &room);
     if (!folder->has_shards)
         return !folder->is_module;
     return table_has(folder->stems, stem) ||
@@ -104,30 +108,16 @@ static size_t add_part(model_set *set, model_folder *folder, const char *path) {
     return set->part_count++;
 }
 
-static hansa_status check_is_there(const tree *found, const tree_entry *index, const char *name) {
-    path_text path;
-    TRY(hansa_print_path(&path, "%.*s%s", (int)(strlen(index->relative) - name_of(index).size),
-                         index->relative, name));
-    bool is_there = hansa_find_entry(found, path.text);
-    TRY(hansa_name_as(path.text, true, &path));
-    if (is_there || hansa_find_entry(found, path.text))
-        return HANSA_OK;
-    return FAIL(HANSA_ERROR_WRONG_FORMAT, "the shard '%s' that this lists is missing",
-                hansa_printable(name).text);
-}
-
 static hansa_status note_index(model_set *set, const tree *found, const tree_entry *entry,
                                const json_t *shards) {
     model_folder *folder = &set->folders[entry->parent];
-    size_t number = add_part(set, folder, entry->path);
+    size_t number = set->shards[entry - found->entries].part = add_part(set, folder, entry->path);
     set->parts[number].is_indexed = true;
     if (!folder->contents && !(folder->contents = json_object()))
         return FAIL_MEMORY("the index of shards");
-    FOR_EACH_MEMBER (member, shards) {
-        TRY(check_is_there(found, entry, json_object_iter_key(member)));
+    FOR_EACH_MEMBER (member, shards)
         if (!table_has(folder->indexed, member_key(member)))
             TRY(hansa_note_number(folder->indexed, member_key(member), number));
-    }
     return HANSA_OK;
 }
 
@@ -138,6 +128,21 @@ static hansa_status read_index(model_set *set, const tree *found, const tree_ent
         status = hansa_blame_path(note_index(set, found, entry, index.shards), entry->path);
     hansa_shard_index_free(&index);
     return status;
+}
+
+/* Loaders read every shard whole, wherever the index says that a tensor lies, and a cast lists them anew. */
+static hansa_status pass_over_misplaced(void *user, hansa_status status, const tree_entry *entry) {
+    (void)user;
+    (void)entry;
+    return status == HANSA_ERROR_CORRUPT ? HANSA_OK : status;
+}
+
+static hansa_status check_indexes(path_call *call, const model_set *set, const tree *found) {
+    survey folder = {.call = call, .found = *found};
+    for (const tree_entry *entry = found->entries + 1; entry < found->entries + found->count; entry++)
+        if (hansa_is_shard_index(entry) && set->folders[entry->parent].has_shards)
+            TRY(hansa_check_shards(&folder, entry, pass_over_misplaced, NULL));
+    return HANSA_OK;
 }
 
 static hansa_status read_description(model_set *set, const tree *found, const tree_entry *entry) {
@@ -209,7 +214,7 @@ static hansa_status add_shard(path_call *call, model_set *set, const tree_entry 
     model_folder *folder = &set->folders[entry->parent];
     TRY(hansa_input_open_among(call, entry->path, &entry->facts, number, &added->input));
     TRY(list_with_base(call, &added->input));
-    TRY(hansa_note_number(folder->stems, stem_of(entry->path), 0));
+    TRY(hansa_note_number(folder->stems, stem_of(entry->path, &(path_text){0}), 0));
     TRY(choose_part(set, folder, &added->input, &added->part));
     added->place = set->parts[added->part].files.size / sizeof(model_file);
     return add_file(&set->parts[added->part], &added->input);
@@ -250,6 +255,7 @@ hansa_status hansa_find_parts(path_call *call, const tree *found, model_set *set
             TRY(open_folder(&set->folders[entries[i].parent]));
     for (size_t i = 1; i < found->count; i++)
         TRY(read_description(set, found, &entries[i]));
+    TRY(check_indexes(call, set, found));
     size_t shard_count = 0;
     for (size_t i = 0; i < found->count; i++) {
         model_folder *own = &set->folders[i];

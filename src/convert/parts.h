@@ -43,7 +43,7 @@ typedef struct shard {
 /* Zero it to begin. */
 typedef struct model_set {
     model_folder *folders; /* these two by the numbers of the tree's entries */
-    shard *shards;
+    shard *shards;         /* of an index, only the part is set */
     size_t entry_count;
     model_part *parts;
     size_t part_count;
@@ -64,6 +64,9 @@ static inline bool is_described(const model_part *part) {
 bool hansa_is_shard(const tree_entry *entry);
 bool hansa_is_config(const tree_entry *entry);
 bool hansa_is_shard_index(const tree_entry *entry);
+
+/* Whether it is an index none of whose shards is there, as transformers leaves when it saves one file. */
+bool hansa_is_left_over(const model_set *set, const tree_entry *entries, const tree_entry *entry);
 
 /* Whether weights of another format, or their index, are the folder's model over again or have no loader. */
 bool hansa_is_stale_copy(const model_set *set, const tree_entry *entry);

@@ -1,5 +1,6 @@
 #include "convert/plan.h"
 
+#include "convert/tiles.h"
 #include "core/bytes.h"
 #include "core/json.h"
 #include "formats/recorded_types.h"
@@ -44,6 +45,8 @@ static hansa_status add_quantized(conversion_plan *plan, output_tensor output, c
     const convention *form = hansa_convention_to_write(quant);
     tensor_view scales;
     TRY(hansa_scales_shape(quant, elements->rank, elements->shape, &scales));
+    if (quant->scaling == HANSA_SCALING_BLOCK)
+        TRY(hansa_record_tile(elements->shape, quant, &plan->tile));
     TRY(add_output(plan, output, text_from(form->elements), elements, *form->elements));
     output.role = ROLE_SCALES;
     TRY(add_output(plan, output, (hansa_text){form->scales, strcspn(form->scales, " ")}, &scales,
@@ -69,18 +72,16 @@ static hansa_status plan_weight(conversion_plan *plan, weight *source) {
                                : add_output(plan, output, text_from(""), &view, false);
 }
 
-static hansa_status record_types(conversion_plan *plan) {
-    json_t **metadata = &plan->input->metadata;
-    if (!json_object_size(plan->types))
+static hansa_status add_record(json_t **metadata, const char *key, const json_t *record) {
+    if (!json_object_size(record))
         return HANSA_OK;
     if (!json_is_object(*metadata)) {
         json_decref(*metadata);
         *metadata = json_object();
     }
     buffer text = {0};
-    bool failed =
-        hansa_json_append(plan->types, &text) != HANSA_OK ||
-        json_object_set_new(*metadata, RECORDED_TYPES_KEY, json_stringn((const char *)text.data, text.size));
+    bool failed = hansa_json_append(record, &text) != HANSA_OK ||
+                  json_object_set_new(*metadata, key, json_stringn((const char *)text.data, text.size));
     hansa_buffer_free(&text);
     return failed ? FAIL_MEMORY("the metadata") : HANSA_OK;
 }
@@ -120,7 +121,8 @@ hansa_status hansa_plan_conversion(model_file *input, const hansa_convert_option
     for (weight *each = input->first; each < input->end; each++)
         if (each->use == HOLDS_VALUES)
             TRY(plan_weight(plan, each));
-    TRY(record_types(plan));
+    TRY(add_record(&input->metadata, RECORDED_TYPES_KEY, plan->types));
+    TRY(add_record(&input->metadata, RECORDED_TILE_KEY, plan->tile));
     const hansa_tensor **tensors = calloc(plan->output_count + 1, sizeof(hansa_tensor *));
     hansa_text *texts = calloc(2 * json_object_size(plan->input->metadata) + 1, sizeof *texts);
     hansa_status status = tensors && texts ? lay_out_file(plan, tensors, texts) : FAIL_MEMORY("the header");
@@ -135,5 +137,6 @@ void hansa_conversion_plan_free(conversion_plan *plan) {
     free(plan->outputs);
     free(plan->names);
     json_decref(plan->types);
+    json_decref(plan->tile);
     hansa_file_plan_free(&plan->file);
 }

@@ -22,7 +22,7 @@ typedef struct conversion_plan {
     output_tensor *outputs;
     hansa_text *names; /* of the outputs */
     size_t output_count;
-    json_t *types;
+    json_t *types, *tile; /* for the metadata; `tile` may be NULL */
     file_plan file;
 } conversion_plan;
 

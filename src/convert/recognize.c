@@ -77,11 +77,11 @@ static hansa_status lay_out_float_scales(inventory *list, hansa_text ending, con
     *fits = *fits && (scales->rank >= 2 || !text_is(ending, ".scale"));
     if (!*fits || hansa_entry_element_count(scales) == 1)
         return HANSA_OK;
-    tiled_matrix matrix = {.layer = hansa_layer_of(trial->name)};
+    tiled_matrix matrix = {.layer = hansa_layer_of(trial->name), .recorded = trial->file->recorded_tile};
     if (!(*fits = count_scales(scales, view, matrix.counts)))
         return HANSA_OK;
     memcpy(matrix.sides, view->shape + view->rank - 2, sizeof matrix.sides);
-    /* DeepSeek's name stands for such tiles, and Hansa writes no others. */
+    /* These are the names and types that Hansa has written for such tiles. */
     matrix.may_have_usual_tiles = list->may_have_usual_tiles && scales->dtype == HANSA_FLOAT32 &&
                                   text_is(ending, "_scale_inv") == (trial->type->code == HANSA_FLOAT8_E4M3FN);
     trial->scaling = HANSA_SCALING_BLOCK;
@@ -173,8 +173,6 @@ static hansa_status check_marking(inventory *list, const weight *tensor, const j
     if (has_trait(tensor, SCALES_IN_TILES) && list->settings->programs >> MODELOPT & 1)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "it is marked as both ComfyUI's and ModelOpt's, which order scales differently");
-    if (has_trait(tensor, SCALES_IN_TILES))
-        return hansa_check_not_padded(list, tensor, marker);
     if (!marker && tensor->form && tensor->form->scaling != HANSA_SCALING_TENSOR &&
         tensor->file->comfy_layers)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "ComfyUI's metadata does not give its format");
@@ -195,7 +193,9 @@ static hansa_status find_convention(inventory *list, weight *tensor, const json_
         if (marker ? hansa_is_among(hansa_comfy_format(marker), row->marker) : !row->marker)
             TRY(try_convention(list, row, tensor));
     TRY(check_marking(list, tensor, marker));
-    return tensor->form ? claim_the_rest(list, tensor) : HANSA_OK;
+    if (tensor->form)
+        TRY(claim_the_rest(list, tensor));
+    return has_trait(tensor, SCALES_IN_TILES) ? hansa_check_not_padded(list, tensor, marker) : HANSA_OK;
 }
 
 hansa_status hansa_recognize(inventory *list, weight *tensor) {

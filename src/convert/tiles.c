@@ -150,6 +150,29 @@ hansa_status hansa_refuse_unstated_tile(void) {
                 "config.json, whose weight_block_size gives that");
 }
 
+hansa_status hansa_read_recorded_tile(const json_t *record, int32_t tile[2]) {
+    json_int_t sides[2] = {0};
+    if (json_unpack((json_t *)record, "{s:I, s:I !}", "rows", &sides[0], "columns", &sides[1]) ||
+        sides[0] < 1 || sides[1] < 1 || sides[0] > INT32_MAX || sides[1] > INT32_MAX)
+        return FAIL(HANSA_ERROR_CORRUPT, "the metadata '" RECORDED_TILE_KEY "' is not the size of a tile");
+    tile[0] = (int32_t)sides[0];
+    tile[1] = (int32_t)sides[1];
+    return HANSA_OK;
+}
+
+hansa_status hansa_record_tile(const int64_t sides[2], const quant_scheme *quant, json_t **record) {
+    const int64_t tile[2] = {quant->group_rows, quant->group_columns};
+    bool is_told = true;
+    for (int axis = 0; axis < 2; axis++)
+        is_told &= sides[axis] <= tile[axis] ||
+                   only_length(sides[axis],
+                               (int64_t)divide_up((uint64_t)sides[axis], (uint64_t)tile[axis])) == tile[axis];
+    if (!is_told && !*record &&
+        !(*record = json_pack("{s:i, s:i}", "rows", (int)tile[0], "columns", (int)tile[1])))
+        return FAIL_MEMORY("the metadata");
+    return HANSA_OK;
+}
+
 hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix *matrix, found_tile *found) {
     bool is_plain = true;
     *found = (found_tile){.is_assumed = false};
@@ -158,6 +181,13 @@ hansa_status hansa_find_tile(const stored_settings *settings, const tiled_matrix
         is_plain &= matrix->counts[axis] == 1 || matrix->counts[axis] == matrix->sides[axis];
     }
     found->is_unusual = !is_plain && !fits(matrix, DEFAULT_TILE, DEFAULT_TILE);
+    /* A config beside the file may be about another. */
+    if (matrix->recorded[0] && !is_plain) {
+        memcpy(found->sides, matrix->recorded, sizeof found->sides);
+        return fits(matrix, found->sides[0], found->sides[1])
+                   ? HANSA_OK
+                   : FAIL(HANSA_ERROR_CORRUPT, "its scales do not fit the metadata '" RECORDED_TILE_KEY "'");
+    }
     if (settings->tile_count && !is_plain)
         return choose_stated(settings, matrix, found->sides);
     if (found->sides[0] && found->sides[1])

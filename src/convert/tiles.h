@@ -9,11 +9,21 @@
 hansa_status hansa_state_tile(stored_settings *settings, int32_t rows, int32_t columns,
                               const json_t *targets);
 
+/* A file has this in its metadata if Hansa wrote it with tiles that the shapes do not tell. */
+#define RECORDED_TILE_KEY "hansa.tile"
+
+hansa_status hansa_read_recorded_tile(const json_t *record, int32_t tile[2]);
+
+/* Sets *record, if it is NULL and a reader of this matrix would need one. */
+hansa_status hansa_record_tile(const int64_t sides[2], const quant_scheme *quant, json_t **record);
+
 typedef struct tiled_matrix {
     hansa_text layer;
     int64_t sides[2];          /* rows and columns */
     int64_t counts[2];         /* of scales along each */
-    bool may_have_usual_tiles; /* 128 by 128 is taken where the counts allow more than that */
+    const int32_t *recorded;   /* the size that its file gives, or zeros */
+    bool may_have_usual_tiles; /* 128 by 128 is assumed, for its values to bear out, where the counts allow
+                                  more */
 } tiled_matrix;
 
 typedef struct found_tile {

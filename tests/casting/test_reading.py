@@ -108,6 +108,78 @@ def test_the_usual_tiles_are_assumed_only_if_the_whole_file_can_have_them():
     assert f"'{WEIGHT}': its scales do not tell" in refusal()
 
 
+def ramped(shape):
+    rows, columns = (np.logspace(-0.7, 0.7, side, dtype=np.float32) for side in shape)
+    return weights(shape, np.float32) * np.outer(rows, columns)
+
+
+@pytest.mark.parametrize(
+    ("shape", "other"),
+    [((192, 192), (96, 96)), ((192, 384), (96, 128)), ((200, 200), (100, 100)), ((960, 1200), (120, 120))],
+)
+@pytest.mark.parametrize(("kind", "ending"), [("e4m3fn", "_scale_inv"), ("e5m2", "_scale")])
+def test_the_values_tell_the_usual_tiles_from_others_of_the_same_count(shape, other, kind, ending):
+    """In a ramp the largest values lie in a corner, so that tiles of either size hold the top code."""
+    usual, odd = (
+        hansa.quantize(ramped(shape), kind, scale="block", block=each) for each in ((128, 128), other)
+    )
+    assert usual.scales.shape == odd.scales.shape
+    write_model({WEIGHT: usual.elements, WEIGHT + ending: usual.scales})
+    assert np.array_equal(dequantised()[WEIGHT], hansa.dequantize(usual))
+    write_model({WEIGHT: odd.elements, WEIGHT + ending: odd.scales})
+    assert "do not tell the size" in refusal()
+
+
+def test_tiles_that_lack_the_top_code_are_not_the_usual_ones():
+    q = hansa.quantize(weights((960, 960)), "e4m3fn", scale="block", block=(120, 120))
+    write_model({WEIGHT: q.elements, f"{WEIGHT}_scale_inv": q.scales})
+    assert "do not tell the size" in refusal()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_uneven_rows_are_not_taken_for_a_step(seed):
+    random = np.random.default_rng(seed)
+    values = weights((240, 240), np.float32, seed) * np.outer(
+        *np.exp2(random.uniform(-2, 2, (2, 240)), dtype="f4")
+    )
+    q = hansa.quantize(values, "e4m3fn", scale="block")
+    write_model({WEIGHT: q.elements, f"{WEIGHT}_scale_inv": q.scales})
+    assert np.array_equal(dequantised()[WEIGHT], hansa.dequantize(q))
+
+
+def test_a_tile_of_zeros_is_no_evidence():
+    values = ramped((192, 192))
+    values[128:, :128] = 0
+    q = hansa.quantize(values, "e4m3fn", scale="block")
+    write_model({WEIGHT: q.elements, f"{WEIGHT}_scale_inv": q.scales})
+    assert np.array_equal(dequantised()[WEIGHT], hansa.dequantize(q))
+
+
+def test_tiles_that_shapes_do_not_tell_are_recorded():
+    values = uneven_weights((192, 192))
+    write_model({WEIGHT: values})
+    lone = "in/small.safetensors"
+    cast("e4m3fn", "--scale", "block", source="in/model.safetensors", out=lone)
+    Path("in/config.json").write_text(json.dumps(deepseek()))
+    assert np.array_equal(dequantised(lone)[WEIGHT], tiled(128)[1])
+    assert not hansa.safe_open("back").metadata()
+    for record in '{"rows": 64, "columns": 64}', '{"rows": 128}':
+        write_model(tiled(128)[0], metadata={"hansa.tile": record})
+        assert "'hansa.tile'" in refusal(source="in/model.safetensors")
+
+
+def test_an_index_that_was_left_behind_is_left_out():
+    write_model({WEIGHT: weights((4, 4))}, {})
+    index = {
+        "weight_map": {WEIGHT: "model-00001-of-00002.safetensors", "b": "model-00002-of-00002.safetensors"}
+    }
+    Path("in/model.safetensors.index.json").write_text(json.dumps(index))
+    assert list(dequantised()) == [WEIGHT]
+    assert sorted(os.listdir("back")) == ["config.json", "model.safetensors"]
+    os.rename("in/model.safetensors", "in/model-00001-of-00002.safetensors")
+    assert "'model-00002-of-00002.safetensors' that this lists is missing" in refusal()
+
+
 def test_a_broken_config_matters_only_to_a_file_that_may_be_scaled():
     write_model({WEIGHT: weights((4, 4))})
     Path("in/config.json").write_text("{")
