@@ -33,7 +33,6 @@ model_kind hansa_kind_of(const json_t *config) {
     const json_t *class_name = json_object_get(config, "_class_name");
     /* Some of diffusers' models have a setting of that name. */
     model_kind kind = {.has_model_type = json_is_string(type) && !class_name};
-    kind.is_encoder_decoder = json_is_true(json_object_get(config, "is_encoder_decoder"));
     add_row(&kind, find_row(class_name ? class_name : type));
     kind.has_own_row = kind.row_count > 0;
     add_rows(&kind, config);

@@ -6,20 +6,19 @@
 
 /* All but the name are lists of words. Layers are given by the endings of their names in the file. */
 typedef struct architecture {
-    const char *name;     /* transformers' model_type, or diffusers' class */
-    const char *prefixes; /* which a loader adds to every name or takes off, to suit the class that loads */
-    const char *parts;    /* the types of its usual parts, for which this row speaks too */
-    const char *linear;   /* layers that can be scaled, beside the common ones */
-    const char *never;    /* those that only look so: embeddings, tied or split layers, or float32 ones */
-    const char *unpacked; /* all, if the loader would lose a kept weight among 4-bit ones */
-    const char *dequantized; /* all, if FP8 too must be dequantised as the model loads */
-    const char *direct;      /* the model reads their `weight` itself, so FP8 in tiles would stay unscaled */
-    const char *tiles_only;  /* all, if it does not load with compressed-tensors */
-    const char *unloadable;  /* all, if the loader fails on any scaled format */
-    const char *unchecked;   /* all, if the architecture could not be built to find these out */
-    const char *unstored;    /* linear layers, by their loaded names, that have no plain twin in the file */
-    const char *renames;     /* OLD>NEW for the start of a name, or of what follows a number in it */
-    const char *float32;     /* pieces of the names of tensors that stay so in a 16-bit model */
+    const char *name;       /* transformers' model_type, or diffusers' class */
+    const char *prefixes;   /* which a loader adds to every name or takes off, to suit the class that loads */
+    const char *parts;      /* the types of its usual parts, for which this row speaks too */
+    const char *linear;     /* layers that can be scaled, beside the common ones */
+    const char *never;      /* those that only look so: embeddings, tied or split layers, or float32 ones */
+    const char *unpacked;   /* all, if the loader would lose a kept weight among 4-bit ones */
+    const char *direct;     /* the model reads their `weight` itself, so FP8 in tiles would stay unscaled */
+    const char *tiles_only; /* all, if it does not load with compressed-tensors */
+    const char *unloadable; /* all, if the loader fails on any scaled format */
+    const char *unchecked;  /* all, if the architecture could not be built to find these out */
+    const char *unstored;   /* linear layers, by their loaded names, that have no plain twin in the file */
+    const char *renames;    /* OLD>NEW for the start of a name, or of what follows a number in it */
+    const char *float32;    /* pieces of the names of tensors that stay so in a 16-bit model */
     const char *float32_beside_float16;
 } architecture;
 
@@ -32,7 +31,6 @@ typedef struct model_kind {
     bool has_model_type; /* known or not */
     bool has_own_row;    /* and that is the first */
     bool computes_in_16_bits;
-    bool is_encoder_decoder;
 } model_kind;
 
 /* `config` may be NULL. */

@@ -69,13 +69,11 @@ static json_t *settings_for(const quant_scheme *quant, const convention *form, e
 }
 
 /* Unless it is told to do so on loading, transformers dequantises when the whole model is first called. That
- * is after generate() has called an encoder, and after some models have looked for their weights. From MX and
- * NVFP4 it then makes bfloat16, whatever the model's type. Servers ignore the key. */
-static bool must_be_dequantized_on_loading(const quant_scheme *quant, const convention *form,
-                                           const model_kind *kind) {
-    return form->writer == COMPRESSED_TENSORS && kind->has_model_type &&
-           (!has_float_scales(quant) || kind->is_encoder_decoder ||
-            ROWS_LIST(kind, dequantized, text_from("")));
+ * never happens under sentence-transformers or PEFT, which call forward(), and comes too late for an encoder
+ * in generate(). From MX and NVFP4 it then makes bfloat16, whatever the model's type. Servers ignore the key.
+ */
+static bool must_be_dequantized_on_loading(const convention *form, const model_kind *kind) {
+    return form->writer == COMPRESSED_TENSORS && kind->has_model_type;
 }
 
 static hansa_status add_settings(const hansa_scheme *target, described_models models, experts_fate experts,
@@ -87,7 +85,7 @@ static hansa_status add_settings(const hansa_scheme *target, described_models mo
     TRY(hansa_list_ignored(models, form->writer, &ignored));
     json_t *settings = settings_for(&quant, form, experts, ignored);
     if (json_object_set_new(config, SETTINGS_KEY, settings) ||
-        (must_be_dequantized_on_loading(&quant, form, models.kind) &&
+        (must_be_dequantized_on_loading(form, models.kind) &&
          json_object_set_new(settings, "dequantize", json_true())))
         return FAIL_MEMORY("the config");
     return HANSA_OK;

@@ -22,8 +22,6 @@ DELICATE = {"x_proj", "dt_proj"}
 NARROWEST = 16
 # What shows only when a model runs. The sweep has each of these.
 FOUND_BY_RUNNING = {
-    # Its first step changes the type of a buffer, which compressed-tensors' wrappers undo.
-    "ctrl": {"dequantized": ["*"]},
     # It divides these weights in place.
     "rwkv": {"direct": ["attention.output", "feed_forward.value"]},
 }
@@ -104,7 +102,7 @@ class Findings:
             pieces |= {each for each in model[key] if re.fullmatch(r"[\w.]+", each)}
             for name, (_, loaded, _) in model["tensors"].items():
                 if any(re.search(each, loaded) for each in model[key]) and not any(p in name for p in pieces):
-                    pieces.add(stretches(name)[-1])
+                    pieces.add([each for each in stretches(name) if each][-1])
 
     def note_experts(self, model):
         """Returns whether each module of experts comes from one list of them in the file."""
@@ -121,11 +119,6 @@ class Findings:
     def note_limits(self, model):
         self.limits |= {"unloadable"} if model["splits_weights"] else set()
         self.limits |= {"tiles_only"} if model["has_replaced_modules"] else set()
-        # Weights are otherwise dequantised when the whole model is first called, too late for a part that is
-        # called alone. And a pattern for float32 tensors would widen the scales, and with them the weights.
-        widens_scales = any(re.search(each, "weight_scale") for each in model["float32"])
-        if model["config"].get("is_encoder_decoder") or self.parts or widens_scales:
-            self.limits.add("dequantized")
         # On its way through a converter, a weight that is not packed like the others is lost.
         if any(
             "converted" in traits and ".experts." not in name

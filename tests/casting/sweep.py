@@ -4,7 +4,6 @@ A cell is right, refused or wrong. Run as a program, this prints the table in do
 """
 
 import contextlib
-import json
 import re
 import sys
 import tempfile
@@ -29,22 +28,25 @@ class Format:
     scale: str | None
     # The largest relative distance from the original's outputs. Ignored or misplaced scales give 1 or more.
     limit: float
+    # The same for each parameter. One wrong layer may hardly move the outputs, but it shows here.
+    parameter_limit: float
     stays_in_fp8: bool = False
 
 
 FORMATS = {
-    "float16": Format("float16", None, 0.05),
-    "e4m3fn": Format("float8_e4m3fn", None, 0.3),
-    "by tensor": Format("float8_e4m3fn", "tensor", 0.2),
-    "by channel": Format("float8_e4m3fn", "channel", 0.2),
-    "by block": Format("float8_e4m3fn", "block", 0.2),
-    "by block, as FP8": Format("float8_e4m3fn", "block", 0.2, stays_in_fp8=True),
-    "mxfp8": Format("mxfp8", None, 0.2),
-    "mxfp4": Format("mxfp4", None, 0.75),
-    "nvfp4": Format("nvfp4", None, 0.75),
+    "float16": Format("float16", None, 0.05, 0.004),
+    # With no scales, small vectors become zero.
+    "e4m3fn": Format("float8_e4m3fn", None, 0.3, 1.001),
+    "by tensor": Format("float8_e4m3fn", "tensor", 0.2, 0.04),
+    "by channel": Format("float8_e4m3fn", "channel", 0.2, 0.04),
+    "by block": Format("float8_e4m3fn", "block", 0.2, 0.04),
+    "by block, as FP8": Format("float8_e4m3fn", "block", 0.2, 0.04, stays_in_fp8=True),
+    "mxfp8": Format("mxfp8", None, 0.2, 0.05),
+    "mxfp4": Format("mxfp4", None, 0.75, 0.2),
+    "nvfp4": Format("nvfp4", None, 0.75, 0.15),
 }
-# From the outputs of the model as Hansa dequantises it. Inputs that are scaled too add their own error.
-TWIN_LIMIT, TWIN_LIMIT_WITH_INPUTS = 0.06, 0.15
+# From the model as Hansa dequantises it. A loader may round a scale to bfloat16 before it multiplies.
+TWIN_LIMIT, TWIN_PARAMETER_LIMIT = 0.06, 0.01
 
 
 def product_by_tiles(inputs, weight, scales, tile, bias=None, *_):
@@ -63,27 +65,39 @@ def as_on_a_gpu():
         yield
 
 
-def outputs_of(cls, folder, inputs, **options):
+def load(cls, folder, **options):
     if issubclass(cls, transformers.PreTrainedModel):
         options["experts_implementation"] = "eager"
-    model, report = cls.from_pretrained(folder, output_loading_info=True, **options)
+    model, report = cls.from_pretrained(folder, output_loading_info=True, dtype=torch.bfloat16, **options)
     stray = sorted({*report["missing_keys"], *report["unexpected_keys"]})
     assert not stray, f"the loader misses or ignores {stray[0]}"
+    return model
+
+
+def outputs_of(model, inputs):
     typed = {
-        name: each.to(options["dtype"]) if torch.is_tensor(each) and each.is_floating_point() else each
+        name: each.bfloat16() if torch.is_tensor(each) and each.is_floating_point() else each
         for name, each in inputs.items()
     }
     with torch.no_grad():
         # As generate() does.
         if getattr(model.config, "is_encoder_decoder", False):
             typed["encoder_outputs"] = model.get_encoder()(typed[model.main_input_name])
-        result = model(**typed)
+        # As sentence-transformers and PEFT do, which passes over the hooks of the whole model.
+        result = model.forward(**typed)
     both = [result[name] for name in ("text_embeds", "image_embeds") if name in result]
     return (torch.cat(both) if both else result[0]).float()
 
 
 def distance(got, want):
     return ((got - want).norm() / want.norm()).item()
+
+
+def check_parameters(model, reference, limit, whose):
+    own = dict(model.named_parameters())
+    for name, want in reference.named_parameters():
+        error, size = ((each.float().norm().item()) for each in (own[name].float() - want.float(), want))
+        assert error <= limit * size, f"{name} is {error / max(size, 1e-30):.3g} off {whose}"
 
 
 class Subject:
@@ -93,31 +107,29 @@ class Subject:
         self.cls, self.inputs, self.folder = type(model), inputs, Path(folder)
         is_diffusers = not isinstance(model, transformers.PreTrainedModel)
         (model if is_diffusers else model.bfloat16()).save_pretrained(self.folder / "original")
-        self.expected = self.outputs("original")
+        # Some models change their weights as they run.
+        self.original, self.expected = self.load("original"), outputs_of(self.load("original"), inputs)
 
-    def outputs(self, name, **options):
-        return outputs_of(self.cls, self.folder / name, self.inputs, dtype=torch.bfloat16, **options)
+    def load(self, name, **options):
+        return load(self.cls, self.folder / name, **options)
 
     def check(self, form):
-        settings = json.loads((self.folder / "cast/config.json").read_text()).get("quantization_config")
-        with as_on_a_gpu() if form.stays_in_fp8 else contextlib.nullcontext():
-            results = [self.outputs("cast")]
-        if settings and "config_groups" in settings and "dequantize" not in settings:
-            results.append(
-                self.outputs(
-                    "cast", quantization_config=transformers.CompressedTensorsConfig(dequantize=True)
-                )
-            )
         hansa.cast_path(self.folder / "cast", self.folder / "twin", "bfloat16", force=True)
-        twin = self.outputs("twin")
-        scales_inputs = '"dynamic": true' in json.dumps(settings)
-        twin_limit = TWIN_LIMIT_WITH_INPUTS if scales_inputs else TWIN_LIMIT
+        twin = self.load("twin")
+        check_parameters(twin, self.original, form.parameter_limit, "the original")
+        with as_on_a_gpu() if form.stays_in_fp8 else contextlib.nullcontext():
+            model = self.load("cast")
+            if not form.stays_in_fp8:
+                check_parameters(model, twin, TWIN_PARAMETER_LIMIT, "its dequantised twin")
+            got = outputs_of(model, self.inputs)
+        if form.scale in ("tensor", "channel"):
+            # Only then does the loader go by the list of ignored layers, as servers do.
+            self.load("cast", quantization_config=transformers.CompressedTensorsConfig(dequantize=False))
         for name, want, limit in (
-            ("its dequantised twin", twin, twin_limit),
+            ("its dequantised twin", outputs_of(twin, self.inputs), TWIN_LIMIT),
             ("the original", self.expected, form.limit),
         ):
-            for got in results:
-                assert distance(got, want) < limit, f"{distance(got, want):.3g} off {name}"
+            assert distance(got, want) < limit, f"{distance(got, want):.3g} off {name}"
 
     def cell(self, form, keep=()):
         """Gives "right", "in part" or "refused", and raises if the result is wrong."""

@@ -1,12 +1,15 @@
 """Hansa reads what other programs write, and they load what it writes. scripts/check-models does more."""
 
 import json
+import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hansa
 from casting.folders import cast, config_of, marker, refusal, write_model
+from helpers import run
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("transformers")
@@ -62,6 +65,39 @@ def test_comfy_formats(form, shape, in_metadata):
     if "fp" in form:
         write_model(stored | {"model.diffusion_model.blocks.0.fc.bias": values[3:, 0]}, metadata=metadata)
         assert "padded" in refusal()
+
+
+@pytest.mark.parametrize("form", ["nvfp4", "mxfp8"])
+@pytest.mark.parametrize(("shape", "padded"), [((63, 64), "row"), ((2048, 95), "column"), ((64, 64), None)])
+def test_comfy_padding_is_never_taken_for_weights(form, shape, padded):
+    layouts = pytest.importorskip("comfy_kitchen.tensor")
+    layout = getattr(layouts, f"TensorCore{form.upper()}Layout")
+    parts = layout.state_dict_tensors(*layout.quantize(ramp(*shape)))
+    write_model(
+        {f"fc.weight{end}": each for end, each in parts.items()} | {"fc.comfy_quant": marker(format=form)}
+    )
+    if padded:
+        assert f"its last {padded} is all zeros" in refusal()
+        cast("float32", "--as-stored")
+    else:
+        assert dequantised()["fc.weight"].shape == shape
+
+
+@pytest.mark.parametrize("name", ["model.pt", "model.npy", "model.npz", "model.gguf"])
+def test_other_formats_are_not_taken_for_safetensors(name):
+    Path("in").mkdir()
+    path, values = Path("in", name), ramp(32, 32)
+    if path.suffix == ".gguf":
+        head = struct.pack("<4sIQQQ8sIQQIQ", b"GGUF", 3, 1, 0, 8, b"a.weight", 2, 32, 32, 0, 0)
+        path.write_bytes(head.ljust(96, b"\0") + values.numpy().tobytes())
+    elif path.suffix == ".pt":
+        torch.save({"a.weight": values}, path)
+    else:
+        (np.save if path.suffix == ".npy" else np.savez)(path, values.numpy())
+    run("compress", path, "-o", "archive.hansa")
+    assert "holds no safetensors" in refusal()
+    for source in path.rename("in/model.safetensors"), "in", "archive.hansa":
+        assert "not a valid safetensors" in refusal(source=source)
 
 
 def test_gpt_oss_blocks():
@@ -149,6 +185,49 @@ def test_the_sweep_tells_a_wrong_result(here):
     hansa.cast_path("original", "cast", "nvfp4", ignore_loader=True)
     with pytest.raises(AssertionError):
         subject.check(sweep.FORMATS["nvfp4"])
+
+
+def swap_nibbles(tensors, layer, _):
+    codes = tensors[f"{layer}.weight_packed"]
+    codes.copy_(codes << 4 | codes >> 4)
+
+
+def reverse_scales(tensors, layer, _):
+    tensors[f"{layer}.weight_scale"] = tensors[f"{layer}.weight_scale"].flip(0)
+
+
+def lose_global_scale(tensors, layer, _):
+    tensors[f"{layer}.weight_global_scale"].fill_(1)
+
+
+def ignore_a_scaled_layer(_, layer, settings):
+    settings.get("ignore", settings.get("modules_to_not_convert")).append(layer)
+
+
+def ignore_nothing(_, __, settings):
+    settings.get("ignore", settings.get("modules_to_not_convert")).clear()
+
+
+@pytest.mark.parametrize(
+    ("form", "spoil"),
+    [
+        ("mxfp4", swap_nibbles),
+        ("mxfp4", reverse_scales),
+        ("nvfp4", lose_global_scale),
+        ("by channel", ignore_a_scaled_layer),
+        ("by channel", ignore_nothing),
+        ("by block, as FP8", ignore_a_scaled_layer),
+    ],
+)
+def test_the_sweep_tells_one_wrong_layer(here, form, spoil):
+    subject, form = sweep.transformers_subject("LlamaForCausalLM", here), sweep.FORMATS[form]
+    hansa.cast_path("original", "cast", form.to, scale=form.scale)
+    with hansa.safe_open("cast/model.safetensors", "pt") as file:
+        tensors, config = {name: each.clone() for name, each in file.get_tensors().items()}, config_of("cast")
+    spoil(tensors, "model.layers.1.self_attn.q_proj", config["quantization_config"])
+    write_model(tensors, config, "cast", {"format": "pt"})
+    with pytest.raises(AssertionError, match=r"q_proj|lm_head"):
+        subject.check(form)
 
 
 @pytest.mark.parametrize("form", ["by channel", "by block, as FP8"])
