@@ -62,6 +62,11 @@ static void show_summary(const run *own, const hansa_path_result *result) {
     fprintf(stderr, "%s: %s -> %s (%s), %s/s\n", shown(result->output).text, shown_size(before).text,
             shown_size(after).text, (restores ? shown_share(before, after) : shown_share(after, before)).text,
             shown_size((uint64_t)rate).text);
+    if (result->repeated_size > result->read / 10) {
+        double saved = (double)result->written * (double)result->repeated_size / (double)result->read;
+        fprintf(stderr, "%s: its files repeat tensors, and --share would save about %s more\n",
+                shown(result->input).text, shown_size((uint64_t)saved).text);
+    }
 }
 
 static void show_result(void *user, const hansa_path_result *result) {

@@ -28,6 +28,8 @@ static const char help[] =
     "      --best          compress about a point smaller, and up to 15 times slower\n"
     "      --base PATH     store only what differs from this file, archive or folder;\n"
     "                      reading the result needs the same weights again\n"
+    "      --share         store a tensor once, however many files of a folder hold\n"
+    "                      it; the archives must then stay together\n"
     "      --rm            delete the input once the output is synced and verified\n"
     "      --raw           compress even what looks like a failed download\n"
     "      --json          give the results of info, verify or cast as JSON\n"
@@ -64,6 +66,7 @@ enum {
     OPTION_RAW,
     OPTION_JSON,
     OPTION_BEST,
+    OPTION_SHARE,
     OPTION_BASE,
     OPTION_HISTOGRAM,
     OPTION_TENSOR,
@@ -155,6 +158,9 @@ static void take_option(int option, char **argv, options *parsed) {
     case OPTION_BEST:
         parsed->flags |= HANSA_COMPRESS_BEST;
         break;
+    case OPTION_SHARE:
+        parsed->flags |= HANSA_PATH_SHARE;
+        break;
     case OPTION_BASE:
         parsed->base = optarg;
         break;
@@ -198,6 +204,7 @@ static void check_combination(const options *parsed) {
     check_option(parsed, "--rm", parsed->flags & HANSA_PATH_REMOVE, writes);
     check_option(parsed, "--raw", parsed->flags & HANSA_COMPRESS_RAW, parsed->command == COMPRESS);
     check_option(parsed, "--best", parsed->flags & HANSA_COMPRESS_BEST, parsed->command == COMPRESS || casts);
+    check_option(parsed, "--share", parsed->flags & HANSA_PATH_SHARE, parsed->command == COMPRESS);
     check_option(parsed, "--json", parsed->json, !writes);
     check_option(parsed, "--histogram", parsed->flags & HANSA_PATH_HISTOGRAM, parsed->command == INFO);
     check_option(parsed, "--tensor", parsed->tensor, parsed->command == INFO);
@@ -244,6 +251,7 @@ options parse_options(int argc, char **argv) {
         {"json", no_argument, NULL, OPTION_JSON},
         {"help", no_argument, NULL, 'h'},
         {"best", no_argument, NULL, OPTION_BEST},
+        {"share", no_argument, NULL, OPTION_SHARE},
         {"base", required_argument, NULL, OPTION_BASE},
         {"histogram", no_argument, NULL, OPTION_HISTOGRAM},
         {"tensor", required_argument, NULL, OPTION_TENSOR},

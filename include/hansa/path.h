@@ -38,6 +38,9 @@ HANSA_API void hansa_cancel_close(hansa_cancel *cancel);
 #define HANSA_PATH_HISTOGRAM 0x1000U
 /* Have hansa_output_open() make missing folders, as the other calls always do. */
 #define HANSA_PATH_PARENTS 0x2000U
+/* Let the archives of a folder refer to each other, so that a tensor is stored once, and keep its inner
+ * links. */
+#define HANSA_PATH_SHARE 0x4000U
 
 /* The library owns these two structs, and later versions may add fields at their ends. Their paths are not
  * escaped: pass them through hansa_escape_text() before printing. */
@@ -56,6 +59,9 @@ typedef struct hansa_path_result {
     uint64_t input_room, output_room;
     /* In a folder that was verified: its files, those that have no checksum, and the faults found. */
     size_t file_count, unchecked_count, fault_count;
+    /* In a folder that was compressed without HANSA_PATH_SHARE: about how many of the bytes read would have
+     * cost nothing with it. */
+    uint64_t repeated_size;
 } hansa_path_result;
 
 /* Callbacks come one at a time, on any of the context's threads. Each may be NULL. */

@@ -27,6 +27,7 @@ class _Flag(enum.IntFlag):
     sync = 0x400
     histogram = 0x1000
     parents = 0x2000
+    share = 0x4000
 
 
 def _fulfil(outcome: "Future[_Result]", work: Callable[[], _Result]) -> None:

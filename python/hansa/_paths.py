@@ -35,6 +35,7 @@ def compress_path(
     *,
     best: bool = False,
     base: FileName | None = None,
+    share: bool = False,
     raw: bool = False,
     force: bool = False,
     remove: bool = False,
@@ -43,12 +44,15 @@ def compress_path(
     """Compresses a file or a folder as `hansa compress` does, and returns the output's path.
 
     By default that is `src` with ".hansa" added. `force` replaces an output that exists, and `remove` deletes
-    `src` once the output has been synced and compared with it.
+    `src` once the output has been synced and compared with it. With `share`, a folder's archives refer to
+    each other, so that a tensor is stored once however many files hold it; they must then stay together.
 
     `progress(done, total)` gets the bytes read so far and in all, some twenty times a second, on any thread.
     An exception from it stops the call, as Ctrl-C does, and nothing is left behind.
     """
-    return _transfer(Call(base, progress, best=best, raw=raw, force=force, remove=remove), src, dst, True)
+    return _transfer(
+        Call(base, progress, best=best, share=share, raw=raw, force=force, remove=remove), src, dst, True
+    )
 
 
 def decompress_path(

@@ -56,7 +56,8 @@ hansa_status hansa_base_resolve(const hansa_base *base, uint64_t key, base_match
 hansa_status hansa_base_view(const base_part *part, uint64_t offset, size_t size, buffer *room,
                              const uint8_t **data) {
     assert(offset <= part->size && size <= part->size - offset);
-    return hansa_blame_base(hansa_source_view(part->source, part->offset + offset, size, room, data));
+    hansa_status status = hansa_source_view(part->source, part->offset + offset, size, room, data);
+    return part->lender ? status : hansa_blame_base(status);
 }
 
 hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info) {
@@ -80,9 +81,9 @@ static base_text text_of(const hansa_base_info *info) {
 hansa_status hansa_refuse_base(const hansa_base_info *needed, const hansa_base *given, const char *fault) {
     base_text wanted = needed ? text_of(needed) : (base_text){"that it was made from"};
     if (!given)
-        return FAIL(HANSA_ERROR_WRONG_BASE, "this delta needs the base %s, and none was given", wanted.text);
+        return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_THE_BASE " %s, and none was given", wanted.text);
     hansa_base_info info;
     TRY(hansa_base_describe(given, &info));
-    return FAIL(HANSA_ERROR_WRONG_BASE, "this delta needs the base %s, but the one given, %s, %s",
-                wanted.text, text_of(&info).text, fault);
+    return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_THE_BASE " %s, but the one given, %s, %s", wanted.text,
+                text_of(&info).text, fault);
 }

@@ -17,6 +17,7 @@ typedef struct base_part {
     uint64_t size;
     const tensor_view *view; /* if it is a caller's tensor */
     size_t order;            /* in which the base was given its parts */
+    const char *lender;      /* the name of the file that it comes from, if it is a loan */
 } base_part;
 
 /* A folder can hold several tensors with one key, such as weights and their moving average. */
@@ -65,6 +66,9 @@ hansa_status hansa_base_view(const base_part *part, uint64_t offset, size_t size
                              const uint8_t **data);
 
 hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info);
+
+/* Any message that giving another base could answer has this in it. */
+#define NEEDS_THE_BASE "this delta needs the base"
 
 /* Says which base is needed, and what is wrong with the one given. Either may be NULL. */
 hansa_status hansa_refuse_base(const hansa_base_info *needed, const hansa_base *given, const char *fault);

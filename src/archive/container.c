@@ -78,7 +78,7 @@ hansa_status hansa_check_record_kind(const record *header) {
     static const char advice[] = "which Hansa " HANSA_VERSION " does not know; a later version may";
     if (record_is_chunk(header) && header->kind >= CODEC_COUNT)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "uses codec %u, %s", header->kind, advice);
-    if (header->kind > RECORD_SCALE_MODEL && header->kind < RECORD_FIRST_OPTIONAL)
+    if (header->kind > RECORD_LOANS && header->kind < RECORD_FIRST_OPTIONAL)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "is of kind %u, %s", header->kind, advice);
     bool can_be_kept = record_is_chunk(header) && need_of(header->kind) != NEEDS_PRECEDENT;
     if (header->flags > (can_be_kept ? RECORD_KEPT : 0))

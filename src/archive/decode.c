@@ -143,8 +143,9 @@ static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, d
     chunk.payload = from.next;
     chunk.payload_size = from.left;
     job.delta = &decoder->delta;
-    base_match match;
-    TRY(hansa_base_resolve(target->base, key, &match));
+    base_match match = hansa_find_loan(target->borrowed, key);
+    if (!match.count)
+        TRY(hansa_base_resolve(target->base, key, &match));
     for (size_t i = 0; i < match.count; i++) {
         const base_part *part = &match.parts[i];
         if (offset > part->size || chunk.size > part->size - offset)
@@ -160,6 +161,8 @@ static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, d
         if (hash == chunk.hash)
             return HANSA_OK;
     }
+    if (match.count && match.parts->lender)
+        return hansa_refuse_other_lender(match.parts->lender);
     return hansa_refuse_base(target->needed_base, target->base,
                              match.count ? "has other values" : "has no tensor of this name, type and shape");
 }

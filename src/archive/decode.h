@@ -2,7 +2,7 @@
 #ifndef HANSA_ARCHIVE_DECODE_H
 #define HANSA_ARCHIVE_DECODE_H
 
-#include "archive/base.h"
+#include "archive/borrowing.h"
 #include "archive/table.h"
 #include "delta/delta.h"
 #include "scale_model/model.h"
@@ -50,6 +50,7 @@ typedef struct decode_target {
     bool is_rehearsed; /* it has passed its check against this very base, which may be `out` */
     const hansa_base *base;
     const hansa_base_info *needed_base;
+    const borrowing *borrowed; /* may be NULL */
     const uint8_t *base_bytes; /* those of the one part that the chunk can need, if they are at hand */
     /* So that a base can be told what to expect: whether a read starts in this chunk, and how many bytes it
      * takes after it. */

@@ -1,7 +1,9 @@
 #include "archive/index.h"
 
 #include "archive/cache.h"
+#include "archive/lenders.h"
 #include "archive/range.h"
+#include "archive/share_records.h"
 #include "core/error.h"
 
 #include <inttypes.h>
@@ -62,7 +64,8 @@ static hansa_status read_index(hansa_archive *archive, buffer *room) {
         TRY(hansa_blame_record(hansa_check_record_sizes(&entry, archive->chunk_size),
                                places[i].stored_offset));
         TRY(hansa_blame_record(hansa_check_record_kind(&entry), places[i].stored_offset));
-        if (entry.kind == RECORD_END || (entry.kind == RECORD_TENSOR && i > 0))
+        if (entry.kind == RECORD_END || (entry.kind == RECORD_TENSOR && i > 0) ||
+            (entry.kind == RECORD_LOANS && places[i].content_offset))
             return damaged_index();
         archive->is_delta |= need_of(entry.kind) == NEEDS_BASE;
         archive->records.scale_model_count += entry.kind == RECORD_SCALE_MODEL;
@@ -112,11 +115,27 @@ static hansa_status read_description(hansa_archive *archive, buffer *room) {
     return hansa_check_content_size(&archive->description, hansa_archive_size(archive));
 }
 
+static hansa_status read_borrowing(hansa_archive *archive, buffer *room) {
+    const record_table *table = &archive->records;
+    for (size_t i = 0; i < table->count && !table->places[i + 1].content_offset; i++) {
+        checked_record stored = {0};
+        if (!tells_of_sharing(*table_entry(table, i)))
+            continue;
+        TRY(hansa_table_load(table, i, room, &stored));
+        TRY(hansa_read_share_record(&stored, &archive->borrowed));
+    }
+    return hansa_find_lenders(&archive->borrowed, table->source);
+}
+
 static hansa_status read_base_note(hansa_archive *archive, buffer *room) {
     size_t number = hansa_archive_tensor(archive) != NULL;
     archive->note.info.name = archive->note.name;
-    if (!archive->is_delta || *table_entry(&archive->records, number) != RECORD_BASE_NOTE)
+    if (!archive->is_delta)
         return HANSA_OK;
+    if (*table_entry(&archive->records, number) != RECORD_BASE_NOTE) {
+        archive->is_delta = !lender_count(&archive->borrowed);
+        return HANSA_OK;
+    }
     checked_record note = {0};
     TRY(hansa_table_load(&archive->records, number, room, &note));
     return hansa_blame_record(hansa_read_base_note(note.payload, note.header.payload_size, &archive->note),
@@ -132,6 +151,7 @@ static hansa_status load(hansa_archive *archive, buffer *room) {
     TRY(list_scale_models(archive));
     archive->original = hansa_original_source(archive);
     TRY(read_description(archive, room));
+    TRY(read_borrowing(archive, room));
     return read_base_note(archive, room);
 }
 
@@ -158,6 +178,7 @@ hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
 void hansa_archive_close(hansa_archive *archive) {
     if (archive) {
         hansa_cache_forget(archive);
+        hansa_borrowing_free(&archive->borrowed);
         hansa_buffer_free(&archive->index_room);
         free((void *)archive->records.places);
         free((void *)archive->records.scale_models);
@@ -182,7 +203,8 @@ hansa_status hansa_archive_set_base(hansa_archive *archive, const hansa_base *ba
     if (archive->is_delta)
         hansa_cache_forget(archive);
     archive->base = base;
-    return archive->is_delta && !base ? hansa_refuse_base(&archive->note.info, NULL, NULL) : HANSA_OK;
+    hansa_status status = hansa_open_lenders(&archive->borrowed, base);
+    return archive->is_delta && !base ? hansa_refuse_base(&archive->note.info, NULL, NULL) : status;
 }
 
 hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t offset, uint64_t size) {

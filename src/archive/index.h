@@ -16,6 +16,7 @@ struct hansa_archive {
     bool is_delta;
     base_note note;
     const hansa_base *base;
+    borrowing borrowed;
 };
 
 hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t offset, uint64_t size);

@@ -74,6 +74,7 @@ static hansa_status link_precedents(precedent_search *search, candidate *all, si
     return HANSA_OK;
 }
 
+/* A duplicate of a borrowed range would lie deeper in the loans than whoever planned them knows. */
 hansa_status hansa_find_precedents(const hansa_source *source, typed_range *ranges, size_t count) {
     if (!source_can_seek(source))
         return HANSA_OK;
@@ -83,7 +84,7 @@ hansa_status hansa_find_precedents(const hansa_source *source, typed_range *rang
     size_t candidates = 0;
     for (size_t i = 0; i < count; i++)
         if (ranges[i].size >= SAMPLE_SIZE && ranges[i].offset + ranges[i].size <= source->size &&
-            ranges[i].dtype != HANSA_UNDEFINED)
+            ranges[i].dtype != HANSA_UNDEFINED && !range_is_borrowed(&ranges[i]))
             all[candidates++] = (candidate){.range = &ranges[i]};
     precedent_search search = {.source = source};
     hansa_status status = link_precedents(&search, all, candidates);

@@ -30,6 +30,7 @@ static hansa_status read_in_chunk(const hansa_archive *archive, size_t number, u
         return HANSA_OK;
     decode_target target = {.base = archive->base,
                             .needed_base = &archive->note.info,
+                            .borrowed = &archive->borrowed,
                             .is_first = start <= whole->start,
                             .following = whole->end - min_u64(end, whole->end)};
     if (size == end - start) {

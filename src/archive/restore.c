@@ -4,7 +4,9 @@
 
 #include "archive/effort.h"
 #include "archive/kept.h"
+#include "archive/lenders.h"
 #include "archive/lookahead.h"
+#include "archive/share_records.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 
@@ -16,6 +18,7 @@ typedef struct restore_job {
     record_tally tally;
     tensor_description description;
     base_note note;
+    borrowing borrowed;
     kept_records kept;
     base_lookahead lookahead;
     uint64_t end_offset;
@@ -67,6 +70,11 @@ static hansa_status heed_record(restore_job *job, restore_worker *worker) {
             at);
     if (own.header.kind == RECORD_BASE_NOTE && !own.place.content_offset)
         return hansa_blame_record(hansa_read_base_note(own.payload, size, &job->note), at);
+    if (own.header.kind == RECORD_LOANS && own.place.content_offset)
+        return hansa_blame_record(FAIL(HANSA_ERROR_CORRUPT, "is damaged: it names another file too late"),
+                                  at);
+    if (tells_of_sharing(own.header.kind) && !own.place.content_offset)
+        return hansa_read_share_record(&own, &job->borrowed);
     if (own.header.kind == RECORD_SCALE_MODEL)
         return hansa_keep_record(&job->kept, worker->header, own.payload, own.place);
     return HANSA_OK;
@@ -92,6 +100,10 @@ static hansa_status take_batched_base(restore_job *job, restore_worker *worker, 
 /* The table grows with each claim, so it is searched now. Only a duplicate must be read for that. */
 static hansa_status prepare_chunk(restore_job *job, restore_worker *worker, record header) {
     worker->chunk = (checked_record){.header = header};
+    if (!worker->place.content_offset) {
+        TRY(hansa_find_lenders(&job->borrowed, job->reader->source));
+        TRY(hansa_open_lenders(&job->borrowed, job->options->base));
+    }
     if (is_duplicate(worker))
         TRY(check_own(job, worker, &worker->chunk));
     TRY(take_batched_base(job, worker, &header));
@@ -148,6 +160,7 @@ static hansa_status decode_record(void *shared, void *own) {
                             .past_cache = fills_memory(job) && outgrows_cache(job->sink->capacity),
                             .base = job->options->base,
                             .needed_base = job->note.info.name ? &job->note.info : NULL,
+                            .borrowed = &job->borrowed,
                             .base_bytes = worker->base,
                             .following = UINT64_MAX};
     return hansa_decode_record(&worker->decoder, &worker->chunk, target);
@@ -232,6 +245,7 @@ hansa_status hansa_archive_restore(hansa_context *context, source_reader *reader
     hansa_status status = restore_all(context, &job, &room);
     hansa_buffer_free(&room);
     hansa_lookahead_free(&job.lookahead);
+    hansa_borrowing_free(&job.borrowed);
     hansa_kept_records_free(&job.kept);
     return status;
 }

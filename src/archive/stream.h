@@ -21,6 +21,10 @@ typedef struct typed_range {
     const struct typed_range *precedent; /* an earlier one that may hold the same bytes */
 } typed_range;
 
+static inline bool range_is_borrowed(const typed_range *range) {
+    return range->base.count && range->base.parts->lender;
+}
+
 /* The last axes that are together long enough to have a scale, as a convolution's kernels are not. */
 static inline uint64_t row_length_of(int32_t rank, const int64_t *shape) {
     uint64_t length = 1;
@@ -39,7 +43,8 @@ typedef struct archive_plan {
     const typed_range *ranges; /* in order, and apart */
     size_t range_count;
     const tensor_view *tensor; /* to record as the archive's content, or NULL */
-    const hansa_base *base;    /* if any range has a match in it */
+    const hansa_base *base;    /* if any range needs it */
+    const borrowing *borrowed; /* if the archive is for a shared folder */
 } archive_plan;
 
 hansa_status hansa_archive_write(hansa_context *context, source_reader *reader, const archive_plan *plan,

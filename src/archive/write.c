@@ -1,6 +1,7 @@
 #include "archive/write.h"
 
 #include "archive/encode.h"
+#include "archive/share_records.h"
 #include "core/error.h"
 #include "runtime/pipeline.h"
 #include "simd/fence.h"
@@ -172,6 +173,17 @@ static hansa_status write_note(archive_writer *writer, uint8_t kind, uint8_t *by
     return hansa_sink_write(writer->sink, bytes, RECORD_HEADER_SIZE + payload_size);
 }
 
+static hansa_status write_share_records(archive_writer *writer) {
+    buffer records = {0};
+    hansa_status status = hansa_write_share_records(writer->plan->borrowed, &records);
+    if (status == HANSA_OK)
+        status = index_records(writer, records.data, records.size);
+    if (status == HANSA_OK)
+        status = hansa_sink_write(writer->sink, records.data, records.size);
+    hansa_buffer_free(&records);
+    return status;
+}
+
 static hansa_status write_opening(archive_writer *writer) {
     uint8_t bytes[RECORD_HEADER_SIZE + MAX_TENSOR_RECORD_PAYLOAD + MAX_BASE_NOTE_PAYLOAD];
     uint8_t *payload = bytes + RECORD_HEADER_SIZE;
@@ -180,11 +192,12 @@ static hansa_status write_opening(archive_writer *writer) {
     if (writer->plan->tensor)
         TRY(write_note(writer, RECORD_TENSOR, bytes,
                        hansa_write_tensor_payload(writer->plan->tensor, payload)));
-    if (!writer->plan->base)
-        return HANSA_OK;
-    hansa_base_info info;
-    TRY(hansa_base_describe(writer->plan->base, &info));
-    return write_note(writer, RECORD_BASE_NOTE, bytes, hansa_write_base_note(&info, payload));
+    if (writer->plan->base) {
+        hansa_base_info info;
+        TRY(hansa_base_describe(writer->plan->base, &info));
+        TRY(write_note(writer, RECORD_BASE_NOTE, bytes, hansa_write_base_note(&info, payload)));
+    }
+    return writer->plan->borrowed ? write_share_records(writer) : HANSA_OK;
 }
 
 static inline bool are_in_order(const typed_range *ranges, size_t count) {

@@ -58,6 +58,16 @@ hansa_status hansa_cast_views(hansa_context *context, tensor_view *to, tensor_vi
     return status;
 }
 
+void hansa_cast_run(const dtype_info *to, uint8_t *out, const dtype_info *from, const uint8_t *in,
+                    size_t count) {
+    cast_pair pair = {.from_bits = from->bits, .to_bits = to->bits};
+    hansa_number_encoding(from, &pair.from);
+    hansa_number_encoding(to, &pair.to);
+    cast_route route;
+    hansa_cast_route(&route, &pair, hansa_isa_level());
+    hansa_cast_span(&route, out, &in, count, false);
+}
+
 hansa_status hansa_cast(hansa_context *context, const hansa_tensor *src, const hansa_tensor *dst,
                         const hansa_cast_options *options) {
     tensor_view from;

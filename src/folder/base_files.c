@@ -204,10 +204,19 @@ bool hansa_base_holds(const hansa_base *base, const file_facts *file) {
            bsearch(&(input_file){.facts = *file}, own->files, own->count, sizeof *own->files, by_identity);
 }
 
-bool hansa_deltas_may_need(const hansa_base *base, const file_facts *file) {
+/* Whether a file lies in the base's folder, beside deltas that may have been made against it. */
+static bool deltas_may_need(const hansa_base *base, const file_facts *file) {
     const base_files *own = base ? base->owner : NULL;
     return own && own->inputs.size &&
            bsearch(file, own->inputs.data, own->inputs.size / sizeof *file, sizeof *file, by_own_identity);
+}
+
+const char *hansa_reason_against_delta(const path_call *call, const file_facts *file) {
+    if (hansa_base_holds(call->base, file))
+        return "this file belongs to the base";
+    if (call_has(call, HANSA_PATH_REMOVE) && deltas_may_need(call->base, file))
+        return "deltas in the base's folder may need this file";
+    return NULL;
 }
 
 hansa_status hansa_need_base(transaction *change, const hansa_base *base) {

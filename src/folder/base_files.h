@@ -14,9 +14,9 @@ bool hansa_base_is_on_disk(const hansa_base *base);
 /* In the rest, `base` may be NULL. */
 bool hansa_base_holds(const hansa_base *base, const file_facts *file);
 
-/* Whether a file lies in the base's folder, beside deltas that may have been made against it. If it were
- * replaced by a delta itself, they could no longer be read. */
-bool hansa_deltas_may_need(const hansa_base *base, const file_facts *file);
+/* An archive must be able to take its input's place, which a delta cannot if it or another delta needs that.
+ * NULL if there is no such reason. */
+const char *hansa_reason_against_delta(const path_call *call, const file_facts *file);
 
 /* For a transaction that writes deltas against it. */
 hansa_status hansa_need_base(transaction *change, const hansa_base *base);

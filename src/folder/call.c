@@ -1,5 +1,6 @@
 #include "folder/call.h"
 
+#include "archive/base.h"
 #include "folder/cancel.h"
 
 #include <inttypes.h>
@@ -44,7 +45,7 @@ const char *hansa_option_name(const path_call *call, const char *option) {
 }
 
 hansa_status hansa_advise(const path_call *call, hansa_status status) {
-    if (status == HANSA_ERROR_WRONG_BASE && !call->base)
+    if (status == HANSA_ERROR_WRONG_BASE && !call->base && strstr(hansa_last_error(), NEEDS_THE_BASE))
         return FAIL(status, "%s (%s gives it)", hansa_last_error(), hansa_option_name(call, "base"));
     if (status == HANSA_ERROR_FAILED_DOWNLOAD)
         return FAIL(status, "%s (%s compresses it anyway)", hansa_last_error(),

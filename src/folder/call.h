@@ -26,6 +26,9 @@ typedef struct path_call {
     hansa_progress done;              /* of the present input's finished files */
     hansa_progress latest;            /* as it was last reported */
     uint64_t input_room, output_room; /* of the present input */
+    uint64_t repeated_size;           /* as in its result */
+    path_text
+        named_folder; /* resolved; the latest that was surveyed, in all of which archives may find others */
     kept_failure first_fault;
 } path_call;
 

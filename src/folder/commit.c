@@ -1,5 +1,7 @@
 #include "folder/commit.h"
 
+#include "folder/borrowers.h"
+
 typedef bool version_test(const file_facts *a, const file_facts *b);
 
 static hansa_status check_needed(const transaction *change, version_test *is_same, const char *consequence) {
@@ -126,10 +128,10 @@ static hansa_status withdraw(transaction *change, hansa_status status) {
 
 /* The order is the point. Of two runs that each need the other's input, each hides its own before it looks
  * for the other's, so at least one finds it gone and gives its own back. That takes no lock. */
-static hansa_status remove_retired(transaction *change) {
-    if (!item_count(&change->retired))
-        return HANSA_OK;
+static hansa_status delete_if_safe(transaction *change, const departures *going) {
     hansa_status status = hansa_set_aside("", &change->retired);
+    if (status == HANSA_OK)
+        status = hansa_check_unneeded(change, going);
     if (status != HANSA_OK)
         return hansa_put_back("", &change->retired, status);
     if ((status = check_needed(change, is_untouched, "the input is kept")) == HANSA_OK)
@@ -138,10 +140,24 @@ static hansa_status remove_retired(transaction *change) {
     return change->present.kind == IS_MISSING ? withdraw(change, status) : status;
 }
 
+static hansa_status remove_retired(transaction *change) {
+    if (!item_count(&change->retired))
+        return HANSA_OK;
+    if (change->builds_on_old)
+        TRY(hansa_check_no_rival(change));
+    departures going = {0};
+    hansa_status status = hansa_list_departures(change, false, &going);
+    if (status == HANSA_OK)
+        status = delete_if_safe(change, &going);
+    hansa_departures_free(&going);
+    return status;
+}
+
 hansa_status hansa_commit_held(transaction *change) {
     TRY(check_retired(change));
     TRY(check_needed(change, item_count(&change->retired) ? is_untouched : same_version,
                      "nothing is written"));
+    TRY(hansa_check_none_is_needed(change));
     unlisting taken;
     hansa_status status = hansa_unlist(change, &taken);
     if (status == HANSA_OK)

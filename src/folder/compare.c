@@ -49,6 +49,8 @@ hansa_status hansa_compare_paths(path_call *call, const char *plain, const char 
     if (status == HANSA_OK)
         status = hansa_source_from_path(other, &sources[1]);
     if (status == HANSA_OK)
+        status = hansa_source_set_place(sources[1], (file_place){other, call->named_folder.text, ""});
+    if (status == HANSA_OK)
         status = hansa_compare_sources(call, sources[0], sources[1], other, is_archive);
     hansa_source_close(sources[0]);
     hansa_source_close(sources[1]);

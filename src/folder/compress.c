@@ -1,6 +1,7 @@
 /* The two treatments that lose nothing: weight files become archives, or come back from them. */
 #include "folder/base_files.h"
 #include "folder/transfer.h"
+#include "model/compression.h"
 
 #include <string.h>
 
@@ -35,20 +36,11 @@ static void check_safetensors_name(const file_job *job) {
     hansa_model_close(model);
 }
 
-/* An archive must be able to take its input's place, which it cannot if it or another delta needs that. */
-static const char *reason_against_delta(const file_job *job) {
-    if (hansa_base_holds(job->call->base, &job->input->facts))
-        return "this file belongs to the base";
-    if (call_has(job->call, HANSA_PATH_REMOVE) && hansa_deltas_may_need(job->call->base, &job->input->facts))
-        return "deltas in the base's folder may need this file";
-    return NULL;
-}
-
 static hansa_status compress_file(treatment *own, file_job *job) {
     (void)own;
     const path_call *call = job->call;
     check_safetensors_name(job);
-    const char *stands_alone = reason_against_delta(job);
+    const char *stands_alone = hansa_reason_against_delta(call, &job->input->facts);
     if (stands_alone)
         hansa_warn(call, job->input->path, "%s, so it is stored whole", stands_alone);
     /* Only a name says that a file is meant to be a whole model. A cache has unfinished downloads too. */
@@ -60,8 +52,9 @@ static hansa_status compress_file(treatment *own, file_job *job) {
         .warning = hansa_job_warning,
         .user = job,
         .base = stands_alone ? NULL : call->base};
-    return hansa_advise(
-        call, hansa_compress_stream(call->context, job->input->source, &job->output->sink, &options));
+    return hansa_advise(call, hansa_compress_file(call->context, job->input->source,
+                                                  (file_setting){.borrowed = job->borrowed},
+                                                  &job->output->sink, &options));
 }
 
 hansa_status hansa_restore_file(treatment *own, file_job *job) {
@@ -84,7 +77,8 @@ static hansa_status transfer(hansa_context *context, treatment how, uint64_t fla
 hansa_status hansa_compress_paths(hansa_context *context, const char *const *inputs, size_t count,
                                   const char *output, const hansa_path_options *options) {
     return transfer(context, (treatment){COMPRESSING, plan_folder, fate_of, compress_file},
-                    HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST, inputs, count, output, options);
+                    HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST | HANSA_PATH_SHARE, inputs, count, output,
+                    options);
 }
 
 hansa_status hansa_decompress_paths(hansa_context *context, const char *const *inputs, size_t count,

@@ -1,7 +1,9 @@
 #include "folder/folder_plan.h"
 
+#include "archive/index.h"
 #include "core/bytes.h"
 #include "folder/content.h"
+#include "folder/inner_links.h"
 #include "folder/links.h"
 
 #include <stdlib.h>
@@ -67,6 +69,13 @@ static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder
     *step = (folder_step){.entry = entry, .fate = fate_of(plan, entry)};
     if (step->fate == FILE_IS_LEFT_OUT)
         return HANSA_OK;
+    inner_link link;
+    TRY(hansa_plan_inner_link(plan, entry, &link));
+    if (*link.text.text) {
+        step->fate = link.is_renamed ? FILE_IS_TREATED : FILE_IS_COPIED;
+        if (!(step->link_text = hansa_copy_text(link.text.text)))
+            return FAIL_MEMORY("a path");
+    }
     bool is_treated = step->fate == FILE_IS_TREATED;
     if (entry->role == ROLE_ARCHIVE && !is_treated)
         TRY(check_is_archive(plan, entry));
@@ -82,7 +91,9 @@ static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder
                    : hansa_print_path(&name, "%s", entry->relative));
     bool is_archive =
         is_treated ? plan->gives_manifest : entry->role == ROLE_ARCHIVE && plan->input_is_compressed;
-    step->kind = entry->role == ROLE_LINK ? LISTED_LINK : is_archive ? LISTED_ARCHIVE : LISTED_FILE;
+    step->kind = entry->role == ROLE_LINK || step->link_text ? LISTED_LINK
+                 : is_archive                                ? LISTED_ARCHIVE
+                                                             : LISTED_FILE;
     plan->by_name[plan->named_count++] = step;
     return (step->name = hansa_copy_text(name.text)) ? HANSA_OK : FAIL_MEMORY("a path");
 }
@@ -95,6 +106,40 @@ folder_step *hansa_find_step(const folder_plan *plan, const char *name) {
     const folder_step *wanted = &(folder_step){.name = (char *)name};
     folder_step **found = bsearch(&wanted, plan->by_name, plan->named_count, sizeof(folder_step *), by_name);
     return found ? *found : NULL;
+}
+
+hansa_status hansa_step_link_text(const folder_plan *plan, const folder_step *step, path_text *text) {
+    return step->link_text ? hansa_print_path(text, "%s", step->link_text)
+                           : hansa_link_text(&plan->input.found, step->entry, text);
+}
+
+static hansa_status check_lenders_come(const folder_plan *plan, const tree_entry *entry,
+                                       const borrowing *borrowed) {
+    for (const lender *from = lenders_of(borrowed);
+         from && from < lenders_of(borrowed) + lender_count(borrowed); from++) {
+        const char *relative = from->path ? hansa_path_below(from->path, plan->input.root.text) : NULL;
+        const folder_step *step = relative ? hansa_find_step(plan, relative) : NULL;
+        if (from->path && from->is_there && (!step || step->fate != FILE_IS_COPIED))
+            return FAIL_AT(entry->path, HANSA_ERROR_INVALID_ARGUMENT,
+                           "this archive would be copied without the file '%s' of its shared folder, which "
+                           "it needs; decompress it first",
+                           hansa_printable(from->name).text);
+    }
+    return HANSA_OK;
+}
+
+static hansa_status check_copy_is_whole(const folder_plan *plan, const folder_step *step) {
+    if (step->entry->role != ROLE_ARCHIVE || step->fate != FILE_IS_COPIED || step->link_text ||
+        plan->is_in_place)
+        return HANSA_OK;
+    input_file input;
+    hansa_archive *archive = NULL;
+    hansa_status status = hansa_open_if_archive(plan->call, step->entry->path, &input, &archive);
+    if (archive)
+        status = check_lenders_come(plan, step->entry, &archive->borrowed);
+    hansa_archive_close(archive);
+    hansa_input_close(&input);
+    return status;
 }
 
 static hansa_status plan_steps(folder_plan *plan) {
@@ -113,6 +158,8 @@ static hansa_status plan_steps(folder_plan *plan) {
                 "both this and another file, '%s', would become '%s'; delete or rename one of them",
                 hansa_printable(plan->by_name[i - 1]->entry->path).text,
                 hansa_printable(plan->by_name[i]->name).text);
+    for (size_t i = 0; i < plan->named_count; i++)
+        TRY(check_copy_is_whole(plan, plan->by_name[i]));
     return HANSA_OK;
 }
 
@@ -137,8 +184,10 @@ hansa_status hansa_plan_folder(folder_plan *plan, const char *path) {
 }
 
 void hansa_folder_plan_free(folder_plan *plan) {
-    for (size_t i = 0; plan->steps && i < plan->input.found.count; i++)
+    for (size_t i = 0; plan->steps && i < plan->input.found.count; i++) {
         free(plan->steps[i].name);
+        free(plan->steps[i].link_text);
+    }
     free(plan->steps);
     free(plan->by_name);
     hansa_manifest_free(&plan->listing);

@@ -8,9 +8,11 @@
 typedef struct folder_step {
     const tree_entry *entry;
     file_fate fate;
-    char *name;       /* within the output; NULL if it is left out */
-    listed_kind kind; /* of the output */
-    bool is_reused;   /* the output folder has it already */
+    char *name;                       /* within the output; NULL if it is left out */
+    listed_kind kind;                 /* of the output */
+    bool is_reused;                   /* the output folder has it already */
+    char *link_text;                  /* of a link that leads to another file of the output; or NULL */
+    const struct shared_file *shared; /* if its archive is for a shared folder */
 } folder_step;
 
 typedef struct folder_plan {
@@ -31,6 +33,9 @@ typedef struct folder_plan {
 /* Fills in all but the transaction, given the first three fields. Free the plan whatever the result. */
 hansa_status hansa_plan_folder(folder_plan *plan, const char *path);
 void hansa_folder_plan_free(folder_plan *plan);
+
+/* For a step whose output is a link. */
+hansa_status hansa_step_link_text(const folder_plan *plan, const folder_step *step, path_text *text);
 
 /* NULL if nothing has this name in the output. */
 folder_step *hansa_find_step(const folder_plan *plan, const char *name);

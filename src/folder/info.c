@@ -1,10 +1,12 @@
 /* What a model, or a folder of them, holds. */
+#include "archive/index.h"
 #include "folder/base_files.h"
 #include "folder/cancel.h"
 #include "folder/histogram.h"
 #include "folder/input.h"
 #include "folder/report.h"
 #include "folder/survey.h"
+#include "model/model.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -70,8 +72,22 @@ static hansa_status add_facts(listing *own, const hansa_model_info *info, json_t
     return failed ? FAIL_MEMORY("the report") : HANSA_OK;
 }
 
+static hansa_status add_needs(listing *own, const borrowing *borrowed, bool is_alone) {
+    json_t *facts = is_alone ? own->whole : json_array_get(own->files, json_array_size(own->files) - 1);
+    for (size_t i = 0; i < lender_count(borrowed); i++) {
+        const char *name = lenders_of(borrowed)[i].name;
+        if (strcmp(name, borrowed->own_name) != 0 &&
+            ((!json_object_get(facts, "needs") && json_object_set_new(facts, "needs", json_array())) ||
+             json_array_append_new(json_object_get(facts, "needs"), hansa_json_path(name))))
+            return FAIL_MEMORY("the report");
+    }
+    return HANSA_OK;
+}
+
 static hansa_status add_model(listing *own, hansa_model *model, json_t *file) {
     TRY(add_facts(own, hansa_model_get_info(model), file));
+    if (model->archive)
+        TRY(add_needs(own, &model->archive->borrowed, !file));
     if (own->counts)
         TRY(hansa_advise(&own->call, hansa_model_set_base(model, own->call.base)));
     const hansa_model_entry *entry = NULL;

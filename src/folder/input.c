@@ -15,6 +15,10 @@ static hansa_status take_descriptor(int fd, input_file *input) {
     return hansa_blame_path(hansa_source_from_fd(fd, &input->source), input->path);
 }
 
+static hansa_status set_place(const path_call *call, input_file *input) {
+    return hansa_source_set_place(input->source, (file_place){input->path, call->named_folder.text, ""});
+}
+
 hansa_status hansa_input_open(const path_call *call, const char *path, input_file *input) {
     bool is_stream = hansa_names_stream(call, path);
     *input = (input_file){.path = is_stream ? INPUT_STREAM_NAME : path};
@@ -33,7 +37,7 @@ hansa_status hansa_input_open(const path_call *call, const char *path, input_fil
     else
         hansa_os->close(fd);
     input->is_named_file = input->facts.kind == IS_FILE;
-    return status;
+    return status == HANSA_OK && input->is_named_file ? set_place(call, input) : status;
 }
 
 hansa_status hansa_input_open_among(const path_call *call, const char *path, const file_facts *facts,
@@ -41,7 +45,24 @@ hansa_status hansa_input_open_among(const path_call *call, const char *path, con
     if (number < MOST_HELD_FILES)
         return hansa_input_open(call, path, input);
     *input = (input_file){.path = path, .is_named_file = true, .facts = *facts};
-    return hansa_source_on_demand(path, facts, &input->source);
+    TRY(hansa_source_on_demand(path, facts, &input->source));
+    return set_place(call, input);
+}
+
+hansa_status hansa_open_if_archive(const path_call *call, const char *path, input_file *input,
+                                   hansa_archive **archive) {
+    *input = (input_file){.path = path, .is_named_file = true};
+    hansa_status status = hansa_source_from_path(path, &input->source);
+    if (status == HANSA_OK)
+        status = set_place(call, input);
+    if (status == HANSA_OK)
+        status = hansa_archive_open(input->source, archive);
+    int error = hansa_last_errno();
+    bool is_absent = error == ENOENT || error == ENOTDIR || error == ELOOP || error == EISDIR ||
+                     error == ESPIPE || error == EACCES;
+    return status == HANSA_ERROR_OUT_OF_MEMORY || (status == HANSA_ERROR_IO && !is_absent)
+               ? hansa_blame_path(status, path)
+               : HANSA_OK;
 }
 
 void hansa_input_close(input_file *input) {

@@ -5,6 +5,7 @@
 #include "folder/call.h"
 #include "io/source.h"
 
+#include <hansa/archive.h>
 #include <hansa/model.h>
 
 typedef struct input_file {
@@ -21,6 +22,11 @@ hansa_status hansa_input_open(const path_call *call, const char *path, input_fil
 /* The same for one of a set of regular files, of which only the first few keep a descriptor. */
 hansa_status hansa_input_open_among(const path_call *call, const char *path, const file_facts *facts,
                                     size_t number, input_file *input);
+
+/* Leaves *archive NULL, and succeeds, if there is no sound archive that may be read. Close both in any case.
+ */
+hansa_status hansa_open_if_archive(const path_call *call, const char *path, input_file *input,
+                                   hansa_archive **archive);
 
 void hansa_input_close(input_file *input);
 

@@ -109,18 +109,18 @@ static hansa_status has_weights(const char *folder, bool *has) {
                                                           : search.status;
 }
 
+bool hansa_stays_within(const char *relative, const char *text) {
+    for (const char *slash = relative; strncmp(text, "../", 3) == 0 && (slash = strchr(slash, '/')); slash++)
+        text += 3;
+    return *text != '/' && !strstr(text, "..");
+}
+
 bool hansa_names_own_folder(const tree_entry *link, const char *root) {
     path_text text;
     path_text target;
-    if (link->is_behind_link || link->facts.kind != IS_FOLDER || link->flaw ||
-        read_link(link->path, &text) != HANSA_OK || *text.text == '/' ||
-        hansa_resolve_path(link->path, &target) != HANSA_OK || !hansa_lies_within(target.text, root))
-        return false;
-    const char *rest = text.text;
-    for (const char *slash = link->relative; strncmp(rest, "../", 3) == 0 && (slash = strchr(slash, '/'));
-         slash++)
-        rest += 3;
-    return !strstr(rest, "..");
+    return !link->is_behind_link && link->facts.kind == IS_FOLDER && !link->flaw &&
+           read_link(link->path, &text) == HANSA_OK && hansa_stays_within(link->relative, text.text) &&
+           hansa_resolve_path(link->path, &target) == HANSA_OK && hansa_lies_within(target.text, root);
 }
 
 hansa_status hansa_may_follow(const tree_entry *link, const char *root, bool *may) {

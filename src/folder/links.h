@@ -14,6 +14,9 @@
  * then judged in their turn. */
 hansa_status hansa_may_follow(const tree_entry *link, const char *root, bool *may);
 
+/* Whether the text of a link, at a path within a folder, never leaves that folder on its way. */
+bool hansa_stays_within(const char *relative, const char *text);
+
 /* Whether a link such as latest -> step-2 names a folder within `root`, in a way that holds in a copy too. */
 bool hansa_names_own_folder(const tree_entry *link, const char *root);
 

@@ -2,6 +2,7 @@
  * anything. */
 #include "folder/folder_plan.h"
 
+#include "archive/index.h"
 #include "folder/compare.h"
 #include "folder/links.h"
 
@@ -65,7 +66,7 @@ static bool is_earlier_output(const merge_plan *own) {
 static hansa_status choose_to_extend(merge_plan *own) {
     const folder_plan *plan = own->plan;
     bool asks_for_other_bytes =
-        own->is_forced && (plan->call->base || call_has(plan->call, HANSA_COMPRESS_BEST));
+        own->is_forced && (plan->call->base || call_has(plan->call, HANSA_COMPRESS_BEST | HANSA_PATH_SHARE));
     own->extends = plan->is_in_place || (plan->how->direction == COMPRESSING && !asks_for_other_bytes &&
                                          has_gained_files(own) && is_earlier_output(own));
     if (!own->extends || !own->present.found.has_working_files || is_empty(&own->present.found))
@@ -78,6 +79,17 @@ static hansa_status choose_to_extend(merge_plan *own) {
                    "* or " ASIDE_PREFIX "* in it");
 }
 
+/* With force such an archive is written anew, since those others may be about to change. */
+static hansa_status needs_others(const path_call *call, const char *path, bool *needs) {
+    input_file input;
+    hansa_archive *archive = NULL;
+    hansa_status status = hansa_open_if_archive(call, path, &input, &archive);
+    *needs = archive && lender_count(&archive->borrowed);
+    hansa_archive_close(archive);
+    hansa_input_close(&input);
+    return status;
+}
+
 static hansa_status has_same_content(const merge_plan *own, const folder_step *step, const tree_entry *old,
                                      bool *is_same) {
     path_call *call = own->plan->call;
@@ -87,12 +99,17 @@ static hansa_status has_same_content(const merge_plan *own, const folder_step *s
     if (step->kind == LISTED_LINK) {
         path_text text;
         file_digest present;
-        TRY(hansa_link_text(&own->plan->input.found, step->entry, &text));
+        TRY(hansa_step_link_text(own->plan, step, &text));
         TRY(hansa_digest_path(call, old->path, LISTED_LINK, &present));
         file_digest wanted = hansa_digest_link(text.text);
         *is_same = same_digest(&wanted, &present);
         return HANSA_OK;
     }
+    bool borrows = false;
+    if (own->is_forced && step->kind == LISTED_ARCHIVE)
+        TRY(needs_others(call, old->path, &borrows));
+    if (borrows)
+        return HANSA_OK;
     hansa_status status =
         hansa_compare_paths(call, step->entry->path, old->path, step->fate == FILE_IS_TREATED);
     *is_same = status == HANSA_OK;

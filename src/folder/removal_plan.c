@@ -12,7 +12,7 @@ static hansa_status keep_caches(const folder_plan *plan, bool *stays) {
     path_text last = {""};
     for (size_t i = 1; i < input->count; i++) {
         path_text repository = {""};
-        if (input->entries[i].is_link)
+        if (input->entries[i].is_link && !plan->steps[i].link_text)
             TRY(hansa_find_cache_of_link(input->entries[i].path, &repository));
         stays[i] |= *repository.text != '\0';
         if (!*repository.text || strcmp(repository.text, last.text) == 0)

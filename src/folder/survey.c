@@ -11,12 +11,24 @@ static bool is_named_manifest(const tree_entry *entry) {
            strcmp(hansa_last_name(entry->path), MANIFEST_NAME) == 0;
 }
 
+/* A link that was kept since it led out of the folder is never followed. One that leads to a file of the
+ * folder stands for that file. */
+static hansa_status leads_to_listed(survey *folder, const tree_entry *link, bool *leads) {
+    path_text target;
+    *leads = false;
+    if (link->facts.kind != IS_FILE)
+        return HANSA_OK;
+    TRY(hansa_resolve_path(link->path, &target));
+    *leads = hansa_find_listed(&folder->cover, target.text);
+    return HANSA_OK;
+}
+
 /* Whoever could list a file's checksum has its content already, so a link to it gives nothing away. */
 static hansa_status choose_for_link(survey *folder, tree_entry *entry) {
     /* The root's own manifest is read, and never copied. */
     bool follows = folder->policy == FOLLOW_ALL_LINKS || (is_named_manifest(entry) && !entry->parent);
     if (entry->listed && entry->listed->digest.kind == LISTED_LINK)
-        follows = false;
+        TRY(leads_to_listed(folder, entry, &follows));
     else if (!follows && !hansa_names_own_folder(entry, folder->root.text))
         TRY(hansa_may_follow(entry, folder->root.text, &follows));
     if (!follows && entry->listed && entry->listed->digest.kind == LISTED_FILE && !entry->flaw) {
@@ -96,6 +108,8 @@ static hansa_status visit(tree_visitor *own, tree_entry *entry) {
 hansa_status hansa_survey_folder(path_call *call, const char *root, link_policy policy, survey *folder) {
     *folder = (survey){.visitor = {visit}, .call = call, .policy = policy};
     TRY(hansa_resolve_path(root, &folder->root));
+    if (policy != FOLLOW_NO_LINK)
+        call->named_folder = folder->root;
     TRY(hansa_cover_above(&folder->cover, folder->root.text));
     TRY(hansa_walk(call, root, policy == FOLLOW_NO_LINK ? NULL : &folder->visitor, &folder->found));
     for (size_t i = 0; policy == FOLLOW_NO_LINK && i < folder->found.count; i++)
@@ -159,8 +173,9 @@ hansa_status hansa_find_differences(survey *folder, difference_fn *found, void *
 }
 
 static hansa_status heed_difference(void *call, hansa_status status, const tree_entry *entry) {
-    bool is_of_weights =
-        entry && (entry_holds_weights(entry) || entry->listed->digest.kind == LISTED_ARCHIVE);
+    /* Copying a folder can turn its links into files. */
+    bool is_of_weights = entry && entry->listed->digest.kind != LISTED_LINK &&
+                         (entry_holds_weights(entry) || entry->listed->digest.kind == LISTED_ARCHIVE);
     if (is_of_weights)
         return hansa_refuse_unlisted(status, entry->path);
     if (status == HANSA_ERROR_UNSUPPORTED || (entry && status != HANSA_ERROR_CORRUPT))

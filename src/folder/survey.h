@@ -8,7 +8,7 @@
 typedef enum link_policy {
     FOLLOW_NO_LINK,
     FOLLOW_SAFE_LINKS, /* for making an output, as links.h has it */
-    FOLLOW_ALL_LINKS   /* but those that a manifest lists as links */
+    FOLLOW_ALL_LINKS   /* but those that a manifest lists as links, and that lead out of its folder */
 } link_policy;
 
 typedef struct survey {

@@ -33,8 +33,9 @@ typedef struct transaction {
     file_facts present;  /* the target's name itself, at the start */
     file_facts replaced; /* what that led to */
     bool syncs;
-    path_text stage; /* "" if nothing is staged */
-    int lock;        /* keeps other merges out of a target folder, where there are locks; or NO_FILE */
+    bool builds_on_old; /* a staged archive needs one that the target has already */
+    path_text stage;    /* "" if nothing is staged */
+    int lock;           /* keeps other merges out of a target folder, where there are locks; or NO_FILE */
     item_list made_parents;
     item_list staged;    /* by their paths within the target; a folder comes before its content */
     item_list displaced; /* the same, for files of a target folder that are to go */

@@ -27,7 +27,8 @@ typedef struct file_job {
     input_file *input;
     output_file *output; /* NULL only checks */
     const char *out_path;
-    file_digest *digest; /* to fill in for a staged output, given its kind; or NULL */
+    file_digest *digest;              /* to fill in for a staged output, given its kind; or NULL */
+    const struct borrowing *borrowed; /* if the output is for a shared folder */
 } file_job;
 
 typedef struct treatment {

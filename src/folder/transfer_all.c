@@ -124,7 +124,7 @@ static hansa_status transfer_pairs(path_call *call, treatment *how, const char *
     for (size_t i = 0; i < count; i++) {
         const end_point *ends = pairs[i].ends;
         call->done = (hansa_progress){0};
-        call->input_room = call->output_room = 0;
+        call->input_room = call->output_room = call->repeated_size = 0;
         hansa_status status = hansa_blame_path(transfer_pair(call, how, &pairs[i]), ends[INPUT].path);
         TRY(hansa_deliver_result(call, &(hansa_path_result){.input = ends[INPUT].path,
                                                             .output = ends[OUTPUT].path,
@@ -133,7 +133,8 @@ static hansa_status transfer_pairs(path_call *call, treatment *how, const char *
                                                             .read = call->done.read,
                                                             .written = call->done.written,
                                                             .input_room = call->input_room,
-                                                            .output_room = call->output_room}));
+                                                            .output_room = call->output_room,
+                                                            .repeated_size = call->repeated_size}));
     }
     return HANSA_OK;
 }

@@ -1,6 +1,8 @@
 #include "folder/transfer.h"
 
+#include "archive/borrowing.h"
 #include "folder/base_files.h"
+#include "folder/borrowers.h"
 #include "folder/compare.h"
 #include "folder/links.h"
 #include "folder/output.h"
@@ -44,10 +46,23 @@ static hansa_status prove(const treatment *how, const file_job *job, hansa_sourc
                 hansa_last_cause());
 }
 
+/* Its lenders are staged too, or else are in the target already. */
+static hansa_status place_in_stage(const transaction *change, const char *name, hansa_source *written) {
+    path_text stage;
+    path_text target;
+    path_text path;
+    TRY(hansa_resolve_path(change->stage.text, &stage));
+    TRY(hansa_resolve_path(change->target.text, &target));
+    TRY(hansa_join_path(stage.text, name, &path));
+    return hansa_source_set_place(written, (file_place){path.text, stage.text, target.text});
+}
+
 static hansa_status read_back(const treatment *how, const transaction *change, const file_job *job) {
     hansa_source *written = NULL;
     TRY(hansa_source_of_written(job->output->fd, last_staged(change)->size, &written));
-    hansa_status status = call_has(job->call, HANSA_PATH_REMOVE) ? prove(how, job, written) : HANSA_OK;
+    hansa_status status = job->borrowed ? place_in_stage(change, job->borrowed->own_name, written) : HANSA_OK;
+    if (status == HANSA_OK && call_has(job->call, HANSA_PATH_REMOVE))
+        status = prove(how, job, written);
     if (status == HANSA_OK && job->digest)
         status = hansa_digest_source(job->call, written, job->digest->kind, job->digest);
     hansa_source_close(written);
@@ -98,6 +113,7 @@ static hansa_status write_staged(treatment *how, transaction *change, file_job *
     bool removes_link = false;
     if (call_has(job->call, HANSA_PATH_REMOVE))
         TRY(plan_removal(change, job, &removes_link));
+    TRY(hansa_check_none_is_needed(change));
     TRY(hansa_run_staged_job(how, change, job));
     if (how->direction == COMPRESSING)
         TRY(hansa_need_base(change, job->call->base));
@@ -115,12 +131,15 @@ static hansa_status transfer_open_file(path_call *call, treatment *how, input_fi
                        hansa_option_name(call, "remove"));
     if (how->direction != COMPRESSING && input->is_named_file)
         TRY(hansa_check_listed(input->path));
+    if (call_has(call, HANSA_PATH_SHARE))
+        hansa_warn(call, input->path,
+                   "only the files of a folder can share tensors, so this one stands alone");
     TRY(hansa_begin_input(call, input->source->size));
     lone_output output;
     hansa_status status = hansa_lone_output_begin(
         &(transaction_plan){.call = call, .target = out_path, .makes_parents = true, .base = call->base},
         input, &output);
-    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, output.name, NULL};
+    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, output.name, NULL, NULL};
     if (status == HANSA_OK)
         status = output.is_staged ? write_staged(how, &output.change, &job) : write_through(how, &job);
     hansa_lone_output_end(&output);

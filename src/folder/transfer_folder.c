@@ -2,7 +2,8 @@
 
 #include "core/bytes.h"
 #include "folder/base_files.h"
-#include "folder/links.h"
+#include "folder/borrowers.h"
+#include "folder/sharing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -38,8 +39,8 @@ static hansa_status stage_open_file(folder_plan *plan, const folder_step *step, 
     path_text final;
     output_file output;
     TRY(hansa_join_path(plan->out_path, step->name, &final));
-    /* It was chosen, and any link to it allowed, for what it was then. */
-    if (!same_file(&input->facts, &step->entry->facts))
+    /* It was chosen, and any link to it allowed, for what it was then. Others borrow what it held then. */
+    if (!(step->shared ? same_version : same_file)(&input->facts, &step->entry->facts))
         return FAIL_FILE(input->path, EIO, "it changed while it was being read");
     TRY(hansa_stage_file(&plan->change, step->name, &input->facts, &output));
     file_job job = {plan->call,
@@ -48,7 +49,8 @@ static hansa_status stage_open_file(folder_plan *plan, const folder_step *step, 
                     input,
                     &output,
                     final.text,
-                    plan->gives_manifest ? digest : NULL};
+                    plan->gives_manifest ? digest : NULL,
+                    step->shared ? &step->shared->borrowed : NULL};
     return hansa_run_staged_job(plan->how, &plan->change, &job);
 }
 
@@ -63,7 +65,7 @@ static hansa_status stage_file(folder_plan *plan, const folder_step *step, file_
 
 static hansa_status stage_link(folder_plan *plan, const folder_step *step, file_digest *digest) {
     path_text text;
-    TRY(hansa_link_text(&plan->input.found, step->entry, &text));
+    TRY(hansa_step_link_text(plan, step, &text));
     *digest = hansa_digest_link(text.text);
     return hansa_stage_link(&plan->change, step->name, text.text);
 }
@@ -94,12 +96,30 @@ static hansa_status stage_manifest(folder_plan *plan) {
     return hansa_blame_path(hansa_close_staged(&output, status), final.text);
 }
 
-static hansa_status stage_all(folder_plan *plan) {
+/* A shared archive follows its lenders, so that it can be read back. */
+static hansa_status stage_all(folder_plan *plan, const sharing *shares) {
     for (int last_ones = 0; last_ones < 2; last_ones++)
         for (const folder_step *step = plan->steps; step < plan->steps + plan->input.found.count; step++)
-            if (step->name && !step->is_reused && (step->fate == FILE_IS_TREATED_LAST) == last_ones)
+            if (step->name && !step->is_reused && !step->shared &&
+                (step->fate == FILE_IS_TREATED_LAST) == last_ones)
                 TRY(stage_step(plan, step));
+    for (size_t i = 0; i < shares->count; i++)
+        if (shares->files[i].is_written)
+            TRY(stage_step(plan, shares->files[i].step));
     return plan->gives_manifest ? stage_manifest(plan) : HANSA_OK;
+}
+
+static hansa_status stage_with_shares(folder_plan *plan) {
+    path_call *call = plan->call;
+    sharing shares = {0};
+    hansa_status status = call_has(call, HANSA_PATH_SHARE) ? hansa_plan_sharing(plan, &shares) : HANSA_OK;
+    if (status == HANSA_OK)
+        status = stage_all(plan, &shares);
+    plan->change.builds_on_old = shares.builds_on_old;
+    hansa_sharing_free(&shares);
+    bool may_advise =
+        plan->how->direction == COMPRESSING && !call_has(call, HANSA_PATH_SHARE) && call->options.result;
+    return status == HANSA_OK && may_advise ? hansa_estimate_sharing(plan, &call->repeated_size) : status;
 }
 
 static hansa_status write_folder(folder_plan *plan) {
@@ -109,8 +129,9 @@ static hansa_status write_folder(folder_plan *plan) {
         TRY(hansa_plan_merge(plan));
     if (call_has(call, HANSA_PATH_REMOVE))
         TRY(hansa_plan_removal(plan, &linked_size));
+    TRY(hansa_check_none_is_needed(&plan->change));
     TRY(measure_input(plan));
-    TRY(stage_all(plan));
+    TRY(stage_with_shares(plan));
     if (plan->how->direction == COMPRESSING)
         TRY(hansa_need_base(&plan->change, call->base));
     TRY(hansa_transaction_commit(&plan->change));

@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 #include "hash/hash.h"
+#include "io/neighbours.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -86,6 +87,15 @@ void hansa_source_adopt_file(hansa_source *source) {
     source->release = close_open_file;
 }
 
+static hansa_status place_or_close(const char *path, hansa_source **source) {
+    hansa_status status = hansa_source_set_place(*source, (file_place){path, "", ""});
+    if (status != HANSA_OK) {
+        hansa_source_close(*source);
+        *source = NULL;
+    }
+    return status;
+}
+
 hansa_status hansa_source_from_path(const char *path, hansa_source **source) {
     REQUIRE_POINTER(path);
     file_facts facts;
@@ -101,7 +111,7 @@ hansa_status hansa_source_from_path(const char *path, hansa_source **source) {
         hansa_source_adopt_file(*source);
     else
         hansa_os->close(fd);
-    return hansa_blame_path(status, path);
+    return hansa_blame_path(status == HANSA_OK ? place_or_close(path, source) : status, path);
 }
 
 typedef struct closed_file {
@@ -140,7 +150,7 @@ hansa_status hansa_source_on_demand(const char *path, const file_facts *facts, h
     *file = (closed_file){{.read_at = read_closed_file, .size = facts->size}, *facts};
     memcpy(file->path, resolved, path_size);
     *source = &file->source;
-    return HANSA_OK;
+    return place_or_close(path, source);
 }
 
 unique_name hansa_unique_name(void) {

@@ -72,6 +72,8 @@ hansa_status hansa_source_set_expect(hansa_source *source, hansa_expect_fn *expe
 void hansa_source_close(hansa_source *source) {
     if (source && source->release)
         source->release(source);
+    if (source)
+        free(source->place);
     free(source);
 }
 

@@ -20,6 +20,7 @@ struct hansa_source {
     void *user;
     uint64_t size; /* if it can seek */
     size_t grain;  /* how many bytes a short read may have to make, if it must make more than its own; or 0 */
+    struct file_place *place; /* if it is a file that was opened by its name; closing frees it */
 };
 
 hansa_source hansa_memory_source(const void *data, size_t size);

@@ -2,13 +2,13 @@
 #include "core/error.h"
 #include "model/compression.h"
 
-hansa_status hansa_compress_file(hansa_context *context, const hansa_source *source, memory_set saved,
+hansa_status hansa_compress_file(hansa_context *context, const hansa_source *source, file_setting setting,
                                  hansa_sink *sink, const hansa_compress_options *options) {
     hansa_compress_options settings;
     TRY(hansa_import_compress_options(options, &settings));
     source_reader reader = {.source = source};
     file_compression compression;
-    hansa_status status = hansa_compression_begin(context, &reader, sink, &settings, saved, &compression);
+    hansa_status status = hansa_compression_begin(context, &reader, sink, &settings, setting, &compression);
     if (status == HANSA_OK)
         status = hansa_compression_end(&compression, &reader);
     hansa_compression_free(&compression);
@@ -21,7 +21,8 @@ hansa_status hansa_compress_stream(hansa_context *context, hansa_source *source,
     REQUIRE_POINTER(source);
     REQUIRE_POINTER(sink);
     memory_span held = span_at(source->memory, source->size);
-    return hansa_compress_file(context, source, hansa_memory_set(&held, 1), sink, options);
+    return hansa_compress_file(context, source, (file_setting){.saved = hansa_memory_set(&held, 1)}, sink,
+                               options);
 }
 
 hansa_status hansa_compress_buffer(hansa_context *context, const void *data, size_t size, void *out,

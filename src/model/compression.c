@@ -23,13 +23,16 @@ static hansa_dtype coding_type(const hansa_model_entry *entry) {
 
 typedef struct base_search {
     const hansa_base *base;
-    memory_set saved;
+    file_setting setting;
     bool has_met_saved;
 } base_search;
 
 static hansa_status find_base(base_search *search, const hansa_model_entry *entry, base_match *match) {
+    *match = hansa_loan_at(search->setting.borrowed, entry->offset, entry->size);
+    if (match->count || !search->base)
+        return HANSA_OK;
     TRY(hansa_base_resolve(search->base, hansa_entry_key(entry), match));
-    if (hansa_match_lies_in(*match, search->saved)) {
+    if (hansa_match_lies_in(*match, search->setting.saved)) {
         *match = (base_match){0};
         search->has_met_saved = true;
     }
@@ -52,7 +55,7 @@ static hansa_status plan_ranges(const tensor_list *list, base_search *search, ty
                              .dtype = coding_type(entry),
                              .row_length = row_length_of(entry->rank, entry->shape),
                              .blocks = entry->blocks};
-        if (search->base && range.size >= MIN_RANGE_SIZE)
+        if (range.size >= MIN_RANGE_SIZE)
             TRY(find_base(search, entry, &range.base));
         bool small = range.size < SMALL_TENSOR && !range.base.count;
         if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype &&
@@ -83,7 +86,8 @@ static const hansa_base *base_if_matched(const archive_plan *plan, const base_se
                                          const hansa_compress_options *options) {
     size_t most = 0;
     for (size_t i = 0; i < plan->range_count; i++)
-        most = max_u64(most, plan->ranges[i].base.count);
+        most = max_u64(most, range_is_borrowed(&plan->ranges[i]) ? 0 : plan->ranges[i].base.count);
+    most += !most && plan->borrowed && plan->borrowed->base;
     const char *warning =
         most > 1 ? "several files of the base have a tensor of one name, type and shape; the delta may need "
                    "any of them"
@@ -122,8 +126,8 @@ static hansa_status warn_of_archive(source_reader *reader, const hansa_compress_
     return HANSA_OK;
 }
 
-static hansa_status plan_file(source_reader *reader, const hansa_compress_options *options, memory_set saved,
-                              tensor_list *list, file_compression *compression) {
+static hansa_status plan_file(source_reader *reader, const hansa_compress_options *options,
+                              file_setting setting, tensor_list *list, file_compression *compression) {
     archive_plan *plan = &compression->plan;
     TRY(judge_survey(hansa_survey(reader, SNIFF_SIZE, &compression->format, list), options));
     bool is_named = compression->format != &hansa_bytes_format;
@@ -134,7 +138,8 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
     if (!ranges)
         return FAIL_MEMORY("the list of tensors");
     plan->ranges = compression->ranges = ranges;
-    base_search search = {.base = options->base, .saved = saved};
+    base_search search = {.base = options->base, .setting = setting};
+    plan->borrowed = setting.borrowed;
     TRY(is_named ? plan_ranges(list, &search, ranges, &plan->range_count)
                  : plan_bytes(reader->source, &search, ranges, &plan->range_count));
     plan->base = base_if_matched(plan, &search, is_named, options);
@@ -143,12 +148,12 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
 }
 
 hansa_status hansa_compression_begin(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                     const hansa_compress_options *options, memory_set saved,
+                                     const hansa_compress_options *options, file_setting setting,
                                      file_compression *compression) {
     assert(!reader->position);
     *compression = (file_compression){0};
     tensor_list list;
-    hansa_status status = plan_file(reader, options, saved, &list, compression);
+    hansa_status status = plan_file(reader, options, setting, &list, compression);
     hansa_tensor_list_free(&list);
     TRY(status);
     return hansa_archive_begin(context, &compression->plan, sink, options, &compression->writer);

@@ -15,11 +15,16 @@ typedef struct file_compression {
     archive_writer writer;
 } file_compression;
 
+/* What is known of a file from outside it. It may be zeroed. */
+typedef struct file_setting {
+    memory_set saved;          /* the memory that it comes from, none of which serves as a base */
+    const borrowing *borrowed; /* if it is of a shared folder */
+} file_setting;
+
 /* Surveys the file, of which nothing has been taken, and writes the archive's opening. The options have been
- * imported. Nothing in `saved`, the memory that the file comes from, serves as a base. Free the compression
- * whatever the result. */
+ * imported. Free the compression whatever the result. */
 hansa_status hansa_compression_begin(hansa_context *context, source_reader *reader, hansa_sink *sink,
-                                     const hansa_compress_options *options, memory_set saved,
+                                     const hansa_compress_options *options, file_setting setting,
                                      file_compression *compression);
 
 /* For a file whose memory becomes known piece by piece: says where its bytes from `offset` on lie. */
@@ -32,7 +37,7 @@ hansa_status hansa_compression_end(file_compression *compression, source_reader 
 void hansa_compression_free(file_compression *compression);
 
 /* All of the above, as hansa_compress_stream() does. */
-hansa_status hansa_compress_file(hansa_context *context, const hansa_source *source, memory_set saved,
+hansa_status hansa_compress_file(hansa_context *context, const hansa_source *source, file_setting setting,
                                  hansa_sink *sink, const hansa_compress_options *options);
 
 #endif

@@ -88,8 +88,8 @@ static hansa_status write_archive(hansa_context *context, const hansa_source *so
     for (size_t i = 0; i < plan->count; i++)
         if (hansa_view_import(plan->tensors[i].tensor, &view) == HANSA_OK)
             spans[i] = hansa_span_of_view(&view);
-    hansa_status status =
-        hansa_compress_file(context, source, hansa_memory_set(spans, plan->count), sink, options);
+    hansa_status status = hansa_compress_file(
+        context, source, (file_setting){.saved = hansa_memory_set(spans, plan->count)}, sink, options);
     free(spans);
     return status;
 }

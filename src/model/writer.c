@@ -41,7 +41,7 @@ hansa_status hansa_writer_open(hansa_context *context, hansa_sink *sink,
 
 static hansa_status begin(hansa_writer *writer, const uint8_t *start, size_t size) {
     source_reader reader = hansa_reader_of_pipe_start(start, size);
-    TRY(hansa_compression_begin(writer->context, &reader, writer->sink, &writer->options, (memory_set){0},
+    TRY(hansa_compression_begin(writer->context, &reader, writer->sink, &writer->options, (file_setting){0},
                                 &writer->compression));
     hansa_compression_note_memory(&writer->compression, writer->piece_offset, writer->piece);
     writer->wanted = hansa_archive_step_size(&writer->compression.writer);

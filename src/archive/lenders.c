@@ -1,0 +1,125 @@
+#include "archive/lenders.h"
+
+#include "archive/bands.h"
+#include "archive/index.h"
+#include "core/error.h"
+#include "io/file.h"
+#include "io/neighbours.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* Only so many of an archive's lenders keep a descriptor, since a model can have hundreds of shards open. */
+enum { MOST_HELD_LENDERS = 2 };
+
+typedef struct open_lender {
+    hansa_source *source; /* NULL if the archive borrows from itself */
+    hansa_archive *archive;
+} open_lender;
+
+static bool is_itself(const borrowing *borrowed, const lender *from) {
+    return strcmp(from->name, borrowed->own_name) == 0;
+}
+
+hansa_status hansa_find_lenders(borrowing *borrowed, const hansa_source *source) {
+    borrowed->source = source;
+    hansa_finish_loans_to_read(borrowed);
+    for (size_t i = 0; i < lender_count(borrowed); i++) {
+        lender *from = &lenders_of(borrowed)[i];
+        path_text path = {""};
+        if (is_itself(borrowed, from))
+            from->is_there = source_can_seek(source);
+        else if (source->place)
+            TRY(hansa_find_neighbour(*source->place, borrowed->own_name, from->name, &path, &from->is_there));
+        if (*path.text && !(from->path = hansa_copy_text(path.text)))
+            return FAIL_MEMORY("a path");
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_blame_lender(hansa_status status, const char *name) {
+    if (status == HANSA_OK)
+        return HANSA_OK;
+    bool is_its_fault = status == HANSA_ERROR_CORRUPT || status == HANSA_ERROR_TRUNCATED ||
+                        status == HANSA_ERROR_WRONG_FORMAT;
+    return FAIL(is_its_fault ? HANSA_ERROR_WRONG_BASE : status, "in '%s', which this archive needs: %s",
+                hansa_printable(name).text, hansa_last_cause());
+}
+
+static hansa_status refuse_missing(const borrowing *borrowed, const lender *from) {
+    const char *cause = !borrowed->source->place ? ", so it must be opened there by its path"
+                        : from->path             ? ", which is missing"
+                                     : ", and is not in that folder, or that has lost its " MANIFEST_NAME;
+    return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_FILE "%s; its own place there is '%s'",
+                hansa_printable(from->name).text, cause, hansa_printable(borrowed->own_name).text);
+}
+
+static hansa_status open_file(const borrowing *borrowed, size_t number, hansa_source **source) {
+    file_place place = *borrowed->source->place;
+    place.path = lenders_of(borrowed)[number].path;
+    if (!borrowed->level && number < MOST_HELD_LENDERS) {
+        TRY(hansa_source_from_path(place.path, source));
+    } else {
+        file_facts facts;
+        TRY(hansa_look_up(place.path, true, &facts));
+        TRY(hansa_source_on_demand(place.path, &facts, source));
+    }
+    return hansa_source_set_place(*source, place);
+}
+
+static hansa_status open_one(const borrowing *borrowed, size_t number, open_lender *opened) {
+    if (lenders_of(borrowed)[number].path)
+        TRY(open_file(borrowed, number, &opened->source));
+    TRY(hansa_archive_open(opened->source ? opened->source : (hansa_source *)borrowed->source,
+                           &opened->archive));
+    opened->archive->base = opened->archive->borrowed.base = borrowed->base;
+    opened->archive->borrowed.level = borrowed->level + 1;
+    return HANSA_OK;
+}
+
+static void close_one(open_lender *opened) {
+    if (opened) {
+        hansa_archive_close(opened->archive);
+        hansa_source_close(opened->source);
+    }
+    free(opened);
+}
+
+const hansa_source *hansa_reached_lender(const lender *from) {
+    const open_lender *opened = from->opened;
+    return opened ? &opened->archive->original : from->original;
+}
+
+/* Two threads may both open it. That takes no lock, so a fork can come at any time. */
+hansa_status hansa_reach_lender(const borrowing *borrowed, size_t number, const hansa_source **original) {
+    lender *from = &lenders_of(borrowed)[number];
+    if ((*original = hansa_reached_lender(from)))
+        return HANSA_OK;
+    if (!from->is_there)
+        return refuse_missing(borrowed, from);
+    if (borrowed->level == MOST_LOAN_DEPTH)
+        return FAIL(HANSA_ERROR_LIMIT, "a tensor is reached through more than %d files, or in a circle",
+                    MOST_LOAN_DEPTH);
+    open_lender *opened = calloc(1, sizeof *opened);
+    hansa_status status = opened ? open_one(borrowed, number, opened) : FAIL_MEMORY("a shared file");
+    if (status != HANSA_OK || !atomic_compare_exchange_strong(&from->opened, &(open_lender *){NULL}, opened))
+        close_one(opened);
+    *original = hansa_reached_lender(from);
+    return hansa_blame_lender(status, from->name);
+}
+
+hansa_status hansa_open_lenders(borrowing *borrowed, const hansa_base *base) {
+    if (base != borrowed->base)
+        hansa_close_lenders(borrowed);
+    borrowed->base = base;
+    for (size_t i = 0; i < lender_count(borrowed); i++)
+        TRY(hansa_reach_lender(borrowed, i, &(const hansa_source *){NULL}));
+    return HANSA_OK;
+}
+
+void hansa_close_lenders(borrowing *borrowed) {
+    if (lender_count(borrowed))
+        hansa_forget_bands(borrowed);
+    for (size_t i = 0; i < lender_count(borrowed); i++)
+        close_one(atomic_exchange(&lenders_of(borrowed)[i].opened, NULL));
+}

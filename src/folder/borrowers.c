@@ -1,0 +1,151 @@
+#include "folder/borrowers.h"
+
+#include "archive/index.h"
+#include "folder/input.h"
+#include "folder/tree.h"
+
+#include <string.h>
+
+static hansa_status add_path(json_t **set, const char *path) {
+    if (!*set)
+        *set = json_object();
+    return json_object_set_new_nocheck(*set, path, json_true()) ? FAIL_MEMORY("the list of files") : HANSA_OK;
+}
+
+/* ---- What goes ---- */
+
+static hansa_status note_if_shared(const hansa_archive *archive, const input_file *input, departures *going) {
+    path_text path;
+    if (!archive->borrowed.own_name)
+        return HANSA_OK;
+    TRY(hansa_resolve_name(input->path, &path));
+    TRY(add_path(&going->archives, path.text));
+    TRY(hansa_find_root(*input->source->place, archive->borrowed.own_name, &path));
+    return add_path(&going->roots, path.text);
+}
+
+static hansa_status note_departure(const transaction *change, const char *folder, const item *each,
+                                   departures *going) {
+    path_text path;
+    input_file input;
+    hansa_archive *archive = NULL;
+    TRY(hansa_join_path(folder, each->path, &path));
+    if (!hansa_has_archive_name(path.text) || each->facts.kind == IS_FOLDER)
+        return HANSA_OK;
+    hansa_status status = hansa_open_if_archive(change->plan.call, path.text, &input, &archive);
+    if (archive)
+        status = note_if_shared(archive, &input, going);
+    hansa_archive_close(archive);
+    hansa_input_close(&input);
+    return status;
+}
+
+hansa_status hansa_list_departures(const transaction *change, bool replaced_too, departures *going) {
+    for (size_t i = 0; i < item_count(&change->retired); i++)
+        TRY(note_departure(change, "", &items_of(&change->retired)[i], going));
+    for (size_t i = 0; replaced_too && i < item_count(&change->displaced); i++)
+        TRY(note_departure(change, change->target.text, &items_of(&change->displaced)[i], going));
+    return replaced_too && change->replaced.kind == IS_FILE
+               ? note_departure(change, change->target.text, &(item){.path = "", .facts = change->replaced},
+                                going)
+               : HANSA_OK;
+}
+
+void hansa_departures_free(departures *going) {
+    json_decref(going->archives);
+    json_decref(going->roots);
+}
+
+/* ---- Who needs it ---- */
+
+/* By its own name, or by that of the file which it leads to. Leaves `resolved` empty if it stays. */
+static hansa_status find_departure(const departures *going, const char *path, path_text *resolved) {
+    TRY(hansa_resolve_name(path, resolved));
+    if (!json_object_get(going->archives, resolved->text))
+        TRY(hansa_resolve_path(path, resolved));
+    if (!json_object_get(going->archives, resolved->text))
+        resolved->text[0] = '\0';
+    return HANSA_OK;
+}
+
+static hansa_status check_lenders(const borrowing *borrowed, const char *path, const departures *going) {
+    for (size_t i = 0; i < lender_count(borrowed); i++) {
+        path_text needed = {""};
+        if (lenders_of(borrowed)[i].path)
+            TRY(find_departure(going, lenders_of(borrowed)[i].path, &needed));
+        if (*needed.text)
+            return FAIL_AT(needed.text, HANSA_ERROR_INVALID_ARGUMENT,
+                           "another archive, '%s', needs this one, so it is neither replaced nor deleted; "
+                           "decompress or delete that one first, or name the whole folder",
+                           hansa_printable(path).text);
+    }
+    return HANSA_OK;
+}
+
+static hansa_status check_entry(const path_call *call, const tree_entry *entry, const departures *going) {
+    path_text own;
+    input_file input;
+    hansa_archive *archive = NULL;
+    if (entry_is_folder(entry) || !hansa_has_archive_name(entry->path))
+        return HANSA_OK;
+    TRY(find_departure(going, entry->path, &own));
+    if (*own.text)
+        return HANSA_OK;
+    hansa_status status = hansa_open_if_archive(call, entry->path, &input, &archive);
+    if (archive)
+        status = check_lenders(&archive->borrowed, entry->path, going);
+    hansa_archive_close(archive);
+    hansa_input_close(&input);
+    return status;
+}
+
+hansa_status hansa_check_unneeded(const transaction *change, const departures *going) {
+    hansa_status status = HANSA_OK;
+    for (void *root = json_object_iter(going->roots); root && status == HANSA_OK;
+         root = json_object_iter_next(going->roots, root)) {
+        tree found;
+        /* The caller may hold the handle for cancelling, and the folder is not one that the user named. */
+        path_call call = {.context = change->plan.call->context};
+        TRY(hansa_print_path(&call.named_folder, "%s", json_object_iter_key(root)));
+        status = hansa_walk(&call, call.named_folder.text, NULL, &found);
+        for (size_t i = 0; status == HANSA_OK && i < found.count; i++)
+            status = check_entry(&call, &found.entries[i], going);
+        hansa_tree_free(&found);
+    }
+    return status;
+}
+
+hansa_status hansa_check_none_is_needed(const transaction *change) {
+    departures going = {0};
+    hansa_status status = hansa_list_departures(change, true, &going);
+    if (status == HANSA_OK)
+        status = hansa_check_unneeded(change, &going);
+    hansa_departures_free(&going);
+    return status;
+}
+
+/* ---- Rivals ---- */
+
+static int stop_at_rival(void *stage, const char *name) {
+    return strncmp(name, PARTIAL_PREFIX, strlen(PARTIAL_PREFIX)) == 0 && strcmp(name, LOCK_NAME) != 0 &&
+                   strcmp(name, stage) != 0
+               ? EBUSY
+               : 0;
+}
+
+hansa_status hansa_check_no_rival(const transaction *change) {
+    tree found;
+    hansa_status status = hansa_walk(&(path_call){0}, change->target.text, NULL, &found);
+    for (size_t i = 0; status == HANSA_OK && i < found.count; i++) {
+        const char *path = found.entries[i].path;
+        int error = entry_is_folder(&found.entries[i])
+                        ? hansa_os->list(path, stop_at_rival, (void *)hansa_last_name(change->stage.text))
+                        : 0;
+        if (error)
+            status = error == EBUSY
+                         ? FAIL_FILE(path, EBUSY, "another run is writing here, so the input is kept")
+                         : FAIL_IO_AT(path, "cannot read", error);
+    }
+    hansa_tree_free(&found);
+    return status;
+}

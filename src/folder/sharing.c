@@ -1,0 +1,263 @@
+#include "folder/sharing.h"
+
+#include "archive/index.h"
+#include "folder/base_files.h"
+#include "model/model.h"
+#include "model/repeats.h"
+#include "model/survey.h"
+
+#include <stdlib.h>
+
+/* An estimate is made for every folder, and smaller tensors would cost more than they tell. */
+enum { SMALLEST_ESTIMATED = 64 << 10 };
+
+typedef struct planner {
+    folder_plan *plan;
+    sharing *planned;
+    bool only_estimates;
+    repeat_finder finder;
+    double repeated_size;
+} planner;
+
+/* Whoever compresses or copies the file reports what is wrong with it. */
+static hansa_status unless_about_file(hansa_status status) {
+    return status == HANSA_ERROR_OUT_OF_MEMORY || status == HANSA_ERROR_CANCELLED || status == HANSA_ERROR_IO
+               ? status
+               : HANSA_OK;
+}
+
+/* ---- Sketching ---- */
+
+static hansa_status sketch_entry(const planner *own, shared_file *file, const hansa_model_entry *entry) {
+    sketch made;
+    bool is_telling = false;
+    if (entry->size >= (own->only_estimates ? SMALLEST_ESTIMATED : SMALLEST_SKETCHED) &&
+        entry->offset + entry->size <= file->original->size)
+        TRY(hansa_sketch_tensor(file->original, entry, &made, &is_telling));
+    return is_telling ? hansa_buffer_append(&file->sketches, &made, sizeof made) : HANSA_OK;
+}
+
+static hansa_status sketch_list(const planner *own, shared_file *file, const tensor_list *list) {
+    uint64_t counts[sizeof(double) + 1] = {0};
+    uint64_t covered = 0;
+    for (const hansa_model_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
+        if (entry->offset < covered)
+            continue;
+        covered = entry->offset + entry->size;
+        const dtype_info *type = hansa_dtype_info(entry->dtype);
+        size_t width = type && type->kind == KIND_FLOAT ? type->bits / 8U : 0;
+        counts[width] += width ? entry->size / width : 0;
+        file->width = counts[width] > counts[file->width] ? (unsigned)width : file->width;
+        TRY(hansa_note_activity(own->plan->call));
+        TRY(sketch_entry(own, file, entry));
+    }
+    hansa_model_entry whole = entry_for_bytes(file->original->size);
+    return list->count ? HANSA_OK : sketch_entry(own, file, &whole);
+}
+
+static hansa_status sketch_file(const planner *own, shared_file *file) {
+    source_reader reader = {.source = file->original};
+    const file_format *format = NULL;
+    tensor_list list;
+    hansa_status status = unless_about_file(hansa_survey(&reader, SNIFF_SIZE, &format, &list));
+    file->is_safetensors = format == &hansa_safetensors_format;
+    if (status == HANSA_OK)
+        status = sketch_list(own, file, &list);
+    hansa_tensor_list_free(&list);
+    hansa_reader_close(&reader);
+    return status;
+}
+
+/* ---- Choosing the files ---- */
+
+/* Only an archive with the note of a shared folder is kept from being removed while another needs it. */
+static hansa_status may_lend(const planner *own, const char *path, shared_file *file, bool *may) {
+    input_file old;
+    hansa_archive *archive = NULL;
+    hansa_status status = hansa_open_if_archive(own->plan->call, path, &old, &archive);
+    *may = archive && !archive->is_delta && archive->borrowed.own_name &&
+           strcmp(archive->borrowed.own_name, file->step->name) == 0;
+    file->borrowed.depth = *may ? archive->borrowed.depth : 0;
+    hansa_archive_close(archive);
+    hansa_input_close(&old);
+    return status;
+}
+
+/* Its source holds no descriptor, and fails if the file has changed since the survey. */
+static hansa_status open_original(const planner *own, shared_file *file) {
+    const tree_entry *entry = file->step->entry;
+    TRY(hansa_input_open_among(own->plan->call, entry->path, &entry->facts, SIZE_MAX, &file->input));
+    file->original = file->input.source;
+    if (file->step->fate == FILE_IS_TREATED)
+        return HANSA_OK;
+    TRY(hansa_archive_open(file->input.source, &file->archive));
+    file->original = &file->archive->original;
+    return HANSA_OK;
+}
+
+/* Sketching takes many short reads, so a plain file is held open for that. */
+static hansa_status add_file(planner *own, shared_file *file) {
+    const folder_step *step = file->step;
+    bool takes_part = file->is_written;
+    path_text path;
+    TRY(hansa_join_path(own->plan->out_path, step->name, &path));
+    if (!takes_part && !own->only_estimates)
+        TRY(may_lend(own, step->is_reused ? path.text : step->entry->path, file, &takes_part));
+    if (!takes_part)
+        return HANSA_OK;
+    TRY(open_original(own, file));
+    const hansa_source *lasting = file->original;
+    hansa_source *held = NULL;
+    if (!file->archive)
+        TRY(hansa_source_from_path(step->entry->path, &held));
+    file->original = held && held->size == lasting->size && source_can_seek(held) ? held : lasting;
+    hansa_status status = sketch_file(own, file);
+    file->original = lasting;
+    hansa_source_close(held);
+    return status;
+}
+
+/* A wide tensor can be made from a narrow one, and loaders most often read the safetensors file. */
+static int lenders_first(const void *first, const void *second) {
+    const shared_file *a = first;
+    const shared_file *b = second;
+    if (a->is_written != b->is_written)
+        return a->is_written - b->is_written;
+    if (a->borrowed.depth != b->borrowed.depth)
+        return compare_u64(a->borrowed.depth, b->borrowed.depth);
+    if (a->width != b->width)
+        return compare_u64(a->width, b->width);
+    return a->is_safetensors != b->is_safetensors ? b->is_safetensors - a->is_safetensors
+                                                  : strverscmp(a->step->name, b->step->name);
+}
+
+static hansa_status add_files(planner *own) {
+    folder_plan *plan = own->plan;
+    sharing *planned = own->planned;
+    if (!(planned->files = calloc(plan->named_count + 1, sizeof *planned->files)))
+        return FAIL_MEMORY("the list of files");
+    for (size_t i = 0; i < plan->named_count; i++) {
+        folder_step *step = plan->by_name[i];
+        if (step->kind != LISTED_ARCHIVE)
+            continue;
+        shared_file *file = &planned->files[planned->count++];
+        *file = (shared_file){step, .is_written = step->fate == FILE_IS_TREATED && !step->is_reused};
+        TRY(hansa_blame_path(unless_about_file(add_file(own, file)), step->entry->path));
+    }
+    qsort(planned->files, planned->count, sizeof *planned->files, lenders_first);
+    return HANSA_OK;
+}
+
+/* ---- Planning the loans ---- */
+
+/* `numbers` has, for each file, 1 more than its number among this one's lenders. */
+static hansa_status borrow(planner *own, shared_file *file, const repeat *found, uint64_t offset,
+                           size_t *numbers) {
+    borrowing *borrowed = &file->borrowed;
+    const shared_file *from = &own->planned->files[found->file];
+    if (!numbers[found->file]) {
+        const char *name = from->step->name;
+        TRY(hansa_add_lender(borrowed, (hansa_text){name, strlen(name)}, from->original));
+        numbers[found->file] = lender_count(borrowed);
+    }
+    own->planned->builds_on_old |= from->step->is_reused;
+    file->needs_base |= from->needs_base;
+    borrowed->base = from->needs_base ? own->plan->call->base : borrowed->base;
+    borrowed->depth = (unsigned)max_u64(borrowed->depth, found->depth);
+    return hansa_add_loan(borrowed, numbers[found->file] - 1, found->terms, offset);
+}
+
+/* The base that the user named comes before a near copy. A file that deltas may need must not need them. */
+static hansa_status wish_for(const planner *own, shared_file *file, const sketch *seen, repeat_wish *wish) {
+    const path_call *call = own->plan->call;
+    base_match match;
+    *wish = WANTS_NO_LOAN;
+    if (!file->is_written || hansa_reason_against_delta(call, &file->step->entry->facts))
+        return HANSA_OK;
+    TRY(hansa_base_resolve(call->base, seen->key, &match));
+    file->needs_base |= match.count != 0;
+    if (loan_count(&file->borrowed) < MOST_LOANS && lender_count(&file->borrowed) < MOST_LENDERS)
+        *wish = match.count ? WANTS_A_COPY : WANTS_ANY_LOAN;
+    return HANSA_OK;
+}
+
+static hansa_status plan_file(planner *own, size_t number, size_t *numbers) {
+    shared_file *file = &own->planned->files[number];
+    const sketch *sketches = (const sketch *)file->sketches.data;
+    unsigned depth = file->borrowed.depth;
+    memset(numbers, 0, (number + 1) * sizeof *numbers);
+    for (size_t i = 0; i < file->sketches.size / sizeof *sketches; i++) {
+        repeat_wish wish = WANTS_NO_LOAN;
+        repeat found;
+        TRY(hansa_note_activity(own->plan->call));
+        TRY(wish_for(own, file, &sketches[i], &wish));
+        TRY(hansa_find_repeat(&own->finder, (held_sketch){sketches[i], number, 0, depth, depth > 0}, wish,
+                              &found));
+        own->repeated_size += found.is_found ? (double)sketches[i].size * found.saved : 0;
+        if (found.is_found && !own->only_estimates)
+            TRY(borrow(own, file, &found, sketches[i].offset, numbers));
+    }
+    hansa_buffer_free(&file->sketches);
+    hansa_finish_loans_to_write(&file->borrowed);
+    if (!file->is_written || own->only_estimates)
+        return HANSA_OK;
+    file->step->shared = file;
+    return (file->borrowed.own_name = hansa_copy_text(file->step->name)) ? HANSA_OK : FAIL_MEMORY("a path");
+}
+
+static hansa_status plan_all(planner *own) {
+    TRY(add_files(own));
+    size_t count = own->planned->count;
+    const hansa_source **originals = malloc((count + 1) * sizeof(hansa_source *));
+    size_t *numbers = malloc((count + 1) * sizeof *numbers);
+    hansa_status status = originals && numbers ? HANSA_OK : FAIL_MEMORY("the list of files");
+    own->finder.originals = own->only_estimates ? NULL : originals;
+    for (size_t i = 0; status == HANSA_OK && i < count; i++) {
+        originals[i] = own->planned->files[i].original;
+        status = plan_file(own, i, numbers);
+    }
+    hansa_repeat_finder_free(&own->finder);
+    free(originals);
+    free(numbers);
+    return status;
+}
+
+hansa_status hansa_plan_sharing(folder_plan *plan, sharing *planned) {
+    return plan_all(&(planner){.plan = plan, .planned = planned});
+}
+
+/* The shards of one model repeat nothing, and may be huge. */
+static hansa_status holds_several_models(const folder_plan *plan, bool *holds) {
+    path_text last = {""};
+    for (size_t i = 0; i < plan->named_count && !*holds; i++) {
+        const folder_step *step = plan->by_name[i];
+        path_text name;
+        if (step->kind != LISTED_ARCHIVE || step->fate != FILE_IS_TREATED || step->is_reused)
+            continue;
+        TRY(hansa_name_unsharded(step->name, &name));
+        *holds = *last.text && strcmp(last.text, name.text) != 0;
+        last = name;
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_estimate_sharing(folder_plan *plan, uint64_t *repeated_size) {
+    bool is_worth_it = false;
+    TRY(holds_several_models(plan, &is_worth_it));
+    sharing planned = {0};
+    planner own = {.plan = plan, .planned = &planned, .only_estimates = true};
+    hansa_status status = is_worth_it ? plan_all(&own) : HANSA_OK;
+    hansa_sharing_free(&planned);
+    *repeated_size = (uint64_t)own.repeated_size;
+    return status;
+}
+
+void hansa_sharing_free(sharing *planned) {
+    for (shared_file *file = planned->files; file && file < planned->files + planned->count; file++) {
+        hansa_borrowing_free(&file->borrowed);
+        hansa_buffer_free(&file->sketches);
+        hansa_archive_close(file->archive);
+        hansa_input_close(&file->input);
+    }
+    free(planned->files);
+}
