@@ -164,12 +164,12 @@ static hansa_status list_tensors(const file_view *file, tensor_list *list) {
         .scanner = {{(const char *)file->header, file->header_size}, SAFETENSORS_LENGTH_SIZE}};
     buffer entries = {0};
     hansa_status status = read_members(&reader, &entries);
-    *list = (tensor_list){(hansa_model_entry *)entries.data,
-                          entries.size / sizeof *list->entries,
-                          file->header_size,
-                          reader.metadata.start,
-                          reader.metadata.size,
-                          reader.other_members};
+    *list = (tensor_list){.entries = (hansa_model_entry *)entries.data,
+                          .count = entries.size / sizeof *list->entries,
+                          .end = file->header_size,
+                          .metadata_start = reader.metadata.start,
+                          .metadata_size = reader.metadata.size,
+                          .other_members = reader.other_members};
     hansa_tensor_list_finish(list);
     return status;
 }

@@ -2,7 +2,7 @@
 
 #include "golden.h"
 
-#include "archive/container.h"
+#include "archive/index.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -149,6 +149,48 @@ static letter_set restore(bytes archive, letter_set bases) {
     return status == HANSA_OK ? recognise(out) : 0;
 }
 
+/* Whether a file has this name in the folder that the borrower lies in, or had it before it was set aside. */
+static bool is_lender(const char *path, const char *borrower_path, const borrowing *borrowed,
+                      const char *name) {
+    char wanted[2 * sizeof((disk_file){0}.path)];
+    char own[sizeof wanted];
+    snprintf(own, sizeof own, "%s", path);
+    char *aside = strstr(own, ".hansa-aside-");
+    if (aside) {
+        const char *rest = strchr(aside + strlen(".hansa-aside-"), '-') + 1;
+        memmove(aside, rest, strlen(rest) + 1);
+    }
+    const char *end = strrchr(borrower_path, '/');
+    for (const char *slash = borrowed->own_name; end && (slash = strchr(slash, '/')); slash++)
+        end = memrchr(borrower_path, '/', (size_t)(end - borrower_path));
+    snprintf(wanted, sizeof wanted, "%.*s%s", end ? (int)(end - borrower_path) + 1 : 0, borrower_path, name);
+    return strcmp(own, wanted) == 0;
+}
+
+/* A lender counts only if it is in its place, and restores itself. */
+static letter_set restore_borrower(const disk *found, const disk_file *file, const letter_set *of_file) {
+    hansa_source source = hansa_memory_source(file->content.data, file->content.size);
+    hansa_source originals[MOST_DISK_FILES];
+    hansa_archive *archive = NULL;
+    if (hansa_archive_open(&source, &archive) != HANSA_OK)
+        return 0;
+    for (size_t number = 0; number < lender_count(&archive->borrowed); number++) {
+        lender *from = &lenders_of(&archive->borrowed)[number];
+        for (size_t i = 0; i < found->count; i++) {
+            if (!of_file[i] || !is_lender(found->files[i].path, file->path, &archive->borrowed, from->name))
+                continue;
+            bytes content = contents[__builtin_ctzll(of_file[i])];
+            originals[i] = hansa_memory_source(content.data, content.size);
+            from->original = &originals[i];
+        }
+    }
+    uint8_t data[LARGEST_FILE];
+    bytes out = {data, hansa_archive_size(archive)};
+    hansa_status status = hansa_archive_read(NULL, archive, 0, data, out.size);
+    hansa_archive_close(archive);
+    return status == HANSA_OK ? recognise(out) : 0;
+}
+
 letter_set restorable(const disk *found, const char *folder, bool with_working_files) {
     letter_set known = 0;
     letter_set of_file[MOST_DISK_FILES] = {0};
@@ -161,7 +203,9 @@ letter_set restorable(const disk *found, const char *folder, bool with_working_f
             of_file[i] = hansa_is_archive(file->content.data, file->content.size)
                              ? restore(file->content, known)
                              : recognise(file->content);
-            has_grown |= (of_file[i] & ~known) != 0;
+            if (!of_file[i])
+                of_file[i] = restore_borrower(found, file, of_file);
+            has_grown |= of_file[i] != 0;
             known |= of_file[i];
         }
     }

@@ -42,7 +42,8 @@ typedef uint64_t letter_set;
 
 letter_set set_of(const char *letters);
 
-/* The contents that the files under `folder` have or restore to, given any of the others as a base. */
+/* The contents that the files under `folder` have or restore to, given any of the others as a base, and their
+ * lenders. */
 letter_set restorable(const disk *found, const char *folder, bool with_working_files);
 
 #endif

@@ -74,6 +74,52 @@ static void each_allocation_may_fail(void **state) {
     assert_true(fail_each_in_turn(FAULT_ALLOCATION, there_and_back) > 200);
 }
 
+enum { ROWS = 128, COLUMNS = 64 };
+
+static void put_matrix(const char *path, const char *type, size_t rows, const void *values, size_t size) {
+    static uint8_t file[256 + sizeof(float[ROWS][COLUMNS])];
+    uint64_t length = (uint64_t)sprintf(
+        (char *)file + 8, "{\"w\":{\"dtype\":\"%s\",\"shape\":[%zu,%zu],\"data_offsets\":[0,%zu]}}", type,
+        rows, (size_t)ROWS * COLUMNS / rows, size);
+    memcpy(file, &length, 8);
+    memcpy(file + 8 + length, values, size);
+    put_file(path, (bytes){file, 8 + length + size});
+}
+
+static hansa_status share_and_restore(bytes *out) {
+    static uint16_t values[ROWS][COLUMNS];
+    static uint32_t turned[COLUMNS][ROWS];
+    for (size_t i = 0; i < (size_t)ROWS * COLUMNS; i++) {
+        values[i / COLUMNS][i % COLUMNS] = (uint16_t)(i * i * 40503 >> 7);
+        turned[i % COLUMNS][i / COLUMNS] = (uint32_t)values[i / COLUMNS][i % COLUMNS] << 16;
+    }
+    empty_scratch_folder();
+    put_matrix("m/a.safetensors", "BF16", ROWS, values, sizeof values);
+    put_matrix("m/sub/b.safetensors", "F32", COLUMNS, turned, sizeof turned);
+    assert_int_equal(symlink("a.safetensors", "m/link"), 0);
+    hansa_path_options options = {.struct_size = sizeof options,
+                                  .flags = HANSA_PATH_SHARE | HANSA_PATH_REMOVE};
+    hansa_sink *report = NULL;
+    watch_calls(HAS_EVERYTHING, go_on);
+    hansa_status status = open_faulty_sink(out, &report);
+    THEN(hansa_compress_paths(context, ONE("m"), "z", &options));
+    THEN(hansa_info_path(context, "z", NULL, NULL, report));
+    options.flags = HANSA_PATH_REMOVE;
+    THEN(hansa_decompress_paths(context, ONE("z/sub/b.safetensors.hansa"), NULL, &options));
+    THEN(hansa_decompress_paths(context, ONE("z"), "back", &options));
+    stop_watching();
+    hansa_sink_close(report);
+    return status;
+}
+
+static void each_allocation_of_sharing_may_fail(void **state) {
+    (void)state;
+    static char text[RESULT_CAPACITY];
+    assert_ok(share_and_restore(&(bytes){(uint8_t *)text, 0}));
+    assert_non_null(strstr(text, "needs"));
+    assert_true(fail_each_in_turn(FAULT_ALLOCATION, share_and_restore) > 200);
+}
+
 static hansa_cancel *cancel;
 static size_t reports_left;
 
@@ -127,10 +173,10 @@ static void an_output_takes_its_name_only_when_committed(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {SEEDED_TEST(a_folder_goes_there_and_back),
-                                       SEEDED_TEST(each_allocation_may_fail),
-                                       SEEDED_TEST(a_cancelled_call_leaves_nothing),
-                                       SEEDED_TEST(an_output_takes_its_name_only_when_committed)};
+    const struct CMUnitTest tests[] = {
+        SEEDED_TEST(a_folder_goes_there_and_back), SEEDED_TEST(each_allocation_may_fail),
+        SEEDED_TEST(each_allocation_of_sharing_may_fail), SEEDED_TEST(a_cancelled_call_leaves_nothing),
+        SEEDED_TEST(an_output_takes_its_name_only_when_committed)};
     if (hansa_context_create(1, &context) != HANSA_OK)
         return EXIT_FAILURE;
     int failed = cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

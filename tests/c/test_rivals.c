@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { RM = HANSA_PATH_REMOVE, FORCE = HANSA_PATH_FORCE };
+enum { RM = HANSA_PATH_REMOVE, FORCE = HANSA_PATH_FORCE, SHARE = HANSA_PATH_SHARE };
 
 typedef struct command {
     __typeof__(hansa_compress_paths) *verb;
@@ -165,6 +165,11 @@ static void each_lone_run(void (*play)(size_t call_count)) {
          .runs = {DECOMPRESS("z/model.safetensors.hansa", .flags = RM)}},
         {"a model over another", SHARDS, COMPRESS("m", "z", NULL, RM), OTHER_MODEL " z/notes.txt=n",
          .runs = {COMPRESS("n", "z", NULL, RM | FORCE)}, .replaced = "ABa", .new_model = "Cc"},
+        {"a shared folder", MODEL, .runs = {COMPRESS("m", "z", NULL, RM | SHARE)}},
+        {"a shared folder restored", MODEL, COMPRESS("m", "z", NULL, RM | SHARE),
+         .runs = {DECOMPRESS("z", "m", NULL, RM)}},
+        {"a shared folder that has grown", MODEL, COMPRESS("m", "z", NULL, RM | SHARE), "z/new.pt=C",
+         .runs = {COMPRESS("z", "z", NULL, RM | SHARE)}},
     };
     tried = 0;
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
@@ -376,6 +381,12 @@ static void another_run_at_each_call(void **state) {
          .runs = {COMPRESS("n", "z", NULL, RM), DECOMPRESS("z", "back", NULL, RM)}},
         {"a folder extended and restored", OTHER_MODEL, COMPRESS("n", "z"), "n/new.pt=A",
          .runs = {COMPRESS("n", "z", NULL, RM), DECOMPRESS("z", "back", NULL, RM)}},
+        {"a borrower comes as its lender is restored", "m/a.pt=A", COMPRESS("m", "z", NULL, RM | SHARE),
+         "z/b.pt=B",
+         .runs = {COMPRESS("z", "z", NULL, RM | SHARE), DECOMPRESS("z/a.pt.hansa", "a.pt", NULL, RM)}},
+        {"a borrower comes as its lender is replaced", "m/a.pt=A", COMPRESS("m", "z", NULL, SHARE),
+         "z/b.pt=B c.pt=C",
+         .runs = {COMPRESS("z", "z", NULL, RM | SHARE), COMPRESS("c.pt", "z/a.pt.hansa", NULL, FORCE)}},
         {"two files of a compressed folder replaced", "m/a.pt=A m/b.pt=B", COMPRESS("m", "z"),
          "c.pt=C d.pt=D",
          .runs = {COMPRESS("c.pt", "z/a.pt.hansa", NULL, FORCE),
@@ -404,6 +415,13 @@ static void the_judge_sees_a_loss(void **state) {
     disk found;
     read_disk(&found);
     assert_int_equal(restorable(&found, "", true), 0);
+    free_disk(&found);
+
+    set_scene(&(scene){"a borrower", "m/a.pt=A m/b.pt=B", COMPRESS("m", "z", NULL, RM | SHARE)});
+    assert_int_equal(originals, set_of("AB"));
+    assert_int_equal(rename("z/a.pt.hansa", "a.pt.hansa"), 0);
+    read_disk(&found);
+    assert_int_equal(restorable(&found, "", true), set_of("A"));
     free_disk(&found);
 }
 
