@@ -13,7 +13,8 @@ typedef struct hansa_model hansa_model;
 
 /* The library owns these structs, and later versions may add fields at their ends. */
 typedef struct hansa_model_info {
-    const char *format; /* "safetensors", "tensor" (one, with no name) or "bytes" (anything else) */
+    /* "safetensors", "torch", "gguf", "npy", "npz", "onnx", "tensor" (one, with no name) or "bytes" */
+    const char *format;
     bool is_archive;
     uint64_t size;        /* of the original */
     uint64_t stored_size; /* of the source */
@@ -21,8 +22,12 @@ typedef struct hansa_model_info {
     const char
         *metadata; /* the JSON text of safetensors' __metadata__, unchecked, with a closing NUL; or NULL */
     size_t metadata_size;
-    size_t other_member_count; /* members of the header that are not objects, and so are not listed */
+    /* What is not listed, though it may be a tensor: a member of a safetensors header that is not an object,
+     * or one of a zip file that is deflated. */
+    size_t other_member_count;
     const hansa_base_info *needed_base; /* NULL unless it is a delta */
+    const char
+        *why_unlisted; /* for "bytes" that start as a model but cannot be followed, the fault; or NULL */
 } hansa_model_info;
 
 /* Elements that are stored in blocks, each with its own scales, as in GGUF. */
@@ -43,8 +48,9 @@ typedef struct hansa_model_entry {
     uint64_t size;
     uint64_t stored_size;
     /* In safetensors these are always zero: the bytes are the elements, row-major and little-endian. A
-     * program that takes a tensor's bytes itself must look at them. Calls that read values refuse what they
-     * cannot honour, with HANSA_ERROR_UNSUPPORTED. */
+     * program that takes a tensor's bytes itself must look at them. hansa_model_read() honours them. Other
+     * calls that read values refuse what they cannot, with HANSA_ERROR_UNSUPPORTED. With strides, `size`
+     * reaches to the end of the last element, and tensors may share bytes. */
     const int64_t *strides; /* in elements, from the one at `offset`; NULL for row-major order */
     const hansa_block_layout *blocks;
     bool is_big_endian;
@@ -54,8 +60,9 @@ typedef struct hansa_model_entry {
 
 /* Reads the list of tensors. The source must be able to seek, and must outlive the handle.
  * A plain file that looks like a failed download, or has an invalid safetensors header, is an error.
- * In an archive, the same file opens as "bytes". A header past the limits in docs/limits.md is an error in
- * both. */
+ * In an archive, the same file opens as "bytes". A safetensors header past the limits in docs/limits.md is an
+ * error in both. A file of another format opens as "bytes" if it is invalid, cut, past a limit, or without
+ * tensors. */
 HANSA_API hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hansa_model **model);
 
 /* Accepts NULL. */
@@ -91,8 +98,9 @@ typedef struct hansa_read_options {
 
 /* Reads a tensor, or the part of it that `ranges` choose on its first axes: one range gives rows. Only the
  * chunks that hold that part are read and checked. `out` has as many elements and any strides, and lies apart
- * from a delta's base. If its type differs, the values are cast. An invalid argument is refused before
- * anything is written; after any other failure, `out` holds nothing of use. */
+ * from a delta's base. If its type differs, the values are cast. A tensor in blocks is read as uint8, with
+ * its last axis counting the stored bytes. An invalid argument is refused before anything is written; after
+ * any other failure, `out` holds nothing of use. */
 HANSA_API hansa_status hansa_model_read(hansa_context *context, const hansa_model *model,
                                         const hansa_model_entry *entry, const hansa_range *ranges,
                                         int32_t range_count, const hansa_tensor *out,

@@ -1,4 +1,4 @@
-"""Loading safetensors files and their archives, with the calls of the safetensors package."""
+"""Loading model files and their archives, with the calls of the safetensors package."""
 
 import json
 from collections.abc import Iterator
@@ -16,6 +16,9 @@ from hansa._results import Allocator, OnGpu, allocator_for, is_torch_allocator, 
 from hansa._tensor import Tensor
 from hansa._torch import torch_if_instance
 
+_MOST_GROWTH = 64
+_SPARE_SIZE = 1 << 30
+
 
 def _batches(entries: list[Entry], most_size: int) -> Iterator[list[Entry]]:
     """Enough for threads to share, but little to describe, and little to hold on the way to a device."""
@@ -23,28 +26,41 @@ def _batches(entries: list[Entry], most_size: int) -> Iterator[list[Entry]]:
     size = 0
     for entry in entries:
         batch.append(entry)
-        size += entry.size
+        size += entry.result_size()
         if len(batch) == 4096 or size >= most_size or entry is entries[-1]:
             yield batch
             batch, size = [], 0
 
 
 def _check_loadable(model: Model) -> None:
-    """Refuses what would lose a tensor, or load more bytes than the file has."""
+    """Refuses what would lose a tensor, or is no valid file of its format."""
     if model.format == "tensor":
         raise DataError("this is an archive of one tensor, which hansa.decompress opens")
-    if model.format != "safetensors":
-        raise DataError("this is not a valid safetensors file, or an archive of one")
-    if model.other_members:
+    if model.format == "bytes":
+        raise DataError(
+            model.why_unlisted
+            or "this is not a valid safetensors file, another model with tensors, or an archive of one"
+        )
+    is_safetensors = model.format == "safetensors"
+    if is_safetensors and model.other_members:
         raise DataError("the header has a member that is not an object, and so describes no tensor")
     names, end = set(), 0
     for entry in model.entries:
         if entry.name in names:
             raise DataError(f"two tensors are called {shown(entry.name)}")
-        if entry.size and entry.offset < end:
+        if is_safetensors and entry.size and entry.offset < end:
             raise DataError(f"tensor {shown(entry.name)} overlaps the one before it")
         names.add(entry.name)
         end = max(end, entry.offset + entry.size)
+
+
+def _check_size(model: Model, size: int) -> None:
+    """Tied and expanded tensors let a small file stand for any number of bytes."""
+    if size > _MOST_GROWTH * model.size + _SPARE_SIZE:
+        raise UnsupportedError(
+            f"the result repeats stored values to {size} bytes, over {_MOST_GROWTH} times the file's size;"
+            " read a part of it with get_slice"
+        )
 
 
 class _Destination:
@@ -61,11 +77,13 @@ class _Destination:
 
     def read_whole(self, model: Model, entries: list[Entry]) -> list[Any]:
         """The entries follow each other in the file."""
+        gpu = self.gpu if all(entry.is_plain for entry in entries) else None
         with naming(model.path):
-            allocate = self._allocate if self.gpu is None else OnGpu(self.gpu)
+            _check_size(model, sum(entry.result_size() for entry in entries))
+            allocate = self._allocate if gpu is None else OnGpu(gpu)
             outs = [self.new(entry, entry.shape, allocate) for entry in entries]
-            model.read_many(entries[0], outs, self.gpu)
-        return outs if self.gpu is not None else [self.deliver(out) for out in outs]
+            model.read_many(entries[0], outs, gpu)
+        return outs if gpu is not None else [self.deliver(out) for out in outs]
 
     def new(self, entry: Entry, shape: tuple[int, ...], allocate: Allocator | None = None) -> Any:
         kind, allocate = entry.checked_dtype(), allocate or self._allocate
@@ -117,7 +135,10 @@ class TensorSlice:
         return list(self._entry.shape)
 
     def get_dtype(self) -> str:
-        """Returns the type as the header spells it, such as "BF16", or "U8" if safetensors lacks it."""
+        """Returns the type as the header spells it, such as "BF16", or "U8" if safetensors lacks it.
+
+        Other formats' types are spelt as in safetensors where it has them, and blocks by name, as "Q4_K".
+        """
         return self._entry.type_name
 
     @property
@@ -136,6 +157,7 @@ class TensorSlice:
         if shape == self._entry.shape and all(each[2] == 1 for each in ranges):
             return self._destination.read_whole(self._model, [self._entry])[0]
         with naming(self._model.path):
+            _check_size(self._model, self._entry._replace(shape=shape).result_size())
             result = self._destination.new(self._entry, shape)
             self._model.read(self._entry, ranges, result)
         return self._destination.deliver(result)
@@ -147,7 +169,9 @@ class TensorSlice:
 
 
 class safe_open:
-    """Opens a safetensors file or its archive, and reads tensors when asked. Many threads may share it.
+    """Opens a model file or its archive, and reads tensors when asked. Many threads may share it.
+
+    The file may be safetensors, torch.save, GGUF, .npy, .npz or ONNX. Nothing in it is ever unpickled or run.
 
     `framework` is "np" or "pt", and `device` one of PyTorch's. Each result owns its memory. `backend` is
     accepted as in safetensors, and changes nothing: the file is always read, never mapped.
@@ -225,6 +249,13 @@ class safe_open:
     def get_tensors(self) -> dict[str, Any]:
         """Returns every tensor, by name. That is faster than one at a time: threads share the work."""
         model = self._open_model()
+        with naming(model.path):
+            if model.other_members:
+                raise UnsupportedError(
+                    f"{model.other_members} of its tensors are deflated, pickled, in another file or missing;"
+                    " read the others with safe_open"
+                )
+            _check_size(model, sum(entry.result_size() for entry in model.entries))
         tensors: dict[str, Any] = {}
         for batch in _batches(model.entries, 256 << 20 if self._destination.gpu is None else 8 << 30):
             outs = self._destination.read_whole(model, batch)
@@ -240,6 +271,6 @@ def load_file(
     backend: str = "mmap",
     base: BaseSource | None = None,
 ) -> dict[str, Any]:
-    """Returns every tensor of a safetensors file or its archive, by name. The arguments are `safe_open`'s."""
+    """Returns every tensor of a model file or its archive, by name. The arguments are `safe_open`'s."""
     with safe_open(filename, framework, device, backend=backend, base=base) as file:
         return file.get_tensors()

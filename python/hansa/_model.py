@@ -24,13 +24,28 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]
     offset: int
     size: int
+    has_strides: bool
+    is_big_endian: bool
+    block: tuple[int, int]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether reading it gives its bytes as they lie."""
+        return not self.has_strides and not self.is_big_endian
+
+    def with_blocks_as_bytes(self) -> "Entry":
+        length, size = self.block
+        return self._replace(shape=(*self.shape[:-1], self.shape[-1] // length * size)) if length else self
+
+    def result_size(self) -> int:
+        return (math.prod(self.shape) * dtype(self.code).bits + 7) // 8 if self.has_strides else self.size
 
     def checked_dtype(self) -> DType:
-        """The header must not make us allocate more than the file holds."""
+        """The header must not make us allocate more than the file holds, except through strides."""
         kind = dtype(self.code)
         if not kind.bits:
             raise UnsupportedError(f"tensor {shown(self.name)} has the unknown type {shown(self.type_name)}")
-        if (math.prod(self.shape) * kind.bits + 7) // 8 != self.size:
+        if (math.prod(self.shape) * kind.bits + 7) // 8 != self.result_size():
             raise DataError(
                 f"tensor {shown(self.name)} is {kind}{list(self.shape)}, but has {self.size} bytes"
             )
@@ -44,8 +59,11 @@ class Model:
         self.path = path
         with naming(path):
             self.handle = _native.model_open(encoded_path(path))
-        self.format, self.metadata, self.other_members, entries = _native.model_describe(self.handle)
-        self.entries = [Entry(number, *fields) for number, fields in enumerate(entries)]
+        facts = _native.model_describe(self.handle)
+        self.format, self.metadata, self.other_members, self.why_unlisted, self.size, entries = facts
+        self.entries = [
+            Entry(number, *fields).with_blocks_as_bytes() for number, fields in enumerate(entries)
+        ]
 
     def set_base(self, base: "Base | None") -> None:
         self._base = base

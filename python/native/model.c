@@ -56,8 +56,21 @@ static PyObject *model_set_base(PyObject *module, PyObject *arguments) {
     return none_or_error(hansa_model_set_base(model, base));
 }
 
-/* (format, metadata, other members, [(name, type, the file's name for it, shape, offset,
- * size)]) */
+/* Reading blocks gives their bytes. */
+static PyObject *describe_entry(const hansa_model_entry *entry) {
+    const char *spelling =
+        hansa_dtype_safetensors_name(entry->has_recorded_type ? HANSA_UINT8 : entry->dtype);
+    hansa_block_layout block = entry->blocks ? *entry->blocks : (hansa_block_layout){0};
+    return Py_BuildValue(
+        "NisNKKNN(II)", PyUnicode_DecodeUTF8(entry->name, (Py_ssize_t)entry->name_size, "replace"),
+        (int)(entry->blocks ? HANSA_UINT8 : entry->dtype), spelling ? spelling : entry->dtype_name,
+        tuple_of_lengths(entry->shape, entry->rank), (unsigned long long)entry->offset,
+        (unsigned long long)entry->size, PyBool_FromLong(entry->strides != NULL),
+        PyBool_FromLong(entry->is_big_endian), block.length, block.size);
+}
+
+/* (format, metadata, other members, why it lists nothing, size, [(name, type, the file's name for it, shape,
+ * offset, size, has strides, is big-endian, (a block's length, its size))]) */
 static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     (void)module;
     hansa_model *model = NULL;
@@ -66,18 +79,13 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     const hansa_model_info *info = hansa_model_get_info(model);
     PyObject *entries = PyList_New((Py_ssize_t)info->tensor_count);
     for (size_t i = 0; entries && i < info->tensor_count; i++) {
-        const hansa_model_entry *entry = hansa_model_get_entry(model, i);
-        const char *spelling =
-            hansa_dtype_safetensors_name(entry->has_recorded_type ? HANSA_UINT8 : entry->dtype);
-        PyObject *fields = Py_BuildValue("s#isNKK", entry->name, (Py_ssize_t)entry->name_size,
-                                         (int)entry->dtype, spelling ? spelling : entry->dtype_name,
-                                         tuple_of_lengths(entry->shape, entry->rank),
-                                         (unsigned long long)entry->offset, (unsigned long long)entry->size);
+        PyObject *fields = describe_entry(hansa_model_get_entry(model, i));
         if (!fields || PyList_SetItem(entries, (Py_ssize_t)i, fields) != 0)
             Py_CLEAR(entries);
     }
-    return Py_BuildValue("sy#nN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
-                         (Py_ssize_t)info->other_member_count, entries);
+    return Py_BuildValue("sy#nzKN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
+                         (Py_ssize_t)info->other_member_count, info->why_unlisted,
+                         (unsigned long long)info->size, entries);
 }
 
 /* (model, the entry's number, ((start, count, step), ...), out) */

@@ -2,7 +2,7 @@
 
 #include "archive/container.h"
 #include "codec/guess.h"
-#include "formats/formats.h"
+#include "model/survey.h"
 
 #include <hansa/model.h>
 
@@ -44,10 +44,26 @@ static bool has_signature_of_weights(const source_span *start, const char *path)
     /* ONNX has no signature, but starts with the field of its version. */
     bool is_onnx = dot && strcmp(dot, ".onnx") == 0 && HAS_AT(start, 0, "\x08");
     return (hansa_recognise_format(start->data, min_u64(start->size, SNIFF_SIZE), &match) == HANSA_OK &&
-            match.header_size) ||
+            match.format == &hansa_safetensors_format) ||
            HAS_AT(start, 0, "GGUF") || HAS_AT(start, 0, "\x93NUMPY") || is_zip_of_weights(start) || is_onnx ||
            HAS_AT(start, 2,
                   "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19"); /* torch.save's older stream */
+}
+
+/* For the models that have no signature of their own, such as TorchScript, or ONNX under a cache's name. */
+static hansa_status judge_by_tensors(const hansa_source *source, content_kind *kind) {
+    source_reader reader = {.source = source};
+    const file_format *format = NULL;
+    tensor_list list;
+    hansa_status status = hansa_survey(&reader, SNIFF_SIZE, &format, &list);
+    if (format != &hansa_bytes_format)
+        *kind = CONTENT_WEIGHTS;
+    hansa_tensor_list_free(&list);
+    hansa_reader_close(&reader);
+    return status == HANSA_ERROR_WRONG_FORMAT || status == HANSA_ERROR_LIMIT ||
+                   status == HANSA_ERROR_FAILED_DOWNLOAD
+               ? HANSA_OK
+               : status;
 }
 
 static size_t count_floats(const source_span *sample) {
@@ -67,6 +83,8 @@ static hansa_status sniff(const hansa_source *source, const char *path, buffer *
             : has_signature_of_weights(&sample, path)  ? CONTENT_WEIGHTS
             : is_text(&sample)                         ? CONTENT_TEXT
                                                        : CONTENT_OTHER;
+    if (*kind == CONTENT_OTHER)
+        TRY(judge_by_tensors(source, kind));
     /* The samples of a sound recording look like floats. */
     if (*kind != CONTENT_OTHER || HAS_AT(&sample, 0, "RIFF"))
         return HANSA_OK;

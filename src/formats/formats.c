@@ -4,7 +4,8 @@
 #include "core/error.h"
 
 /* The first that recognises a file has it. */
-static const file_format *const formats[] = {&hansa_gguf_format, &hansa_safetensors_format};
+static const file_format *const formats[] = {&hansa_gguf_format, &hansa_safetensors_format,
+                                             &hansa_torch_zip_format, &hansa_torch_stream_format};
 
 const file_format hansa_bytes_format = {.name = "bytes", .has_whole_key = true};
 
@@ -19,4 +20,11 @@ hansa_status hansa_recognise_format(const uint8_t *start, size_t size, format_ma
         }
     }
     return HANSA_OK;
+}
+
+hansa_status hansa_blame_format(hansa_status status, const char *kind) {
+    if (status != HANSA_ERROR_WRONG_FORMAT && status != HANSA_ERROR_LIMIT)
+        return status;
+    return FAIL(status, "this %s file %s: %s", kind,
+                status == HANSA_ERROR_LIMIT ? "passes a limit" : "cannot be followed", hansa_last_error());
 }

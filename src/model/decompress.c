@@ -24,10 +24,16 @@ static void keep_header(restore_watcher *watcher, const uint8_t *data, size_t si
     }
     keeper->restored += size;
     /* Without the memory, a failure merely goes unnamed. */
-    if (keeper->start.size < keeper->wanted &&
-        hansa_buffer_append(&keeper->start, data, min_u64(size, keeper->wanted - keeper->start.size)) !=
-            HANSA_OK)
-        keeper->wanted = 0;
+    while (size && keeper->start.size < keeper->wanted) {
+        size_t part = min_u64(size, keeper->wanted - keeper->start.size);
+        if (hansa_buffer_append(&keeper->start, data, part) != HANSA_OK)
+            keeper->wanted = 0;
+        else if (keeper->start.size == keeper->wanted && keeper->format->wants_more &&
+                 keeper->format->wants_more(keeper->start.data, keeper->wanted))
+            keeper->wanted *= 2;
+        data += part;
+        size -= part;
+    }
 }
 
 static void name_the_tensor(const header_keeper *keeper) {
@@ -35,8 +41,9 @@ static void name_the_tensor(const header_keeper *keeper) {
     memcpy(cause, hansa_last_error(), strlen(hansa_last_error()) + 1);
     tensor_list list = {0};
     const hansa_model_entry *entry = NULL;
-    if (keeper->wanted && keeper->start.size == keeper->wanted &&
-        keeper->format->list(&(file_view){keeper->start.data, keeper->wanted, NULL}, &list) == HANSA_OK)
+    if (keeper->wanted && (keeper->start.size == keeper->wanted || keeper->format->wants_more) &&
+        keeper->format->list(&(file_view){.header = keeper->start.data, .header_size = keeper->start.size},
+                             &list) == HANSA_OK)
         for (size_t i = 0; i < list.count && !entry; i++)
             if (keeper->restored - list.entries[i].offset < list.entries[i].size)
                 entry = &list.entries[i];

@@ -13,6 +13,8 @@ static hansa_status plan_range(gpu_queue *queue, const hansa_model *model, const
                                const hansa_tensor *out, gpu_range *range) {
     tensor_view stored;
     tensor_view view;
+    /* Blocks are read as the bytes that they are. */
+    TRY(entry->blocks ? HANSA_OK : hansa_entry_check_plain(entry));
     TRY(hansa_view_entry(model, entry, &stored));
     TRY(hansa_gpu_import(queue, out, "out", &view));
     if (view.type != stored.type || view.element_bits != stored.element_bits || view.count != stored.count)

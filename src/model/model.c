@@ -10,26 +10,46 @@
 /* The original of an archive that describes its one tensor. It is never a file, so it needs no reader. */
 static const file_format tensor_format = {.name = "tensor"};
 
-static hansa_status survey_original(hansa_model *model, size_t sniff_size) {
+/* Whether the file starts as a format that has always opened as plain bytes, whatever its state. */
+static hansa_status may_open_as_bytes(const hansa_model *model, bool *may) {
+    uint8_t start[SNIFF_SIZE];
+    size_t size = min_u64(SNIFF_SIZE, model->info.size);
+    if (model->archive && size)
+        size = min_u64(size, hansa_archive_chunk_end(model->archive, 0));
+    format_match match;
+    TRY(hansa_source_read(model->original, 0, start, size));
+    hansa_recognise_format(start, size, &match);
+    *may = match.header_size && match.format->has_whole_key;
+    return HANSA_OK;
+}
+
+/* Decides whether what the survey found is a reason to stop, or only to list nothing. */
+static hansa_status judge_survey(hansa_model *model, hansa_status found) {
+    if (found == HANSA_OK || found == HANSA_ERROR_IO || found == HANSA_ERROR_OUT_OF_MEMORY)
+        return found;
+    saved_error fault;
+    hansa_save_error(found, &fault);
+    bool opens = model->archive && (found == HANSA_ERROR_WRONG_BASE || found == HANSA_ERROR_FAILED_DOWNLOAD ||
+                                    found == HANSA_ERROR_WRONG_FORMAT);
+    if (!opens)
+        TRY(may_open_as_bytes(model, &opens));
+    if (!opens)
+        return hansa_restore_error(&fault);
+    hansa_tensor_list_free(&model->list);
+    model->format = &hansa_bytes_format;
+    model->info.why_unlisted = hansa_copy_text(fault.message);
+    return model->info.why_unlisted ? HANSA_OK : FAIL_MEMORY("a model");
+}
+
+static hansa_status list_plain_file(hansa_model *model) {
     source_reader reader = {.source = model->original};
-    hansa_status status = hansa_survey(&reader, sniff_size, &model->format, &model->list);
+    hansa_status status = hansa_survey(&reader, SNIFF_SIZE, &model->format, &model->list);
     hansa_reader_close(&reader);
-    return status;
+    return judge_survey(model, status);
 }
 
 static hansa_status list_archived_file(hansa_model *model) {
-    /* A header has chunks of its own, and the next may need a base. */
-    size_t sniff_size =
-        model->info.size ? min_u64(SNIFF_SIZE, hansa_archive_chunk_end(model->archive, 0)) : 0;
-    hansa_status status = survey_original(model, sniff_size);
-    /* A header that was recognised is never a delta. */
-    if (status == HANSA_ERROR_WRONG_BASE || status == HANSA_ERROR_FAILED_DOWNLOAD ||
-        status == HANSA_ERROR_WRONG_FORMAT) {
-        hansa_tensor_list_free(&model->list);
-        model->format = &hansa_bytes_format;
-    } else {
-        TRY(status);
-    }
+    TRY(judge_survey(model, hansa_survey_archive(model->archive, &model->format, &model->list)));
     for (size_t i = 0; i < model->list.count; i++) {
         hansa_model_entry *entry = &model->list.entries[i];
         TRY(hansa_archive_stored_size(model->archive, entry->offset, entry->size, &entry->stored_size));
@@ -115,7 +135,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
             return list_archived_tensor(model, tensor);
         TRY(list_archived_file(model));
     } else {
-        TRY(survey_original(model, SNIFF_SIZE));
+        TRY(list_plain_file(model));
     }
     model->info.format = model->format->name;
     model->info.tensor_count = model->list.count;
@@ -151,6 +171,7 @@ void hansa_model_close(hansa_model *model) {
         hansa_archive_close(model->archive);
         free(model->by_name);
         free((void *)model->info.metadata);
+        free((void *)model->info.why_unlisted);
     }
     free(model);
 }

@@ -130,9 +130,10 @@ static hansa_status read_elements(const read_job *job, read_worker *worker, cons
                           &whole);
     }
     size_t lead = piece.start - entry->offset - (uint64_t)slice_origin(plan, worker->first);
-    TRY(hansa_buffer_reserve(&worker->bytes, lead + piece.end - piece.start));
+    size_t size = lead + piece.end - piece.start;
+    TRY(hansa_buffer_reserve(&worker->bytes, size));
     TRY(read_piece(job->model, piece, worker->bytes.data + lead, has_no_gaps(plan, whole) ? &whole : NULL));
-    return hansa_slice_deliver(job->context, plan, worker->first, worker->end, worker->bytes.data,
+    return hansa_slice_deliver(job->context, plan, worker->first, worker->end, worker->bytes.data, size,
                                job->options);
 }
 

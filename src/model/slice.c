@@ -8,19 +8,44 @@
 #include <assert.h>
 #include <inttypes.h>
 
-hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view) {
-    TRY(hansa_entry_check_plain(entry));
+/* As the gguf package gives them: rows of bytes. */
+static hansa_status view_blocks(const hansa_model_entry *entry, tensor_view *view) {
+    hansa_tensor tensor = {
+        .struct_size = sizeof tensor, .dtype = HANSA_UINT8, .rank = entry->rank, .shape = entry->shape};
+    int64_t shape[HANSA_MAX_RANK];
+    if (entry->rank && entry->rank <= HANSA_MAX_RANK) {
+        tensor.shape = memcpy(shape, entry->shape, (size_t)entry->rank * sizeof *shape);
+        uint64_t blocks = (uint64_t)shape[entry->rank - 1] / entry->blocks->length;
+        shape[entry->rank - 1] = (int64_t)(blocks * entry->blocks->size);
+    }
+    return hansa_view_import_shape(&tensor, view);
+}
+
+static hansa_status view_elements(const hansa_model *model, const hansa_model_entry *entry,
+                                  tensor_view *view) {
     if (entry->dtype == HANSA_UNDEFINED)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "its type '%s' is not known to this version",
                     hansa_printable(entry->dtype_name).text);
     const hansa_tensor *only = hansa_archive_tensor(model->archive);
     hansa_tensor tensor = {
         .struct_size = sizeof tensor, .dtype = entry->dtype, .rank = entry->rank, .shape = entry->shape};
-    hansa_status status = hansa_view_import_shape(only ? only : &tensor, view);
-    if (status == HANSA_OK && view->nbytes != entry->size)
-        return FAIL(HANSA_ERROR_CORRUPT, "%s needs %zu bytes, but the file's header gives it %" PRIu64,
-                    hansa_view_text(view).text, view->nbytes, entry->size);
-    return status;
+    return hansa_view_import_shape(only ? only : &tensor, view);
+}
+
+hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view) {
+    TRY(entry->blocks ? view_blocks(entry, view) : view_elements(model, entry, view));
+    uint64_t size = view->nbytes;
+    if (entry->strides) {
+        memcpy(view->strides, entry->strides, (size_t)view->rank * sizeof *view->strides);
+        if (!hansa_entry_span(entry, view->element_bits, &size))
+            return FAIL(HANSA_ERROR_CORRUPT, "the strides of %s lead out of the file",
+                        hansa_view_text(view).text);
+    }
+    if (size != entry->size)
+        return FAIL(HANSA_ERROR_CORRUPT,
+                    "%s needs %" PRIu64 " bytes, but the file's header gives it %" PRIu64,
+                    hansa_view_text(view).text, size, entry->size);
+    return HANSA_OK;
 }
 
 static hansa_status narrow_axis(tensor_view *view, int number, hansa_range range) {
@@ -49,6 +74,7 @@ static void make_space(slice_plan *plan) {
     index_space *space = &plan->space;
     hansa_space_from_views(space, (const tensor_view *[]){&plan->stored, &plan->out}, 2);
     hansa_space_sort(space);
+    plan->is_tangled = hansa_space_may_revisit(space);
     for (int number = -1; number < space->rank; number++) {
         int64_t *pair = number < 0 ? space->starts : space->axes[number].steps;
         int64_t stored = pair[0];
@@ -56,10 +82,11 @@ static void make_space(slice_plan *plan) {
         pair[FROM] = stored;
     }
     int64_t bits = plan->stored.element_bits;
-    plan->is_bytes = plan->stored.type == plan->out.type && bits == plan->out.element_bits &&
-                     (space->starts[TO] | space->starts[FROM] | plan->count * bits) % 8 == 0 &&
-                     (!space->rank || (space->rank == 1 && space->axes[0].steps[TO] == bits &&
-                                       space->axes[0].steps[FROM] == bits));
+    plan->is_bytes =
+        !plan->swapped_size && plan->stored.type == plan->out.type && bits == plan->out.element_bits &&
+        (space->starts[TO] | space->starts[FROM] | plan->count * bits) % 8 == 0 &&
+        (!space->rank ||
+         (space->rank == 1 && space->axes[0].steps[TO] == bits && space->axes[0].steps[FROM] == bits));
     if (plan->is_bytes) {
         plan->count = plan->count * bits / 8;
         plan->stored.element_bits = 8;
@@ -82,6 +109,12 @@ hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry 
         TRY(narrow_axis(stored, number, ranges[number]));
     TRY(hansa_view_import_named(out, "out", &plan->out));
     TRY(hansa_view_check_writable(&plan->out));
+    if (entry->blocks && stored->type != plan->out.type)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "it is stored in blocks of %s, which can only be read as uint8",
+                    hansa_printable(entry->blocks->name).text);
+    plan->swapped_size = entry->is_big_endian && stored->element_bits > 8
+                             ? stored->element_bits / (stored->type->kind == KIND_COMPLEX ? 16 : 8)
+                             : 0;
     if (stored->type != plan->out.type)
         TRY(hansa_cast_buffer(NULL, NULL, 0, stored->type->code, NULL, 0, plan->out.type->code, 0, options));
     plan->count = stored->count;
@@ -104,7 +137,7 @@ int64_t hansa_slice_place(const slice_plan *plan, int64_t number) {
 }
 
 int64_t hansa_slice_count_before(const slice_plan *plan, int64_t bit) {
-    int64_t low = 0;
+    int64_t low = plan->is_tangled ? plan->count : 0;
     for (int64_t high = plan->count; low < high;) {
         int64_t middle = low + (high - low) / 2;
         if (hansa_slice_place(plan, middle) < bit)
@@ -127,8 +160,15 @@ static void view_box(const index_space *box, int operand, int64_t volume, tensor
     }
 }
 
+ALWAYS_INLINE void swap_bytes(uint8_t *bytes, size_t size, size_t width) {
+    for (uint8_t *word = bytes; word + width <= bytes + size; word += width)
+        store_le(word, __builtin_bswap64(load_le(word, width)) >> (64 - 8 * width), width);
+}
+
 hansa_status hansa_slice_deliver(hansa_context *context, const slice_plan *plan, int64_t first, int64_t end,
-                                 uint8_t *bytes, const hansa_cast_options *options) {
+                                 uint8_t *bytes, size_t size, const hansa_cast_options *options) {
+    if (plan->swapped_size)
+        WITH_CONSTANT_WIDTH(plan->swapped_size, swap_bytes, bytes, size);
     assert(0 <= first && first < end && end <= plan->count && !plan->is_bytes);
     int64_t origin = slice_origin(plan, first);
     while (first < end) {

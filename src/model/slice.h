@@ -7,14 +7,17 @@
 
 typedef struct slice_plan {
     tensor_view stored, out; /* only their types, and out's memory, count */
-    /* In bits: TO from out's data, and FROM from the entry's start. FROM rises as the elements are counted.
-     */
+    /* In bits: TO from out's data, and FROM from the entry's start. FROM rises as the elements are counted,
+     * unless it `is_tangled`. */
     index_space space;
     int64_t count;
-    bool is_bytes; /* one run on both sides, so the elements are single bytes */
+    bool is_bytes;   /* one run on both sides, so the elements are single bytes */
+    bool is_tangled; /* its elements may repeat or interleave, as an expanded tensor's do, so it is one piece
+                      */
+    size_t swapped_size; /* of each big-endian number; or 0 */
 } slice_plan;
 
-/* A view with no memory. */
+/* A view with no memory, and with the strides of the stored elements. Blocks are rows of bytes. */
 hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry *entry, tensor_view *view);
 
 hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry *entry,
@@ -24,7 +27,7 @@ hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry 
 /* The bit of the entry at which an element starts. */
 int64_t hansa_slice_place(const slice_plan *plan, int64_t number);
 
-/* How many elements start before a bit of the entry. */
+/* How many elements start before a bit of the entry; all of them if the slice is tangled. */
 int64_t hansa_slice_count_before(const slice_plan *plan, int64_t bit);
 
 /* A byte of the entry, at or just before an element's first, at which some element starts. */
@@ -33,8 +36,9 @@ static inline int64_t slice_origin(const slice_plan *plan, int64_t number) {
     return plan->stored.element_bits < 8 ? byte - byte % plan->stored.element_bits : byte;
 }
 
-/* Casts the elements from `first` up to `end` into the output. `bytes` starts at the origin of the first. */
+/* Casts the elements from `first` up to `end` into the output. `bytes` starts at the origin of the first, and
+ * may be changed. */
 hansa_status hansa_slice_deliver(hansa_context *context, const slice_plan *plan, int64_t first, int64_t end,
-                                 uint8_t *bytes, const hansa_cast_options *options);
+                                 uint8_t *bytes, size_t size, const hansa_cast_options *options);
 
 #endif

@@ -1,5 +1,6 @@
 #include "model/survey.h"
 
+#include "archive/range.h"
 #include "core/bytes.h"
 #include "core/error.h"
 
@@ -34,14 +35,48 @@ hansa_status hansa_refuse_cut_model(const file_format *format, uint64_t expected
                 format->name, expected, actual);
 }
 
+static bool wants_more(const file_format *format, const uint8_t *start, size_t size) {
+    return format->wants_more && format->wants_more(start, size);
+}
+
 size_t hansa_survey_size(const uint8_t *start, size_t size) {
     format_match match;
     hansa_recognise_format(start, size, &match);
-    return max_u64(match.header_size, SNIFF_SIZE);
+    return wants_more(match.format, start, size) ? 2 * size : max_u64(match.header_size, SNIFF_SIZE);
 }
 
-hansa_status hansa_survey(source_reader *reader, size_t sniff_size, const file_format **format,
-                          tensor_list *list) {
+static hansa_status peek_at_header(source_reader *reader, format_match match, source_span *start) {
+    size_t size = match.header_size;
+    TRY(hansa_reader_peek(reader, size, start));
+    if (start->size < size)
+        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
+                    CUT_MODEL "expected %zu bytes for its header alone, found %zu", match.format->name, size,
+                    start->size);
+    while (!source_can_seek(reader->source) && start->size == size &&
+           wants_more(match.format, start->data, size))
+        TRY(hansa_reader_peek(reader, size *= 2, start));
+    return HANSA_OK;
+}
+
+static hansa_status list_file(source_reader *reader, format_match match, file_view file,
+                              const file_format **format, tensor_list *list) {
+    source_span start;
+    TRY(peek_at_header(reader, match, &start));
+    file.header = start.data;
+    file.header_size = start.size;
+    hansa_status status = match.format->list(&file, list);
+    if (status != HANSA_OK) {
+        hansa_tensor_list_free(list);
+        return status;
+    }
+    *format = match.format;
+    return file.source && file.source->size < list->end
+               ? hansa_refuse_cut_model(*format, list->end, file.source->size)
+               : HANSA_OK;
+}
+
+static hansa_status survey(source_reader *reader, size_t sniff_size, file_view file,
+                           const file_format **format, tensor_list *list) {
     *list = (tensor_list){0};
     *format = &hansa_bytes_format;
     source_span start;
@@ -50,18 +85,34 @@ hansa_status hansa_survey(source_reader *reader, size_t sniff_size, const file_f
     TRY(hansa_recognise_format(start.data, start.size, &match));
     if (!match.header_size)
         return hansa_refuse_placeholder(start.data, start.size);
-    TRY(hansa_reader_peek(reader, match.header_size, &start));
-    if (start.size < match.header_size)
-        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    CUT_MODEL "expected %zu bytes for its header alone, found %zu", match.format->name,
-                    match.header_size, start.size);
-    const hansa_source *whole = source_can_seek(reader->source) ? reader->source : NULL;
-    hansa_status status = match.format->list(&(file_view){start.data, start.size, whole}, list);
-    if (status != HANSA_OK) {
-        hansa_tensor_list_free(list);
+    hansa_status status = list_file(reader, match, file, format, list);
+    if (!match.format->has_whole_key)
         return status;
+    list->end = 0;
+    if (status != HANSA_OK || !(list->count + list->unlisted_count + list->external_count)) {
+        hansa_tensor_list_free(list);
+        *format = &hansa_bytes_format;
     }
-    *format = match.format;
-    return whole && whole->size < list->end ? hansa_refuse_cut_model(*format, list->end, whole->size)
-                                            : HANSA_OK;
+    return status == HANSA_ERROR_FAILED_DOWNLOAD ? HANSA_ERROR_WRONG_FORMAT : status;
+}
+
+hansa_status hansa_survey(source_reader *reader, size_t sniff_size, const file_format **format,
+                          tensor_list *list) {
+    file_view file = {.source = source_can_seek(reader->source) ? reader->source : NULL};
+    return survey(reader, sniff_size, file, format, list);
+}
+
+static uint64_t chunk_end_in_original(const hansa_source *original, uint64_t offset) {
+    return hansa_archive_chunk_end(original->user, offset);
+}
+
+hansa_status hansa_survey_archive(const hansa_archive *archive, const file_format **format,
+                                  tensor_list *list) {
+    source_reader reader = {.source = &archive->original};
+    /* A header has chunks of its own, and the next may need a base. */
+    size_t sniff_size = reader.source->size ? min_u64(SNIFF_SIZE, hansa_archive_chunk_end(archive, 0)) : 0;
+    file_view file = {.source = reader.source, .chunk_end = chunk_end_in_original};
+    hansa_status status = survey(&reader, sniff_size, file, format, list);
+    hansa_reader_close(&reader);
+    return status;
 }

@@ -23,7 +23,7 @@ static hansa_status cast_whole(const hansa_model *model) {
     return status;
 }
 
-static void other_layouts_are_refused_by_name(void **state) {
+static void cast_refuses_other_layouts_by_name(void **state) {
     (void)state;
     watched it;
     open_watched(&it, make_small_tensors(2, 1), false);
@@ -38,7 +38,6 @@ static void other_layouts_are_refused_by_name(void **state) {
     others[2].blocks = &(hansa_block_layout){"Q8_0", 32, 34};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         *entry = others[i];
-        assert_fails(read_whole(it.model, entry), HANSA_ERROR_UNSUPPORTED, words[i]);
         assert_fails(cast_whole(it.model), HANSA_ERROR_UNSUPPORTED, words[i]);
     }
     *entry = plain;
@@ -133,7 +132,7 @@ static void a_resolver_can_hand_over_the_original_of_a_delta(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {SEEDED_TEST(other_layouts_are_refused_by_name),
+    const struct CMUnitTest tests[] = {SEEDED_TEST(cast_refuses_other_layouts_by_name),
                                        SEEDED_TEST(a_file_can_answer_to_its_whole_key_and_its_tensors),
                                        SEEDED_TEST(a_resolver_can_hand_over_the_original_of_a_delta)};
     return cmocka_run_group_tests(tests, NULL, NULL);
