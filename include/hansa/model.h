@@ -56,6 +56,9 @@ typedef struct hansa_model_entry {
     bool is_big_endian;
     /* Its type is from the metadata "hansa.dtypes". The header calls it U8, with the last axis in bytes. */
     bool has_recorded_type;
+    /* Its bytes are a varint of Protocol Buffers for each element, or for each byte of packed ones, as in
+     * ONNX's int32_data. hansa_model_read() decodes them. */
+    bool is_varints;
 } hansa_model_entry;
 
 /* Reads the list of tensors. The source must be able to seek, and must outlive the handle.

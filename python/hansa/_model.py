@@ -24,24 +24,24 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]
     offset: int
     size: int
-    has_strides: bool
+    may_expand: bool  # It has strides, or is varints.
     is_big_endian: bool
     block: tuple[int, int]
 
     @property
     def is_plain(self) -> bool:
         """Whether reading it gives its bytes as they lie."""
-        return not self.has_strides and not self.is_big_endian
+        return not self.may_expand and not self.is_big_endian
 
     def with_blocks_as_bytes(self) -> "Entry":
         length, size = self.block
         return self._replace(shape=(*self.shape[:-1], self.shape[-1] // length * size)) if length else self
 
     def result_size(self) -> int:
-        return (math.prod(self.shape) * dtype(self.code).bits + 7) // 8 if self.has_strides else self.size
+        return (math.prod(self.shape) * dtype(self.code).bits + 7) // 8 if self.may_expand else self.size
 
     def checked_dtype(self) -> DType:
-        """The header must not make us allocate more than the file holds, except through strides."""
+        """The header must not make us allocate more than the file holds, unless it may expand."""
         kind = dtype(self.code)
         if not kind.bits:
             raise UnsupportedError(f"tensor {shown(self.name)} has the unknown type {shown(self.type_name)}")

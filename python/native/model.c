@@ -65,12 +65,12 @@ static PyObject *describe_entry(const hansa_model_entry *entry) {
         "NisNKKNN(II)", PyUnicode_DecodeUTF8(entry->name, (Py_ssize_t)entry->name_size, "replace"),
         (int)(entry->blocks ? HANSA_UINT8 : entry->dtype), spelling ? spelling : entry->dtype_name,
         tuple_of_lengths(entry->shape, entry->rank), (unsigned long long)entry->offset,
-        (unsigned long long)entry->size, PyBool_FromLong(entry->strides != NULL),
+        (unsigned long long)entry->size, PyBool_FromLong(entry->strides || entry->is_varints),
         PyBool_FromLong(entry->is_big_endian), block.length, block.size);
 }
 
 /* (format, metadata, other members, why it lists nothing, size, [(name, type, the file's name for it, shape,
- * offset, size, has strides, is big-endian, (a block's length, its size))]) */
+ * offset, size, may expand, is big-endian, (a block's length, its size))]) */
 static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     (void)module;
     hansa_model *model = NULL;

@@ -4,8 +4,9 @@
 #include "core/error.h"
 
 /* The first that recognises a file has it. */
-static const file_format *const formats[] = {&hansa_gguf_format, &hansa_safetensors_format,
-                                             &hansa_torch_zip_format, &hansa_torch_stream_format};
+static const file_format *const formats[] = {
+    &hansa_gguf_format,      &hansa_safetensors_format,  &hansa_npy_format, &hansa_npz_format,
+    &hansa_torch_zip_format, &hansa_torch_stream_format, &hansa_onnx_format};
 
 const file_format hansa_bytes_format = {.name = "bytes", .has_whole_key = true};
 

@@ -41,6 +41,8 @@ typedef struct file_format {
 extern const file_format hansa_safetensors_format;
 extern const file_format hansa_gguf_format;
 extern const file_format hansa_torch_zip_format, hansa_torch_stream_format;
+extern const file_format hansa_npy_format, hansa_npz_format;
+extern const file_format hansa_onnx_format;
 
 /* What is left when no row fits. It has no reader. */
 extern const file_format hansa_bytes_format;

@@ -232,6 +232,8 @@ hansa_status hansa_entry_check_plain(const hansa_model_entry *entry) {
     if (entry->blocks)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "it is stored in blocks of %s, which this call cannot take",
                     hansa_printable(entry->blocks->name).text);
+    if (entry->is_varints)
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "it is stored as varints, which this call cannot take");
     if (entry->is_big_endian)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "it is stored big-endian, which this call cannot take");
     if (!hansa_entry_is_row_major(entry))

@@ -139,7 +139,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
     }
     model->info.format = model->format->name;
     model->info.tensor_count = model->list.count;
-    model->info.other_member_count = model->list.other_members;
+    model->info.other_member_count = model->list.other_members + model->list.external_count;
     return read_metadata(context, model);
 }
 

@@ -4,6 +4,7 @@
 #include "archive/effort.h"
 #include "archive/range.h"
 #include "core/error.h"
+#include "formats/varints.h"
 #include "model/slice.h"
 #include "runtime/pipeline.h"
 
@@ -42,6 +43,8 @@ static hansa_status plan_entry(const read_job *job, size_t number, slice_plan *p
 /* The bytes of the original that hold the elements from `first` up to `end`. */
 static whole_read bytes_of(const hansa_model_entry *entry, const slice_plan *plan, int64_t first,
                            int64_t end) {
+    if (entry->is_varints)
+        return (whole_read){.start = entry->offset, .end = entry->offset + entry->size};
     uint64_t end_bit = (uint64_t)hansa_slice_place(plan, end - 1) + plan->stored.element_bits;
     return (whole_read){.start = entry->offset + (uint64_t)hansa_slice_place(plan, first) / 8,
                         .end = entry->offset + divide_up(end_bit, 8)};
@@ -50,6 +53,8 @@ static whole_read bytes_of(const hansa_model_entry *entry, const slice_plan *pla
 /* The end of the piece that starts with this element: those that start in the same chunk. */
 static int64_t piece_end(const hansa_model *model, const hansa_model_entry *entry, const slice_plan *plan,
                          int64_t first) {
+    if (plan->is_tangled)
+        return plan->count;
     uint64_t start = entry->offset + (uint64_t)hansa_slice_place(plan, first) / 8;
     uint64_t end = model->archive ? hansa_archive_chunk_end(model->archive, start) : start + CHUNK_SIZE;
     return hansa_slice_count_before(plan, (int64_t)(end - entry->offset) * 8);
@@ -120,9 +125,24 @@ static hansa_status read_piece(const hansa_model *model, whole_read piece, uint8
                           : hansa_source_read(model->original, piece.start, out, size);
 }
 
+static hansa_status read_varints(const read_job *job, read_worker *worker, whole_read piece) {
+    const slice_plan *plan = &worker->plan;
+    size_t size = piece.end - piece.start;
+    TRY(hansa_buffer_reserve(&worker->bytes, plan->expanded_size + size));
+    uint8_t *values = worker->bytes.data;
+    TRY(read_piece(job->model, piece, values + plan->expanded_size, NULL));
+    if (!expand_varints((cursor){values + plan->expanded_size, size, false},
+                        divide_up(plan->stored.element_bits, 8), values, plan->expanded_size))
+        return FAIL(HANSA_ERROR_CORRUPT, "it does not have as many values as its shape says");
+    return hansa_slice_deliver(job->context, plan, 0, plan->count, values + slice_origin(plan, 0), 0,
+                               job->options);
+}
+
 static hansa_status read_elements(const read_job *job, read_worker *worker, const hansa_model_entry *entry) {
     const slice_plan *plan = &worker->plan;
     whole_read piece = bytes_of(entry, plan, worker->first, worker->end);
+    if (entry->is_varints)
+        return read_varints(job, worker, piece);
     whole_read whole = bytes_of(entry, plan, 0, plan->count);
     if (plan->is_bytes) {
         whole.past_cache = outgrows_cache((uint64_t)plan->count);

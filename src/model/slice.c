@@ -41,7 +41,7 @@ hansa_status hansa_view_entry(const hansa_model *model, const hansa_model_entry 
             return FAIL(HANSA_ERROR_CORRUPT, "the strides of %s lead out of the file",
                         hansa_view_text(view).text);
     }
-    if (size != entry->size)
+    if (size != entry->size && !entry->is_varints)
         return FAIL(HANSA_ERROR_CORRUPT,
                     "%s needs %" PRIu64 " bytes, but the file's header gives it %" PRIu64,
                     hansa_view_text(view).text, size, entry->size);
@@ -74,7 +74,7 @@ static void make_space(slice_plan *plan) {
     index_space *space = &plan->space;
     hansa_space_from_views(space, (const tensor_view *[]){&plan->stored, &plan->out}, 2);
     hansa_space_sort(space);
-    plan->is_tangled = hansa_space_may_revisit(space);
+    plan->is_tangled = plan->expanded_size || hansa_space_may_revisit(space);
     for (int number = -1; number < space->rank; number++) {
         int64_t *pair = number < 0 ? space->starts : space->axes[number].steps;
         int64_t stored = pair[0];
@@ -82,11 +82,11 @@ static void make_space(slice_plan *plan) {
         pair[FROM] = stored;
     }
     int64_t bits = plan->stored.element_bits;
-    plan->is_bytes =
-        !plan->swapped_size && plan->stored.type == plan->out.type && bits == plan->out.element_bits &&
-        (space->starts[TO] | space->starts[FROM] | plan->count * bits) % 8 == 0 &&
-        (!space->rank ||
-         (space->rank == 1 && space->axes[0].steps[TO] == bits && space->axes[0].steps[FROM] == bits));
+    plan->is_bytes = !plan->swapped_size && !plan->expanded_size && plan->stored.type == plan->out.type &&
+                     bits == plan->out.element_bits &&
+                     (space->starts[TO] | space->starts[FROM] | plan->count * bits) % 8 == 0 &&
+                     (!space->rank || (space->rank == 1 && space->axes[0].steps[TO] == bits &&
+                                       space->axes[0].steps[FROM] == bits));
     if (plan->is_bytes) {
         plan->count = plan->count * bits / 8;
         plan->stored.element_bits = 8;
@@ -100,6 +100,7 @@ hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry 
                               const hansa_cast_options *options, slice_plan *plan) {
     tensor_view *stored = &plan->stored;
     TRY(hansa_view_entry(model, entry, stored));
+    plan->expanded_size = entry->is_varints ? stored->nbytes : 0;
     if (range_count < 0 || range_count > stored->rank)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s cannot take %d ranges", hansa_view_text(stored).text,
                     (int)range_count);
@@ -137,7 +138,7 @@ int64_t hansa_slice_place(const slice_plan *plan, int64_t number) {
 }
 
 int64_t hansa_slice_count_before(const slice_plan *plan, int64_t bit) {
-    int64_t low = plan->is_tangled ? plan->count : 0;
+    int64_t low = 0;
     for (int64_t high = plan->count; low < high;) {
         int64_t middle = low + (high - low) / 2;
         if (hansa_slice_place(plan, middle) < bit)

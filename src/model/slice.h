@@ -11,10 +11,12 @@ typedef struct slice_plan {
      * unless it `is_tangled`. */
     index_space space;
     int64_t count;
-    bool is_bytes;   /* one run on both sides, so the elements are single bytes */
-    bool is_tangled; /* its elements may repeat or interleave, as an expanded tensor's do, so it is one piece
-                      */
-    size_t swapped_size; /* of each big-endian number; or 0 */
+    bool is_bytes; /* one run on both sides, so the elements are single bytes */
+    /* Its elements may repeat or interleave, as an expanded tensor's do, or are varints. It is then one
+     * piece. */
+    bool is_tangled;
+    size_t expanded_size; /* of all that an entry's varints stand for; or 0 */
+    size_t swapped_size;  /* of each big-endian number; or 0 */
 } slice_plan;
 
 /* A view with no memory, and with the strides of the stored elements. Blocks are rows of bytes. */
@@ -27,7 +29,7 @@ hansa_status hansa_slice_plan(const hansa_model *model, const hansa_model_entry 
 /* The bit of the entry at which an element starts. */
 int64_t hansa_slice_place(const slice_plan *plan, int64_t number);
 
-/* How many elements start before a bit of the entry; all of them if the slice is tangled. */
+/* How many elements start before a bit of the entry, in a slice that is not tangled. */
 int64_t hansa_slice_count_before(const slice_plan *plan, int64_t bit);
 
 /* A byte of the entry, at or just before an element's first, at which some element starts. */
