@@ -257,8 +257,9 @@ static int act(void) {
                                               : rewrite("fresh") && !rename("fresh", rival.path);
     disk found;
     read_disk(&found);
-    rival.to_keep =
-        restorable(&found, "", false) | (rival.deed == RENAME || !rival.has_acted ? originals : 0);
+    /* Only in a shared folder does a file's name matter to another. */
+    bool is_harmless = rival.deed == RENAME && !((playing->earlier.flags | playing->runs[0].flags) & SHARE);
+    rival.to_keep = restorable(&found, "", false) | (is_harmless || !rival.has_acted ? originals : 0);
     free_disk(&found);
     const command *own = &playing->runs[0];
     bool is_replaceable = own->flags & FORCE && strncmp(rival.path, own->output, strlen(own->output)) == 0 &&
