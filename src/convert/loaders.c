@@ -31,6 +31,23 @@ static hansa_status check_part(const path_call *call, const hansa_scheme *scheme
     return HANSA_OK;
 }
 
+/* For compressed-tensors, transformers swaps such a model's stack of experts for a list. With any other
+ * config it would pass over the list's tensors, and leave the stack random. */
+static hansa_status check_experts_load(const path_call *call, const model_part *part) {
+    const model_kind *kind = &part->folder->kind;
+    if (!is_described(part) || !(part->list.settings->programs >> COMPRESSED_TENSORS & 1) ||
+        !ROWS_LIST(kind, tiles_only, text_from("")))
+        return HANSA_OK;
+    FOR_EACH_WEIGHT (each, &part->list)
+        if (hansa_experts_of(each->name).size && each->entry->rank == 2 &&
+            text_ends_with(each->name, ".weight"))
+            return REFUSE(
+                call,
+                "transformers would not load '%s', since it needs this model's plain experts in one tensor",
+                SHOWN(each->name));
+    return HANSA_OK;
+}
+
 /* Fails if no tensor is scaled, though one would have been but for a loader. */
 static hansa_status check_any_is_scaled(const path_call *call, const model_set *set) {
     const model_part *part = NULL;
@@ -82,8 +99,10 @@ hansa_status hansa_decide_cast(const path_call *call, const cast_target *target,
     for (model_part *part = set->parts; part < set->parts + set->part_count; part++) {
         part->list.takes_as_stored = target->as_stored;
         TRY(hansa_take_inventory(&part->list));
-        if (heeds_loader)
+        if (heeds_loader) {
             TRY(check_part(call, &target->scheme, &part->list));
+            TRY(check_experts_load(call, part));
+        }
         layer_policy policy = {&part->folder->kind, is_described(part),
                                heeds_loader && !loader_applies_scales(set, part), !heeds_loader};
         TRY(hansa_choose_outcomes(&part->list, &policy, options));

@@ -97,7 +97,15 @@ def check_parameters(model, reference, limit, whose):
     own = dict(model.named_parameters())
     for name, want in reference.named_parameters():
         error, size = ((each.float().norm().item()) for each in (own[name].float() - want.float(), want))
-        assert error <= limit * size, f"{name} is {error / max(size, 1e-30):.3g} off {whose}"
+        # float16 has no finer steps, and some biases start next to zero.
+        assert error <= limit * size + 2**-24 * want.numel() ** 0.5, (
+            f"{name} is {error / max(size, 1e-30):.3g} off {whose}"
+        )
+
+
+def is_left_unscaled(kept):
+    is_stack_of_experts = len(kept["shape"]) == 3 and min(kept["shape"][1:]) >= 64
+    return kept["reason"] == "loader" or is_stack_of_experts
 
 
 class Subject:
@@ -146,7 +154,7 @@ class Subject:
             return "refused"
         assert report["tensors"], "nothing was converted"
         self.check(form)
-        return "in part" if any(each["reason"] == "loader" for each in report["kept"]) else "right"
+        return "in part" if any(map(is_left_unscaled, report["kept"])) else "right"
 
 
 def transformers_subject(name, folder):

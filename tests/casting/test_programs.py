@@ -155,7 +155,7 @@ def test_what_compressed_tensors_writes(preset):
             {"by tensor": "right", "by block, as FP8": "right", "mxfp8": "right", "e4m3fn": "right"},
         ),
         ("MixtralForCausalLM", {"by channel": "right", "by block, as FP8": "right", "nvfp4": "in part"}),
-        ("GraniteMoeForCausalLM", {"by channel": "right", "by block, as FP8": "right"}),
+        ("GraniteMoeForCausalLM", {"by channel": "in part", "by block, as FP8": "in part"}),
         ("DeepseekV3ForCausalLM", {"by block": "right", "mxfp4": "right"}),
         ("Qwen2_5_VLForConditionalGeneration", {"mxfp4": "right", "by block, as FP8": "right"}),
         ("T5ForConditionalGeneration", {"by channel": "right", "nvfp4": "right"}),

@@ -75,6 +75,13 @@ def test_experts_stay_where_transformers_would_misread_them():
     assert not cast("nvfp4", "--ignore-loader")["kept"]
 
 
+def test_experts_that_load_only_while_they_are_scaled_are_refused():
+    write_model(matrices([f"{BLOCK}.feed_forward.experts.0.down_proj"]), {"model_type": "llama4_text"})
+    cast(*CHANNEL, "--ignore-loader", out="scaled")
+    assert re.search("experts in one tensor.*--ignore-loader", refusal(source="scaled"))
+    assert cast("bfloat16", "--ignore-loader", source="scaled")["tensors"]
+
+
 def test_only_whole_tiles_are_scaled_for_a_loader():
     ragged = (
         matrices([f"{BLOCK}.mlp.down_proj"], (192, 128))
