@@ -72,6 +72,14 @@ hansa_status hansa_take_comfy_marker(inventory *list, const weight *owner, json_
                : FAIL(status, "its marker '%s' cannot be read: %s", SHOWN(holder->name), hansa_last_error());
 }
 
+hansa_status hansa_check_is_marked(const inventory *list, const weight *tensor) {
+    if (list->is_from_comfy && tensor->form && !tensor->form->marker &&
+        tensor->form->scaling != HANSA_SCALING_TENSOR)
+        return FAIL(HANSA_ERROR_UNSUPPORTED,
+                    "this model is ComfyUI's, but no marker gives this layer's format");
+    return HANSA_OK;
+}
+
 enum { PIECE = 1 << 16 };
 
 /* Clears each of `may_be_padded`, for the last row and the last column, unless all its codes are zero. A

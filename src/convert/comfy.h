@@ -12,6 +12,10 @@ hansa_status hansa_take_comfy_marker(inventory *list, const weight *owner, json_
 
 hansa_text hansa_comfy_format(const json_t *marker);
 
+/* Without its marker, a layer in blocks has another program's names, and would be read in that one's order.
+ */
+hansa_status hansa_check_is_marked(const inventory *list, const weight *tensor);
+
 /* ComfyUI pads a matrix with zeros to whole blocks, and learns its true shape from the model's code. */
 hansa_status hansa_check_not_padded(inventory *list, const weight *tensor, const json_t *marker);
 

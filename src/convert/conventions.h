@@ -29,6 +29,10 @@ extern const settings_form hansa_settings_forms[PROGRAM_COUNT];
 /* Keys of config.json, or of a file's metadata, that hold settings at any depth. */
 #define SETTINGS_KEY "quantization_config"
 #define SETTINGS_KEYS SETTINGS_KEY " compression_config quantization"
+/* Keys of either that only name a method, and go if they name one that was undone. */
+#define METHOD_KEYS "quantization quantize quant_method expert_dtype"
+/* transformers 4 saved it beside the settings. */
+#define OLD_TYPE_KEY "_pre_quantization_dtype"
 /* Files that hold nothing else. Those of programs that Hansa cannot read are here so that they are refused.
  */
 #define SETTINGS_FILES                                                                                       \
@@ -40,7 +44,7 @@ extern const settings_form hansa_settings_forms[PROGRAM_COUNT];
 #define COMFY_MARKER ".comfy_quant"
 #define COMFY_METADATA_KEY "_quantization_metadata"
 #define COMFY_OLD_MARKER "scaled_fp8"
-#define COMFY_MARKER_KEYS "format full_precision_matrix_mult group_size orig_dtype orig_shape"
+#define COMFY_MARKER_KEYS "format full_precision_matrix_mult group_size orig_dtype orig_shape num_experts"
 
 enum convention_trait {
     GLOBAL_DIVIDES = 1 << 0,    /* the file holds the reciprocal of NVFP4's global scale */
@@ -80,7 +84,7 @@ const convention *hansa_convention_to_write(const quant_scheme *quant);
 /* The same under any layer. A plain model may have a vector of such a name, but not a single number. */
 #define LOOSE_SCALES                                                                                         \
     "k_scale v_scale q_scale kv_scale prob_scale k_zero_point v_zero_point q_zero_point input_scale "        \
-    "input_global_scale scale_input"
+    "input_global_scale scale_input activation_scale"
 
 /* Older versions of compressed-tensors stored one of zeros. */
 #define ZERO_POINT_ENDING "_zero_point"
@@ -89,6 +93,8 @@ const convention *hansa_convention_to_write(const quant_scheme *quant);
 #define QUANTISED_NAMES                                                                                      \
     "weight_packed weight_scale weight_scale_inv weight_scale_2 weight_global_scale weight_zero_point "      \
     "scale_weight qscale_weight pre_quant_scale comfy_quant qweight qzeros g_idx absmax quant_map SCB "      \
-    "q_weight W_q"
+    "q_weight W_q trellis smooth_scale smooth_factor"
+/* ModelOpt's modules, in a model that it has not exported. */
+#define QUANTISER_NAMES "weight_quantizer input_quantizer output_quantizer k_bmm_quantizer v_bmm_quantizer"
 
 #endif

@@ -234,9 +234,13 @@ hansa_status hansa_take_inventory(inventory *list) {
         list->has_scaled |= each->form != NULL;
     }
     TRY(hansa_check_assumed_tiles(list));
-    FOR_EACH_WEIGHT (each, list)
+    FOR_EACH_WEIGHT (each, list) {
+        TRY(hansa_blame_weight(hansa_check_is_marked(list, each), each));
         if (each->use == HOLDS_VALUES && is_loose_scale(list, each))
             each->use = IS_DROPPED;
+    }
+    for (size_t i = 0; list->has_scaled && i < list->file_count; i++)
+        hansa_remove_method_names(list->files[i].metadata);
     return list->takes_as_stored ? HANSA_OK : hansa_refuse_strays(list);
 }
 

@@ -173,9 +173,6 @@ static hansa_status check_marking(inventory *list, const weight *tensor, const j
     if (has_trait(tensor, SCALES_IN_TILES) && list->settings->programs >> MODELOPT & 1)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "it is marked as both ComfyUI's and ModelOpt's, which order scales differently");
-    if (!marker && tensor->form && tensor->form->scaling != HANSA_SCALING_TENSOR &&
-        tensor->file->comfy_layers)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "ComfyUI's metadata does not give its format");
     /* With no scale, ComfyUI takes 8-bit floats as they are. */
     if (marker && !tensor->form &&
         !(tensor->type->kind == KIND_FLOAT &&

@@ -50,12 +50,20 @@ static hansa_status check_keys(const json_t *object, const char *known) {
 }
 
 /* Loaders fold the case of such words. */
-static bool says_any(const json_t *object, const char *key, const char *words) {
-    hansa_text value = json_text(json_object_get(object, key));
+static bool is_any(const json_t *text, const char *words) {
+    hansa_text value = json_text(text);
     FOR_EACH_WORD (word, words)
         if (word.size == value.size && strncasecmp(word.data, value.data, word.size) == 0)
             return true;
     return false;
+}
+
+static bool says_any(const json_t *object, const char *key, const char *words) {
+    return is_any(json_object_get(object, key), words);
+}
+
+static bool is_name_of(const json_t *text, const settings_form *form) {
+    return is_any(text, form->name) || is_any(text, form->other_names);
 }
 
 static hansa_status check_words(const json_t *object) {
@@ -151,12 +159,11 @@ static hansa_status read_algorithm(const json_t *object, stored_settings *settin
 
 /* ModelOpt's settings also have the key that tells those of compressed-tensors, so later rows come first. */
 static program program_of(const json_t *object) {
-    bool is_named = json_object_get(object, "quant_method") != NULL;
+    const json_t *method = json_object_get(object, "quant_method");
     for (program each = PROGRAM_COUNT; each-- > 0;) {
         const settings_form *form = &hansa_settings_forms[each];
-        if (is_named ? says_any(object, "quant_method", form->name) ||
-                           says_any(object, "quant_method", form->other_names)
-                     : form->telling_key && json_object_get(object, form->telling_key))
+        if (method ? is_name_of(method, form)
+                   : form->telling_key && json_object_get(object, form->telling_key))
             return each;
     }
     return PROGRAM_COUNT;
@@ -214,16 +221,34 @@ hansa_status hansa_read_config_settings(const json_t *config, stored_settings *s
         else if (!hansa_is_empty_setting(value))
             return refuse(member_key(member), value);
     }
+    for (size_t i = 0; i < json_array_size(config); i++)
+        TRY(hansa_read_config_settings(json_array_get(config, i), settings));
     return HANSA_OK;
+}
+
+void hansa_remove_method_names(json_t *object) {
+    FOR_EACH_WORD (key, METHOD_KEYS) {
+        const json_t *value = json_object_getn(object, key.data, key.size);
+        bool names_a_method = false;
+        for (program each = 0; each < PROGRAM_COUNT; each++)
+            names_a_method |= is_name_of(value, &hansa_settings_forms[each]);
+        if (names_a_method)
+            json_object_deln(object, key.data, key.size);
+    }
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth of JSON is limited. */
 void hansa_remove_settings(json_t *config) {
     FOR_EACH_WORD (key, SETTINGS_KEYS) {
         const json_t *value = json_object_getn(config, key.data, key.size);
-        if (value && holds_settings(key, value))
+        if (value && holds_settings(key, value)) {
             json_object_deln(config, key.data, key.size);
+            json_object_del(config, OLD_TYPE_KEY);
+            hansa_remove_method_names(config);
+        }
     }
+    for (size_t i = 0; i < json_array_size(config); i++)
+        hansa_remove_settings(json_array_get(config, i));
     FOR_EACH_MEMBER (member, config)
         hansa_remove_settings(json_object_iter_value(member));
 }

@@ -49,6 +49,8 @@ void hansa_settings_free(stored_settings *settings);
 
 /* Takes them out of a config that has been read. */
 void hansa_remove_settings(json_t *config);
+/* From one object, which may be NULL. */
+void hansa_remove_method_names(json_t *object);
 
 bool hansa_is_side_file(const stored_settings *settings, const char *name);
 

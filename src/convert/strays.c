@@ -1,5 +1,6 @@
 #include "convert/strays.h"
 
+#include "convert/bare_codes.h"
 #include "convert/layers.h"
 
 #define SCALE_WORDS "scal zero absmax amax codebook quant smooth offset"
@@ -94,6 +95,7 @@ static bool has_quantised_name(const weight *tensor) {
     bool is_bytes = tensor->type->code == HANSA_UINT8 && tensor->entry->rank >= 3;
     return hansa_is_among(last, QUANTISED_NAMES) || text_ends_with(last, "_scale_inv") ||
            text_ends_with(last, "_proj_scale") ||
+           hansa_is_among(hansa_last_part(hansa_layer_of(tensor->name)), QUANTISER_NAMES) ||
            (is_bytes && (text_ends_with(last, "blocks") || text_ends_with(last, "scales")));
 }
 
@@ -106,14 +108,19 @@ static hansa_status check_metadata(const model_file *file) {
     return HANSA_OK;
 }
 
+/* ComfyUI takes a layer that it has not marked as it is. */
+static bool should_have_scales(const inventory *list, const weight *tensor) {
+    return !list->is_from_comfy &&
+           (hansa_is_linear_by_name(tensor->name) ||
+            (hansa_experts_of(tensor->name).size && !text_ends_with(tensor->name, "bias")));
+}
+
 /* Cast as it is, a weight that lacks its scales would be hundreds of times too large. */
 static hansa_status check_bare(const inventory *list, const weight *tensor) {
     if (list->is_fragment)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "it has no scales in this shard, and they may lie in another; cast the folder");
-    bool is_usually_scaled = hansa_is_linear_by_name(tensor->name) ||
-                             (hansa_experts_of(tensor->name).size && !text_ends_with(tensor->name, "bias"));
-    if (is_usually_scaled && !list->is_from_comfy && (tensor->file->has_scaled || list->is_said_to_be_scaled))
+    if (should_have_scales(list, tensor) && (tensor->file->has_scaled || list->is_said_to_be_scaled))
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "it has no scales, though the model is scaled; if this is a shard, cast its folder");
     return HANSA_OK;
@@ -140,19 +147,37 @@ static hansa_status blame(const inventory *list, hansa_status status, const weig
     return hansa_blame_weight(hansa_offer_override(list, status), tensor);
 }
 
+/* A plain cast narrows vectors too, which no scaled format does. */
+static bool has_narrow_vector(const model_file *file) {
+    for (const weight *each = file->first; each < file->end; each++)
+        if (is_unscaled(each) && is_narrow_float(each->type) && each->entry->rank == 1)
+            return true;
+    return false;
+}
+
+static hansa_status check_bare_matrices(const inventory *list, const model_file *file) {
+    bool is_first = true;
+    bool is_plain_cast = has_narrow_vector(file);
+    for (const weight *each = file->first; each < file->end; each++) {
+        if (!is_unscaled(each) || !is_bare_matrix(each))
+            continue;
+        TRY(blame(list, check_bare(list, each), each));
+        if (is_first)
+            TRY(blame(list, check_metadata(file), each));
+        is_first = false;
+        if (!is_plain_cast && should_have_scales(list, each))
+            TRY(hansa_blame_weight(hansa_check_not_codes(list, each), each));
+    }
+    return HANSA_OK;
+}
+
 static hansa_status check_all(const code_tables *tables) {
     const inventory *list = tables->list;
     FOR_EACH_WEIGHT (each, list)
         if (is_unscaled(each))
             TRY(blame(list, check_tensor(tables, each), each));
-    const model_file *checked = NULL;
-    FOR_EACH_WEIGHT (each, list) {
-        if (!is_unscaled(each) || !is_bare_matrix(each))
-            continue;
-        TRY(blame(list, check_bare(list, each), each));
-        if (each->file != checked)
-            TRY(blame(list, check_metadata(checked = each->file), each));
-    }
+    for (size_t i = 0; i < list->file_count; i++)
+        TRY(check_bare_matrices(list, &list->files[i]));
     return HANSA_OK;
 }
 

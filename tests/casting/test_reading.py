@@ -46,6 +46,8 @@ def groups(*each, **changes):
     "config",
     [
         deepseek(),
+        {"parts": [{"a": 1}, deepseek()]},
+        deepseek() | {"_pre_quantization_dtype": "float16", "quantization": "FP8"},
         {"thinker_config": {"text_config": deepseek()}},
         deepseek(weight_block_size=[96.0, "96"], quant_method="FP8"),
         {"compression_config": groups(group(96, "Linear"))["quantization_config"]},
@@ -222,7 +224,11 @@ def test_nothing_of_the_old_format_survives():
     old = [f"{LAYER}.scale_input", f"{LAYER}.k_scale", "model.attention.v_scale", "model.scaled_fp8"]
     own = {"model.attention.q_scale": weights(8, np.float32), f"{LAYER}.bias": weights(64, np.float32)}
     zero = {f"{WEIGHT}_zero_point": np.zeros(1, FP8)}
-    write_model(tensors | dict.fromkeys(old, ONE) | own | zero, {"a": 1} | groups(), metadata={"by": "me"})
+    write_model(
+        tensors | dict.fromkeys(old, ONE) | own | zero,
+        {"a": 1} | groups(),
+        metadata={"by": "me", "quantization": "fp8"},
+    )
     Path("in/hf_quant_config.json").write_text('{"producer": {}, "quantization": {"quant_algo": "FP8"}}')
     for name in "recipe.yaml", "README.md":
         Path("in", name).write_text("FP8")
@@ -258,6 +264,9 @@ BYTES = np.ones((64, 32), np.uint8)
         ({"a.qweight": BYTES.view(np.int32)}, "a.qweight"),
         ({"a.weight": weights((4, 4)), "a.weight_scale": ONE}, "a.weight_scale"),
         ({"a.weight": weights((4, 4)), "a.pre_quant_scale": weights(4)}, "a.pre_quant_scale"),
+        ({"a.weight": weights((4, 4)), "a.weight_quantizer._amax": ONE}, "a.weight_quantizer._amax"),
+        ({"a.weight": weights((4, 4)), "a.smooth_scale": weights(4)}, "a.smooth_scale"),
+        ({"a.trellis": np.ones((2, 2, 48), np.int16), "a.suh": weights(32)}, "a.trellis"),
         ({"a.up_scales": np.ones((2, 2, 2), np.uint8)}, "a.up_scales"),
     ],
 )
@@ -283,6 +292,38 @@ def test_plain_models_are_not_taken_for_scaled_ones():
     write_model(tensors)
     cast("e4m3fn")
     assert dequantised("out").keys() == tensors.keys()
+
+
+@pytest.mark.parametrize("kind", ["e4m3fn", "e5m2"])
+@pytest.mark.parametrize("scale", ["tensor", "channel", "block"])
+def test_codes_are_told_from_weights_wherever_their_scales_lie(kind, scale):
+    q = hansa.quantize(ramped((384, 256)), kind, scale=scale)
+    write_model({WEIGHT: q.elements, "multipliers.0": q.scales})
+    assert f"'{WEIGHT}': its values fill the range" in refusal()
+    assert cast("float32", "--as-stored")["tensors"]
+
+
+@pytest.mark.parametrize(("factor", "outlier"), [(1, 0), (50, 1e9), (1000, 0), (1e6, 0)])
+def test_a_plain_cast_that_clipped_is_not_taken_for_codes(factor, outlier):
+    values = weights((64, 64), np.float32) * factor
+    values[0, 0] = outlier
+    write_model({WEIGHT: values})
+    cast("e4m3fn", "--saturate")
+    assert np.array_equal(dequantised("out")[WEIGHT], values.clip(-448, 448).astype(FP8).astype("f4"))
+
+
+def test_a_comfy_file_must_mark_each_layer_that_is_in_blocks():
+    q = hansa.quantize(weights((128, 128)), "mxfp8")
+    marked = {f"{LAYER}.comfy_quant": marker(format="float8_e4m3fn")}
+    write_model(fp8()[0] | marked | {"a.weight": q.elements, "a.weight_scale": q.scales})
+    assert "'a.weight': this model is ComfyUI's, but no marker" in refusal()
+
+
+def test_comfy_experts_have_a_scale_each():
+    codes, scales = (weights((3, 8, 16)) * 999).astype(FP8), np.float32([1, 2, 3])
+    held = marker(format="float8_e4m3fn", num_experts=3)
+    write_model({"up.weight": codes, "up.weight_scale": scales, "up.comfy_quant": held})
+    assert np.array_equal(dequantised()["up.weight"], codes.astype("f4") * scales[:, None, None])
 
 
 def test_scales_in_the_metadata_or_in_another_shard_are_missed():
