@@ -69,7 +69,7 @@ static json_t *settings_for(const quant_scheme *quant, const convention *form, e
 }
 
 /* Unless it is told to do so on loading, transformers dequantises when the whole model is first called. That
- * never happens under sentence-transformers or PEFT, which call forward(), and comes too late for an encoder
+ * never happens under sentence-transformers, which calls forward(), and comes too late for an encoder
  * in generate(). From MX and NVFP4 it then makes bfloat16, whatever the model's type. Servers ignore the key.
  */
 static bool must_be_dequantized_on_loading(const convention *form, const model_kind *kind) {

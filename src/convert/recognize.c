@@ -77,9 +77,10 @@ static hansa_status lay_out_float_scales(inventory *list, hansa_text ending, con
     *fits = *fits && (scales->rank >= 2 || !text_is(ending, ".scale"));
     if (!*fits || hansa_entry_element_count(scales) == 1)
         return HANSA_OK;
-    tiled_matrix matrix = {.layer = hansa_layer_of(trial->name), .recorded = trial->file->recorded_tile};
+    tiled_matrix matrix = {.layer = hansa_layer_of(trial->name)};
     if (!(*fits = count_scales(scales, view, matrix.counts)))
         return HANSA_OK;
+    memcpy(matrix.recorded, trial->file->recorded_tile, sizeof matrix.recorded);
     memcpy(matrix.sides, view->shape + view->rank - 2, sizeof matrix.sides);
     /* These are the names and types that Hansa has written for such tiles. */
     matrix.may_have_usual_tiles = list->may_have_usual_tiles && scales->dtype == HANSA_FLOAT32 &&

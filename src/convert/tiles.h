@@ -21,7 +21,7 @@ typedef struct tiled_matrix {
     hansa_text layer;
     int64_t sides[2];          /* rows and columns */
     int64_t counts[2];         /* of scales along each */
-    const int32_t *recorded;   /* the size that its file gives, or zeros */
+    int32_t recorded[2];       /* the size that its file gives, or zeros */
     bool may_have_usual_tiles; /* 128 by 128 is assumed, for its values to bear out, where the counts allow
                                   more */
 } tiled_matrix;

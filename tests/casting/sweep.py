@@ -4,6 +4,7 @@ A cell is right, refused or wrong. Run as a program, this prints the table in do
 """
 
 import contextlib
+import json
 import re
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from transformers.integrations import finegrained_fp8
 from transformers.quantizers.quantizer_finegrained_fp8 import FineGrainedFP8HfQuantizer
 
 import hansa
-from casting import tiny_models
+from casting import names, tiny_models
 
 
 @dataclass
@@ -83,7 +84,7 @@ def outputs_of(model, inputs):
         # As generate() does.
         if getattr(model.config, "is_encoder_decoder", False):
             typed["encoder_outputs"] = model.get_encoder()(typed[model.main_input_name])
-        # As sentence-transformers and PEFT do, which passes over the hooks of the whole model.
+        # As sentence-transformers does, which passes over the hooks of the whole model.
         result = model.forward(**typed)
     both = [result[name] for name in ("text_embeds", "image_embeds") if name in result]
     return (torch.cat(both) if both else result[0]).float()
@@ -101,6 +102,16 @@ def check_parameters(model, reference, limit, whose):
         assert error <= limit * size + 2**-24 * want.numel() ** 0.5, (
             f"{name} is {error / max(size, 1e-30):.3g} off {whose}"
         )
+
+
+def check_ignored(settings, twin, original):
+    """Servers go by this list, though transformers does not when it dequantises as it loads."""
+    for name, layer in twin.named_modules():
+        if isinstance(layer, torch.nn.Linear) and layer.weight.any():
+            is_kept = torch.equal(layer.weight, original.get_submodule(name).weight)
+            assert names.is_ignored(name, settings) == is_kept, (
+                f"the list of ignored layers is wrong for {name}"
+            )
 
 
 def is_left_unscaled(kept):
@@ -125,13 +136,16 @@ class Subject:
         hansa.cast_path(self.folder / "cast", self.folder / "twin", "bfloat16", force=True)
         twin = self.load("twin")
         check_parameters(twin, self.original, form.parameter_limit, "the original")
+        settings = json.loads((self.folder / "cast/config.json").read_text()).get("quantization_config", {})
+        if "ignore" in settings:
+            check_ignored(settings, twin, self.original)
         with as_on_a_gpu() if form.stays_in_fp8 else contextlib.nullcontext():
             model = self.load("cast")
             if not form.stays_in_fp8:
                 check_parameters(model, twin, TWIN_PARAMETER_LIMIT, "its dequantised twin")
             got = outputs_of(model, self.inputs)
         if form.scale in ("tensor", "channel"):
-            # Only then does the loader go by the list of ignored layers, as servers do.
+            # A user may ask for this, to keep FP8 on a GPU.
             self.load("cast", quantization_config=transformers.CompressedTensorsConfig(dequantize=False))
         for name, want, limit in (
             ("its dequantised twin", outputs_of(twin, self.inputs), TWIN_LIMIT),
@@ -195,8 +209,8 @@ def main(wanted):
         with tempfile.TemporaryDirectory() as folder:
             report("diffusers", "diffusers", Subject(tiny_models.roughen(model), inputs, folder))
     print("| architectures |", " | ".join(FORMATS), "|\n" + "|---" * (1 + len(FORMATS)) + "|")
-    for (kind, cells), names in alike.items():
-        print(f"| *{kind}:* {', '.join(names)} |", " | ".join(cells), "|")
+    for (kind, cells), members in alike.items():
+        print(f"| *{kind}:* {', '.join(members)} |", " | ".join(cells), "|")
     for library, count in counts.items():
         print(f"\n{library}: {dict(count)}")
     own = counts["transformers"]

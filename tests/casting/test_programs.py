@@ -214,7 +214,7 @@ def ignore_nothing(_, __, settings):
         ("mxfp4", swap_nibbles),
         ("mxfp4", reverse_scales),
         ("nvfp4", lose_global_scale),
-        ("by channel", ignore_a_scaled_layer),
+        ("nvfp4", ignore_a_scaled_layer),
         ("by channel", ignore_nothing),
         ("by block, as FP8", ignore_a_scaled_layer),
     ],

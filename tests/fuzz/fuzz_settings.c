@@ -8,6 +8,7 @@
 
 void make_seeds(void) {
     static const char *const configs[] = {
+        "{\"parts\": [{\"quantization\": \"fp8\", \"quantization_config\": {\"quant_method\": \"mxfp4\"}}]}",
         "{\"model_type\": \"llava\", \"text_config\": {\"model_type\": \"t5\", \"quantization_config\": "
         "{\"quant_method\": \"fp8\", \"weight_block_size\": [96.0, \"128\"], \"scale_fmt\": \"ue8m0\"}}}",
         "\xEF\xBB\xBF{\"compression_config\": {\"config_groups\": {\"a\": {\"targets\": [\"Linear\", "
@@ -22,7 +23,7 @@ void make_seeds(void) {
 }
 
 static void check_tile(const stored_settings *settings) {
-    tiled_matrix matrix = {text_from("layers.3.up"), {192, 192}, {2, 2}, false};
+    tiled_matrix matrix = {.layer = text_from("layers.3.up"), .sides = {192, 192}, .counts = {2, 2}};
     found_tile tile;
     if (hansa_find_tile(settings, &matrix, &tile) != HANSA_OK)
         return;
