@@ -71,7 +71,8 @@ HANSA_API hansa_status hansa_model_open(hansa_context *context, hansa_source *so
 /* Accepts NULL. */
 HANSA_API void hansa_model_close(hansa_model *model);
 
-/* As hansa_archive_set_base(). A delta lists its tensors without its base, but cannot read them. */
+/* As hansa_archive_set_base(). A delta lists its tensors without its base, but cannot read them. One that was
+ * made of a whole file, as plain bytes, is "bytes" until this call lets it list them. */
 HANSA_API hansa_status hansa_model_set_base(hansa_model *model, const hansa_base *base);
 
 HANSA_API const hansa_model_info *hansa_model_get_info(const hansa_model *model);

@@ -195,10 +195,10 @@ class safe_open:
         self._destination = _Destination(framework, device)
         model = Model(path_of(filename))
         self._model: Model | None = model
+        model.set_base(base_of(base))
         self._entries = {entry.name: entry for entry in model.entries}
         with naming(model.path):
             _check_loadable(model)
-        model.set_base(base_of(base))
 
     def __enter__(self) -> "safe_open":
         return self

@@ -59,6 +59,9 @@ class Model:
         self.path = path
         with naming(path):
             self.handle = _native.model_open(encoded_path(path))
+        self._describe()
+
+    def _describe(self) -> None:
         facts = _native.model_describe(self.handle)
         self.format, self.metadata, self.other_members, self.why_unlisted, self.size, entries = facts
         self.entries = [
@@ -69,6 +72,9 @@ class Model:
         self._base = base
         with naming(self.path):
             _native.model_set_base(self.handle, base and base.handle)
+        # A delta of a whole file lists its tensors only now.
+        if self.format == "bytes":
+            self._describe()
 
     def read(self, entry: Entry, ranges: tuple[Range, ...], out: Any) -> None:
         view = view_of(out)

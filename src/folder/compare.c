@@ -78,15 +78,24 @@ static hansa_status compare_stretches(path_call *call, const stretch sides[2], u
     return HANSA_OK;
 }
 
+static bool have_same_axes(const int64_t *first, const int64_t *second, int32_t rank) {
+    return first && second ? memcmp(first, second, (size_t)rank * sizeof *first) == 0 : first == second;
+}
+
+/* Whether the same bytes would mean the same values. */
+static bool are_stored_alike(const hansa_model_entry *a, const hansa_model_entry *b) {
+    return a->size == b->size && strcmp(a->dtype_name, b->dtype_name) == 0 && a->rank == b->rank &&
+           have_same_axes(a->shape, b->shape, a->rank) && have_same_axes(a->strides, b->strides, a->rank) &&
+           a->is_big_endian == b->is_big_endian && a->is_varints == b->is_varints;
+}
+
 static hansa_status compare_tensor(path_call *call, const input_file *file, const hansa_model_entry *own,
                                    model_files others, buffer *room) {
     for (size_t i = 0; i < others.count; i++) {
         const hansa_model_entry *other = NULL;
         if (hansa_model_find(others.files[i].model, own->name, own->name_size, &other) != HANSA_OK)
             continue;
-        if (own->size != other->size || strcmp(own->dtype_name, other->dtype_name) != 0 ||
-            own->rank != other->rank ||
-            memcmp(own->shape, other->shape, (size_t)own->rank * sizeof *own->shape) != 0)
+        if (!are_stored_alike(own, other))
             break;
         return compare_stretches(call, (stretch[]){{file, own->offset}, {&others.files[i], other->offset}},
                                  own->size, room);
@@ -94,27 +103,40 @@ static hansa_status compare_tensor(path_call *call, const input_file *file, cons
     return they_differ();
 }
 
+/* 0 if a file may hold tensors that it does not list. */
 static size_t count_tensors(model_files model) {
     size_t count = 0;
-    for (size_t i = 0; i < model.count; i++)
-        count += hansa_model_get_info(model.files[i].model)->tensor_count;
+    for (size_t i = 0; i < model.count; i++) {
+        const hansa_model_info *info = hansa_model_get_info(model.files[i].model);
+        if (strcmp(info->format, "safetensors") != 0 && (!info->tensor_count || info->other_member_count))
+            return 0;
+        count += info->tensor_count;
+    }
     return count;
 }
 
-static hansa_status compare_models(path_call *call, model_files first, model_files second, buffer *room) {
-    size_t count = count_tensors(first);
-    if (count != count_tensors(second) || (!count && first.count != second.count))
+static hansa_status compare_bytes(path_call *call, model_files first, model_files second, buffer *room) {
+    if (first.count != second.count)
         return they_differ();
     for (size_t i = 0; i < first.count; i++) {
-        const input_file *file = &first.files[i];
-        const hansa_model_entry *entry = NULL;
-        for (size_t number = 0; (entry = hansa_model_get_entry(file->model, number)); number++)
-            TRY(compare_tensor(call, file, entry, second, room));
-        uint64_t size = hansa_model_get_info(file->model)->size;
-        if (!count && size != hansa_model_get_info(second.files[i].model)->size)
+        uint64_t size = hansa_model_get_info(first.files[i].model)->size;
+        if (size != hansa_model_get_info(second.files[i].model)->size)
             return they_differ();
-        if (!count)
-            TRY(compare_stretches(call, (stretch[]){{file, 0}, {&second.files[i], 0}}, size, room));
+        TRY(compare_stretches(call, (stretch[]){{&first.files[i], 0}, {&second.files[i], 0}}, size, room));
+    }
+    return HANSA_OK;
+}
+
+static hansa_status compare_models(path_call *call, model_files first, model_files second, buffer *room) {
+    size_t counts[] = {count_tensors(first), count_tensors(second)};
+    if (!counts[0] || !counts[1])
+        return compare_bytes(call, first, second, room);
+    if (counts[0] != counts[1])
+        return they_differ();
+    for (size_t i = 0; i < first.count; i++) {
+        const hansa_model_entry *entry = NULL;
+        for (size_t number = 0; (entry = hansa_model_get_entry(first.files[i].model, number)); number++)
+            TRY(compare_tensor(call, &first.files[i], entry, second, room));
     }
     return HANSA_OK;
 }

@@ -1,6 +1,7 @@
 #include "folder/histogram.h"
 
 #include "core/bytes.h"
+#include "formats/tensor_list.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,6 +16,8 @@ enum {
     PIECE = 1 << 19
 };
 
+enum { MOST_VALUES_PER_BYTE = 64 };
+
 enum { LOWEST_OCTAVE = -149, OCTAVES = 128 - LOWEST_OCTAVE };
 
 struct magnitudes {
@@ -27,10 +30,79 @@ hansa_status hansa_new_magnitudes(magnitudes **counts) {
     return (*counts = calloc(1, sizeof **counts)) ? HANSA_OK : FAIL_MEMORY("the histogram");
 }
 
+static void count_singles(magnitudes *counts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        counts->by_key[(counts->singles[i] & INT32_MAX) >> KEY_SHIFT |
+                       (counts->singles[i] % (1 << KEY_SHIFT) != 0)]++;
+}
+
+/* In boxes that have whole last axes, a part of the one before them, and one index of each of the rest. */
+static hansa_status count_by_slices(path_call *call, const hansa_model *model, const hansa_model_entry *entry,
+                                    magnitudes *counts) {
+    hansa_range ranges[HANSA_MAX_RANK];
+    int64_t lengths[HANSA_MAX_RANK];
+    int64_t most[HANSA_MAX_RANK];
+    int32_t rank = entry->rank;
+    for (int64_t axis = rank - 1, room = PIECE; axis >= 0; room /= most[axis--]) {
+        most[axis] = (int64_t)min_u64((uint64_t)room, (uint64_t)entry->shape[axis]);
+        ranges[axis] = (hansa_range){.step = 1};
+    }
+    for (int32_t carry = 0; carry >= 0;) {
+        size_t count = 1;
+        for (int32_t axis = 0; axis < rank; axis++) {
+            lengths[axis] = ranges[axis].count =
+                (int64_t)min_u64((uint64_t)most[axis], (uint64_t)(entry->shape[axis] - ranges[axis].start));
+            count *= (size_t)lengths[axis];
+        }
+        hansa_tensor out = {sizeof out, counts->singles, sizeof counts->singles, 0, HANSA_FLOAT32,
+                            rank,       .shape = lengths};
+        TRY(hansa_note_activity(call));
+        TRY(hansa_model_read(call->context, model, entry, ranges, rank, &out, NULL));
+        count_singles(counts, count);
+        for (carry = rank - 1; carry >= 0 && (ranges[carry].start += most[carry]) >= entry->shape[carry];
+             carry--)
+            ranges[carry].start = 0;
+    }
+    return HANSA_OK;
+}
+
+/* With its axes in the order of their strides it is read in one pass. An expanded axis counts once. */
+static hansa_status count_strided(path_call *call, const hansa_model *model, const hansa_model_entry *entry,
+                                  magnitudes *counts) {
+    int64_t shape[MOST_LISTED_AXES];
+    int64_t strides[MOST_LISTED_AXES];
+    hansa_model_entry sorted = *entry;
+    sorted.rank = 0;
+    sorted.shape = shape;
+    sorted.strides = entry->strides ? strides : NULL;
+    for (int32_t axis = 0; axis < entry->rank; axis++) {
+        int64_t stride = entry->strides ? entry->strides[axis] : 1;
+        if (entry->shape[axis] == 1 || !stride)
+            continue;
+        int32_t place = sorted.rank++;
+        for (; place && strides[place - 1] < stride; place--) {
+            shape[place] = shape[place - 1];
+            strides[place] = strides[place - 1];
+        }
+        shape[place] = entry->shape[axis];
+        strides[place] = stride;
+    }
+    /* Windows that overlap could stand for more values than could ever be counted. */
+    uint64_t count = hansa_entry_element_count(&sorted);
+    if (sorted.rank > HANSA_MAX_RANK || !count || count / MOST_VALUES_PER_BYTE > entry->size)
+        return hansa_blame_tensor(
+            FAIL(HANSA_ERROR_LIMIT, "it has more than %d axes, or more than %d values for each stored byte",
+                 HANSA_MAX_RANK, MOST_VALUES_PER_BYTE),
+            entry->name);
+    return count_by_slices(call, model, &sorted, counts);
+}
+
 hansa_status hansa_count_magnitudes(path_call *call, const hansa_model *model, const hansa_model_entry *entry,
                                     magnitudes *counts) {
-    if (!hansa_dtype_is_numeric(entry->dtype) || !strstr(entry->dtype_name, "float"))
+    if (!hansa_dtype_is_numeric(entry->dtype) || !strstr(entry->dtype_name, "float") || !entry->size)
         return HANSA_OK;
+    if (hansa_entry_check_plain(entry) != HANSA_OK)
+        return count_strided(call, model, entry, counts);
     uint64_t bits = (uint64_t)hansa_dtype_bits(entry->dtype);
     for (uint64_t done = 0, size = 0; done < entry->size; done += size) {
         size = min_u64(entry->size - done, PIECE * bits / 8);
@@ -39,9 +111,7 @@ hansa_status hansa_count_magnitudes(path_call *call, const hansa_model *model, c
         TRY(hansa_model_read_bytes(call->context, model, entry->offset + done, counts->stored, size));
         TRY(hansa_cast_buffer(call->context, counts->stored, size, entry->dtype, counts->singles,
                               sizeof counts->singles, HANSA_FLOAT32, (int64_t)count, NULL));
-        for (size_t i = 0; i < count; i++)
-            counts->by_key[(counts->singles[i] & INT32_MAX) >> KEY_SHIFT |
-                           (counts->singles[i] % (1 << KEY_SHIFT) != 0)]++;
+        count_singles(counts, count);
     }
     return HANSA_OK;
 }
@@ -85,8 +155,7 @@ hansa_status hansa_describe_magnitudes(const magnitudes *counts, json_t **histog
             *(key < FINITE_KEYS ? &by_octave[ilogbf(value_of(key)) - LOWEST_OCTAVE] : &not_finite) += count;
     }
     if (!values)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "there is no float tensor to draw; only safetensors files list theirs");
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "there is no float tensor to draw");
     *histogram = json_pack("{s:I, s:I, s:I, s:[], s:{}}", "values", values, "zeros",
                            (json_int_t)counts->by_key[0], "not_finite", not_finite, "octaves", "types");
     int failed = 0;

@@ -218,6 +218,17 @@ bool hansa_entry_span(const hansa_model_entry *entry, uint64_t bits, uint64_t *s
     return is_empty || !overflows;
 }
 
+uint64_t hansa_entry_strided_row_length(const hansa_model_entry *entry) {
+    enum { SHORTEST_ROW = 64 };
+    uint64_t length = 0;
+    for (int32_t axis = 0; entry->strides && axis < entry->rank; axis++) {
+        uint64_t stride = (uint64_t)entry->strides[axis];
+        if (entry->shape[axis] > 1 && stride >= SHORTEST_ROW && (!length || stride < length))
+            length = stride;
+    }
+    return length;
+}
+
 bool hansa_entry_is_row_major(const hansa_model_entry *entry) {
     uint64_t stride = 1;
     for (int32_t axis = entry->rank - 1; entry->strides && entry->size && axis >= 0; axis--) {

@@ -61,6 +61,10 @@ uint64_t hansa_entry_element_count(const hansa_model_entry *entry);
  * stride is negative, or the result is beyond any file. */
 bool hansa_entry_span(const hansa_model_entry *entry, uint64_t bits, uint64_t *size);
 
+/* How many elements lie in each of the entry's stored rows, if its strides make those other than its last
+ * axes; or else 0. */
+uint64_t hansa_entry_strided_row_length(const hansa_model_entry *entry);
+
 bool hansa_entry_is_row_major(const hansa_model_entry *entry);
 
 /* Refuses, with the reason, an entry whose bytes are not its elements in row-major order and little-endian.

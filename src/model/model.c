@@ -37,6 +37,7 @@ static hansa_status judge_survey(hansa_model *model, hansa_status found) {
         return hansa_restore_error(&fault);
     hansa_tensor_list_free(&model->list);
     model->format = &hansa_bytes_format;
+    model->awaits_base = found == HANSA_ERROR_WRONG_BASE;
     model->info.why_unlisted = hansa_copy_text(fault.message);
     return model->info.why_unlisted ? HANSA_OK : FAIL_MEMORY("a model");
 }
@@ -121,6 +122,12 @@ static void give_recorded_type(void *user, hansa_text name, const dtype_info *ty
     }
 }
 
+static void note_list(hansa_model *model) {
+    model->info.format = model->format->name;
+    model->info.tensor_count = model->list.count;
+    model->info.other_member_count = model->list.other_members + model->list.external_count;
+}
+
 static hansa_status load(hansa_context *context, hansa_source *source, hansa_model *model) {
     model->stored = model->original = source;
     model->info.size = model->info.stored_size = source->size;
@@ -137,9 +144,7 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
     } else {
         TRY(list_plain_file(model));
     }
-    model->info.format = model->format->name;
-    model->info.tensor_count = model->list.count;
-    model->info.other_member_count = model->list.other_members + model->list.external_count;
+    note_list(model);
     return read_metadata(context, model);
 }
 
@@ -163,6 +168,32 @@ hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hans
     else
         hansa_model_close(opened);
     return status;
+}
+
+hansa_status hansa_model_list_with_base(hansa_model *model) {
+    if (!model->awaits_base || !model->archive->base)
+        return HANSA_OK;
+    hansa_model listed = {
+        .info.size = model->info.size, .original = model->original, .archive = model->archive};
+    hansa_status status = list_archived_file(&listed);
+    note_list(&listed);
+    if (status == HANSA_OK)
+        status = sort_names(&listed);
+    if (status == HANSA_OK && !listed.info.why_unlisted) {
+        free(model->by_name);
+        free((void *)model->info.why_unlisted);
+        model->info.why_unlisted = NULL;
+        model->awaits_base = false;
+        model->format = listed.format;
+        model->list = listed.list;
+        model->by_name = listed.by_name;
+        note_list(model);
+        return HANSA_OK;
+    }
+    hansa_tensor_list_free(&listed.list);
+    free(listed.by_name);
+    free((void *)listed.info.why_unlisted);
+    return status == HANSA_ERROR_IO || status == HANSA_ERROR_OUT_OF_MEMORY ? status : HANSA_OK;
 }
 
 void hansa_model_close(hansa_model *model) {

@@ -15,7 +15,12 @@ struct hansa_model {
     tensor_list list;
     const hansa_model_entry **by_name;
     hansa_model_entry only_tensor;
+    bool awaits_base; /* it is a delta of a whole file, so its header could not be read */
 };
+
+/* For when the archive has been given a base: lists a model that awaited one. With a wrong one it stays as it
+ * was, and reading says so. */
+hansa_status hansa_model_list_with_base(hansa_model *model);
 
 /* How a base knows a tensor. */
 uint64_t hansa_entry_key(const hansa_model_entry *entry);
