@@ -175,6 +175,164 @@ class ScaleModel:
         return bytes(out)
 
 
+# By number: name, bytes, codes, sub-block, codes' layers, scale at, minimum at, sub-scales' layers, Z.
+BLOCK_TYPES = [
+    ("Q4_0", 18, 32, 32, [(2, 4, 16)], 0, None, [], 0),
+    ("Q4_1", 20, 32, 32, [(4, 4, 16)], 0, 2, [], 0),
+    ("Q5_0", 22, 32, 32, [(6, 4, 16), (2, 1, 1)], 0, None, [], 0),
+    ("Q5_1", 24, 32, 32, [(8, 4, 16), (4, 1, 1)], 0, 2, [], 0),
+    ("Q8_0", 34, 32, 32, [(2, 8, 32)], 0, None, [], 0),
+    ("Q2_K", 84, 256, 16, [(16, 2, 32)], 80, 82, [(0, 4, 16)], 0),
+    ("Q3_K", 110, 256, 16, [(32, 2, 32), (0, 1, 32)], 108, None, [(96, 4, 8), (104, 2, 4)], 32),
+    ("Q4_K", 144, 256, 32, [(16, 4, 32)], 0, 2, "six bits", 0),
+    ("Q5_K", 176, 256, 32, [(48, 4, 32), (16, 1, 32)], 0, 2, "six bits", 0),
+    ("Q6_K", 210, 256, 16, [(0, 4, 64), (128, 2, 32)], 208, None, [(192, 8, 16)], 0),
+    ("IQ4_NL", 18, 32, 32, [(2, 4, 16)], 0, None, [], 0),
+    ("IQ4_XS", 136, 256, 32, [(8, 4, 16)], 0, None, [(4, 4, 1), (2, 2, 1)], 32),
+    ("MXFP4", 17, 32, 32, [(1, 4, 16)], None, None, [(0, 8, 1)], 0),
+    ("nibbles", 16, 32, 32, [(0, 4, 16)], None, None, [], 0),
+]
+
+
+def place_in_layer(layer, i):
+    offset, bits, run = layer
+    return offset + run * (i // (run * 8 // bits)) + i % run, bits * (i // run % (8 // bits))
+
+
+def read_layer(data, layer, count):
+    places = (place_in_layer(layer, i) for i in range(count))
+    return [data[byte] >> shift & (1 << layer[1]) - 1 for byte, shift in places]
+
+
+def write_layers(block, layers, values):
+    for i, value in enumerate(values):
+        below = 0
+        for layer in layers:
+            byte, shift = place_in_layer(layer, i)
+            block[byte] |= (value >> below) % (1 << layer[1]) << shift
+            below += layer[1]
+
+
+def write_six_bits(block, values):
+    for j in range(4):
+        for half in range(2):
+            first, second = values[8 * half + j] % 64, values[8 * half + j + 4] % 64
+            block[4 + 4 * half + j] = first | second >> 4 << 6
+            block[12 + j] |= second % 16 << 4 * half
+
+
+def block_of(number, scale, minimum, sub_values, codes):
+    """`sub_values` are the sub-scales, and then the sub-minimums."""
+    _, size, _, _, layers, scale_at, minimum_at, sub_layers, _ = BLOCK_TYPES[number]
+    block = bytearray(size)
+    write_layers(block, layers, codes)
+    if sub_layers == "six bits":
+        write_six_bits(block, sub_values)
+    else:
+        write_layers(block, sub_layers, sub_values)
+    for at, half in (scale_at, scale), (minimum_at, minimum):
+        if at is not None:
+            block[at : at + 2] = half.to_bytes(2, "little")
+    return bytes(block)
+
+
+def read_halves(fields, count, seen):
+    endings = read_layer(fields.take(64), (0, 2, 1), 256)
+    stored = numbers(read_part(fields, 2 * count, seen), 2)
+    return [v & 0xFC00 | v % 256 << 2 | v // 256 % 4 ^ endings[v % 256] for v in stored]
+
+
+def log_of(half, factor):
+    exponent, mantissa = half >> 10 & 31, half & 1023
+    product = 1 + factor * (mantissa + (1024 if exponent else 0))
+    power = product.bit_length() - 1
+    return 128 * (max(exponent, 1) + power - 1) + (128 * product >> power)
+
+
+def level_of(scale, minimum, sub_scale, sub_minimum, zero):
+    if scale is None:
+        return sub_scale or 0
+    level = log_of(scale, 1 if sub_scale is None else abs((sub_scale - zero + 128) % 256 - 128))
+    if minimum is None:
+        return level // 32
+    return (log_of(minimum, 1 if sub_minimum is None else sub_minimum) - level + 10240) // 16 % 256
+
+
+def read_nibble_table(fields):
+    """Returns (symbol, frequency, start) for each slot."""
+    slots = []
+    for symbol, frequency in enumerate(fields.take(16)):
+        slots += [(symbol, frequency, len(slots))] * frequency
+    assert (len(slots), slots[-1][0]) == (256, 15)
+    return slots
+
+
+def read_symbols(fields, tables, sub_length, has_peaks):
+    """`tables` has one for each sub-block."""
+    lows, highs = numbers(fields.take(128), 2), numbers(fields.take(128), 2)
+    states = [high << 16 | low for low, high in zip(lows, highs, strict=True)]
+    symbols = [0] * (len(tables) * sub_length)
+    for pair in range(len(symbols) // 2):
+        state, slots = divmod(states[pair % 64], 65536)
+        for i, slot in (2 * pair + 1, slots >> 8), (2 * pair, slots & 255):
+            is_skipped = has_peaks and i % sub_length == 0
+            symbols[i], frequency, start = (0, 256, 0) if is_skipped else tables[i // sub_length][slot]
+            state = state * frequency + slot - start
+        states[pair % 64] = state << 16 | fields.number(2) if state < 65536 else state
+    assert states == [65536] * 64
+    return symbols
+
+
+def decode_blocks(fields, size, seen):
+    number, has_peaks, origin, table_count = fields.take(4)
+    name, block_size, length, sub_length, layers, scale_at, minimum_at, sub_layers, zero = BLOCK_TYPES[number]
+    seen.update([name, "peaks" if has_peaks else "no peaks"])
+    count, subs = size // block_size, length // sub_length
+    tables = [read_nibble_table(fields) for _ in range(table_count)]
+    scales, minimums = (
+        [None] * count if at is None else read_halves(fields, count, seen) for at in (scale_at, minimum_at)
+    )
+    sub_scales, sub_minimums = (
+        list(read_part(fields, count * subs, seen)) if is_there else [None] * (count * subs)
+        for is_there in (sub_layers, sub_layers and minimum_at is not None)
+    )
+    code_count = -(-count * length // 256) * 256
+    low_count = max(sum(bits for _, bits, _ in layers) - 4, 0)
+    low_bytes = fields.take(code_count * low_count // 8)
+    low_bits = read_layer(low_bytes, (0, low_count, 32), code_count) if low_count else [0] * code_count
+    peaks = read_part(fields, 2 * count * subs, seen) if has_peaks else b""
+
+    chosen = [tables[0]] * (code_count // sub_length)
+    for i in range(count * subs):
+        level = level_of(scales[i // subs], minimums[i // subs], sub_scales[i], sub_minimums[i], zero)
+        chosen[i] = tables[min(max(level - origin, 0), table_count - 1)]
+    symbols = read_symbols(fields, chosen, sub_length, has_peaks)
+    codes = [symbol << low_count | low for symbol, low in zip(symbols, low_bits, strict=True)]
+    for sub, (peak, upper) in enumerate(zip(peaks[::2], peaks[1::2], strict=True)):
+        first = sub * sub_length
+        place = first + (upper << low_count | low_bits[first]) % sub_length
+        codes[first] = codes[place]
+        codes[place] = peak
+
+    blocks = []
+    for i in range(count):
+        own = sub_scales[i * subs : (i + 1) * subs] + sub_minimums[i * subs : (i + 1) * subs]
+        sub_values = [value for value in own if value is not None]
+        blocks.append(
+            block_of(number, scales[i], minimums[i], sub_values, codes[i * length : (i + 1) * length])
+        )
+    return b"".join(blocks)
+
+
+def decode_columns(fields, size, seen):
+    sizes = fields.take(fields.number(1))
+    count = size // sum(sizes)
+    columns = [Fields(read_part(fields, count * each, seen)) for each in sizes]
+    return b"".join(
+        column.take(each) for _ in range(count) for column, each in zip(columns, sizes, strict=True)
+    )
+
+
 def decode_chunk(codec, body, tail, size, seen):
     if codec in (0, 1):
         return body * (size // len(body))
@@ -219,6 +377,8 @@ def decode(data, seen, bases=None):
                 content = decode_chunk(kind, body, fields.take(tail_size), size, seen)
             elif kind == 4:
                 content = model.decode(fields, size, len(original), seen)
+            elif kind in (9, 10):
+                content = (decode_blocks if kind == 9 else decode_columns)(fields, size, seen)
             else:
                 content = (
                     kept[fields.number(8)] if kind == 5 else decode_delta(kind, fields, size, bases, seen)

@@ -97,7 +97,7 @@ def test_optional_records_are_checked_and_skipped(here):
     ("record", "words"),
     [
         ((130, b"", b"needed"), "kind 130"),
-        ((9, b"abc", b"abc"), "codec 9"),
+        ((127, b"abc", b"abc"), "codec 127"),
         ((1, bytes(4098), bytes(2)), "sizes are invalid"),
     ],
 )

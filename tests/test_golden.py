@@ -9,7 +9,7 @@ import pytest
 
 import hansa
 from helpers import ROOT, refused, run, snapshot
-from reference_decoder import base_key, decode
+from reference_decoder import BLOCK_TYPES, base_key, decode
 
 GOLDEN = ROOT / "tests/golden"
 DIGESTS = json.loads((GOLDEN / "digests.json").read_text())
@@ -75,9 +75,11 @@ def test_the_reference_decoder_restores_them_all_and_meets_every_feature():
     for name in names_in("archives"):
         assert digest(decode((GOLDEN / name).read_bytes(), seen, bases)[0]) == DIGESTS[name], name
     numbered = (
-        f"{what} {i}" for what, count in (("codec", 9), ("mode", 5), ("level", 3)) for i in range(count)
+        f"{what} {i}" for what, count in (("codec", 11), ("mode", 5), ("level", 3)) for i in range(count)
     )
-    assert seen == {*numbered, "no tiers", "single escape", "escape bits", "coded signs", "raw signs"}
+    cascades = "no tiers", "single escape", "escape bits"
+    blocks = *(name for name, *_ in BLOCK_TYPES), "peaks", "no peaks"
+    assert seen == {*numbered, *cascades, *blocks, "coded signs", "raw signs"}
 
 
 @pytest.mark.parametrize("name", WHOLE_FILES)

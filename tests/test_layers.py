@@ -14,7 +14,7 @@ LAYERS = [
     "folder",
     "model",
     "archive formats",
-    "delta scale_model quant packed",
+    "blocks delta scale_model quant packed",
     "codec layout hans cast select",
     "copy",
     "io lookup",

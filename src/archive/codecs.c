@@ -1,5 +1,7 @@
 #include "archive/codecs.h"
 
+#include "blocks/blocks.h"
+#include "blocks/columns.h"
 #include "codec/planes.h"
 #include "core/error.h"
 #include "delta/delta.h"
@@ -41,6 +43,16 @@ static hansa_status decode_delta(const decode_job *job, const coded_chunk *chunk
     return hansa_delta_decode(job->space, job->delta, chunk, job->base, job->out, job->past_cache, hash);
 }
 
+static hansa_status decode_blocks(const decode_job *job, const coded_chunk *chunk, uint64_t *hash) {
+    TRY(hansa_blocks_decode(job->space, chunk, job->out));
+    return hash_output(job, chunk, hash);
+}
+
+static hansa_status decode_columns(const decode_job *job, const coded_chunk *chunk, uint64_t *hash) {
+    TRY(hansa_columns_decode(job->space, chunk, job->out));
+    return hash_output(job, chunk, hash);
+}
+
 static const codec_info codecs[] = {
     [CODEC_STORED] = {NEEDS_NOTHING, TAIL_NONE, decode_stored},
     [CODEC_CONSTANT] = {NEEDS_NOTHING, TAIL_NONE, decode_constant},
@@ -51,6 +63,8 @@ static const codec_info codecs[] = {
     [CODEC_UNCHANGED] = {NEEDS_BASE, TAIL_ALL, decode_delta},
     [CODEC_SPARSE] = {NEEDS_BASE, TAIL_ALL, decode_delta},
     [CODEC_DIFFERENCE] = {NEEDS_BASE, TAIL_ALL, decode_delta},
+    [CODEC_BLOCKS] = {NEEDS_NOTHING, TAIL_ALL, decode_blocks},
+    [CODEC_COLUMNS] = {NEEDS_NOTHING, TAIL_ALL, decode_columns},
 };
 
 static_assert(COUNT_OF(codecs) == CODEC_COUNT, "each codec has a row");

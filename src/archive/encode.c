@@ -1,5 +1,6 @@
 #include "archive/encode.h"
 
+#include "blocks/choose.h"
 #include "codec/guess.h"
 #include "codec/part.h"
 #include "core/error.h"
@@ -30,6 +31,7 @@ void hansa_record_encoder_free(record_encoder *encoder) {
     hansa_buffer_free(&encoder->precedent);
     hansa_buffer_free(&encoder->payload);
     hansa_buffer_free(&encoder->modelled);
+    hansa_buffer_free(&encoder->blocks);
 }
 
 size_t hansa_span_bound(size_t size) {
@@ -110,8 +112,8 @@ static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece)
     uint8_t *out = job->out + job->out_size;
     if (chunk.payload_size > piece.size / GOOD_ENOUGH) {
         coded_chunk alone;
-        TRY(hansa_chunk_encode(&encoder->space, piece.data, piece.size, piece.dtype, out + RECORD_HEADER_SIZE,
-                               &alone));
+        TRY(hansa_encode_alone(&encoder->space, piece.data, piece.size, piece.dtype, range->blocks,
+                               out + RECORD_HEADER_SIZE, &encoder->blocks, &alone));
         chunk = alone.payload_size <= chunk.payload_size ? alone : chunk;
     }
     job->out_size += put_record(&chunk, range->is_kept ? RECORD_KEPT : 0, piece.offset, out);
@@ -168,10 +170,11 @@ static hansa_status add_run(record_encoder *encoder, span_job *job, size_t from,
                             hansa_dtype dtype) {
     size_t start = job->out_size;
     run whole = {job->span.data + from, job->span.offset + from, to - from, dtype};
-    for (size_t done = 0; done < whole.size; done += CHUNK_SIZE)
+    size_t step = CHUNK_SIZE - (job->range->blocks ? CHUNK_SIZE % job->range->blocks->size : 0);
+    for (size_t done = 0; done < whole.size; done += step)
         TRY(add_chunk(
             encoder, job,
-            (run){whole.data + done, whole.offset + done, min_u64(CHUNK_SIZE, whole.size - done), dtype}));
+            (run){whole.data + done, whole.offset + done, min_u64(step, whole.size - done), dtype}));
     const dtype_info *type = hansa_dtype_info(dtype);
     bool may_gain = job->is_best && scale_model_suits(type) && whole.size % (type->bits / 8U) == 0 &&
                     whole.size >= SMALLEST_MODELLED && job->out_size - start > whole.size / GOOD_ENOUGH;

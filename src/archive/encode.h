@@ -16,6 +16,7 @@ typedef struct record_encoder {
     buffer precedent;
     buffer payload;
     buffer modelled;
+    buffer blocks;
 } record_encoder;
 
 void hansa_record_encoder_free(record_encoder *encoder);

@@ -11,12 +11,14 @@ typedef enum chunk_codec {
     CODEC_CONSTANT,
     CODEC_ZSTD,
     CODEC_PLANES,
-    /* The rest need more than their own payload, and are all tail. The archive layer finds what they need. */
+    /* The rest are all tail. The archive layer finds whatever they need beside their payload. */
     CODEC_MODELLED,
     CODEC_DUPLICATE,
     CODEC_UNCHANGED,
     CODEC_SPARSE,
     CODEC_DIFFERENCE,
+    CODEC_BLOCKS,
+    CODEC_COLUMNS,
     CODEC_COUNT
 } chunk_codec;
 

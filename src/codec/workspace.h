@@ -10,6 +10,7 @@ typedef struct codec_workspace {
     const codec_kernels *kernels;
     const hash_kernels *hash;
     buffer scratch;
+    buffer fields; /* what a codec has set apart, while `scratch` serves to code it */
     buffer zstd_frame;
     struct ZSTD_CCtx_s *zstd_encoder;
     struct ZSTD_DCtx_s *zstd_decoder;

@@ -23,7 +23,7 @@ enum {
 };
 
 /* The fewest bytes that each part can have. */
-enum { PREAMBLE_SIZE = 24, LEAST_PAIR = 13, LEAST_DESCRIPTION = 24, LEAST_STRING = 8, LEAST_ARRAY = 12 };
+enum { PREAMBLE_SIZE = 24, LEAST_PAIR = 13, LEAST_STRING = 8, LEAST_ARRAY = 12 };
 
 enum { VALUE_UINT32 = 4, VALUE_STRING = 8, VALUE_ARRAY = 9 };
 
@@ -55,11 +55,10 @@ static const struct tensor_type {
 
 /* After a failure, every field reads as zero. */
 typedef struct header_walk {
-    const hansa_source *source; /* NULL if the window is all that there is */
+    const file_view *file; /* without a source, its header is all that there is */
     buffer room;
     cursor window;
     uint64_t position;
-    uint64_t least_rest; /* the header has at least this many bytes after the part that is being read */
     bool is_big_endian;
     uint64_t alignment;
     hansa_status status;
@@ -72,13 +71,13 @@ static bool has_room(header_walk *walk, uint64_t count, uint64_t size) {
 }
 
 static hansa_status move_window(header_walk *walk, size_t size) {
-    const hansa_source *source = walk->source;
+    const hansa_source *source = walk->file->source;
     if (!source || walk->position + size > source->size)
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    "this gguf file is truncated, probably by a failed download: it ends within its header");
-    /* In an archive, what follows the header may be damaged or need a base. */
-    uint64_t ahead = source->grain ? min_u64(walk->least_rest, WINDOW_SIZE) : WINDOW_SIZE;
-    walk->window.left = min_u64(size + ahead, source->size - walk->position);
+                    "this GGUF file is truncated, probably by a failed download: it ends within its header");
+    uint64_t end =
+        walk->file->chunk_end ? walk->file->chunk_end(source, walk->position + size - 1) : source->size;
+    walk->window.left = min_u64(size + WINDOW_SIZE, end - walk->position);
     return hansa_source_view(source, walk->position, walk->window.left, &walk->room, &walk->window.next);
 }
 
@@ -119,10 +118,8 @@ static void skip_value(header_walk *walk, uint64_t type) {
         } else if (type != VALUE_STRING) {
             skip(walk, count, least_value_sizes[type]);
         } else if (has_room(walk, count, LEAST_STRING)) {
-            for (walk->least_rest += count * LEAST_STRING; count-- && walk->status == HANSA_OK;) {
-                walk->least_rest -= LEAST_STRING;
+            while (count-- && walk->status == HANSA_OK)
                 skip(walk, take_number(walk, 8), 1);
-            }
         }
         while (depth && !arrays_left[depth - 1])
             depth--;
@@ -153,7 +150,7 @@ static void read_pair(header_walk *walk) {
         walk->status = INVALID("%s is not a positive uint32", alignment_key);
 }
 
-/* Leaves the size of an unknown type at zero, and its name in `unknown_name`. */
+/* Leaves the size of an unknown type at zero. */
 static hansa_status give_type(hansa_model_entry *entry, uint64_t number, const char *unknown_name) {
     const struct tensor_type *type = number < COUNT_OF(tensor_types) ? &tensor_types[number] : NULL;
     entry->dtype = HANSA_UNDEFINED;
@@ -224,7 +221,6 @@ static hansa_status read_descriptions(header_walk *walk, uint64_t count, buffer 
     buffer name = {0};
     while (count-- && walk->status == HANSA_OK) {
         hansa_model_entry entry = {0};
-        walk->least_rest -= LEAST_DESCRIPTION;
         walk->status = read_description(walk, &name, &entry);
         if (walk->status == HANSA_OK && entries)
             walk->status = hansa_buffer_append(entries, &entry, sizeof entry);
@@ -248,12 +244,9 @@ static hansa_status walk_header(header_walk *walk, buffer *entries) {
     if (tensor_count > MOST_TENSORS)
         return PAST_LIMIT("it has more than %d tensors", MOST_TENSORS);
     has_room(walk, pair_count, LEAST_PAIR);
-    walk->least_rest = tensor_count * LEAST_DESCRIPTION + pair_count * LEAST_PAIR;
     walk->alignment = DEFAULT_ALIGNMENT;
-    while (pair_count-- && walk->status == HANSA_OK) {
-        walk->least_rest -= LEAST_PAIR;
+    while (pair_count-- && walk->status == HANSA_OK)
         read_pair(walk);
-    }
     return read_descriptions(walk, tensor_count, entries);
 }
 
@@ -264,7 +257,7 @@ static hansa_status recognise(const uint8_t *start, size_t size, size_t *header_
 }
 
 static bool wants_more(const uint8_t *start, size_t size) {
-    header_walk walk = {.window = {start, size, false}};
+    header_walk walk = {.file = &(file_view){0}, .window = {start, size, false}};
     return walk_header(&walk, NULL) == HANSA_ERROR_FAILED_DOWNLOAD;
 }
 
@@ -282,7 +275,7 @@ static void size_unknown_types(tensor_list *list, uint64_t file_size) {
 }
 
 static hansa_status list_tensors(const file_view *file, tensor_list *list) {
-    header_walk walk = {.source = file->source, .window = {file->header, file->header_size, false}};
+    header_walk walk = {.file = file, .window = {file->header, file->header_size, false}};
     buffer entries = {0};
     hansa_status status = walk_header(&walk, &entries);
     hansa_buffer_free(&walk.room);

@@ -224,6 +224,11 @@ ALWAYS_INLINE vec vec_pack_unsigned_i16(vec first, vec second) {
     return _mm256_packus_epi16(first, second);
 }
 
+/* The same for lanes of 4 bytes, clamped to 0 to 65535. */
+ALWAYS_INLINE vec vec_pack_unsigned_i32(vec first, vec second) {
+    return _mm256_packus_epi32(first, second);
+}
+
 ALWAYS_INLINE vec vec_order_packed(vec value, unsigned rounds) {
     return rounds == 1 ? _mm256_permute4x64_epi64(value, 0xD8)
                        : _mm256_permutevar8x32_epi32(value, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
@@ -298,6 +303,10 @@ ALWAYS_INLINE vec vec_load_halves(const uint8_t *low, const uint8_t *high) {
 
 ALWAYS_INLINE void vec_store_halves(uint8_t *low, uint8_t *high, vec value) {
     _mm256_storeu2_m128i((__m128i *)high, (__m128i *)low, value);
+}
+
+ALWAYS_INLINE void vec_store_low_half(uint8_t *to, vec value) {
+    _mm_storeu_si128((__m128i *)to, _mm256_castsi256_si128(value));
 }
 
 /* Byte by byte, the sum of this and all earlier bytes of the same half. */

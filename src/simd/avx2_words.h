@@ -1,4 +1,4 @@
-/* Vector operations for entropy coders, whose 32-bit lanes trade 16-bit words with a stream. Include
+/* Vector operations for entropy coders, whose lanes trade 16-bit words with a stream. Include
  * "simd/vector.h". */
 #ifndef HANSA_SIMD_AVX2_WORDS_H
 #define HANSA_SIMD_AVX2_WORDS_H
@@ -48,6 +48,38 @@ ALWAYS_INLINE void vec_put_words_before(uint8_t **to, vec values, vec mask) {
     _mm_storeu_si128(
         (__m128i *)(*to - 16),
         _mm_shuffle_epi8(words, _mm_load_si128((const __m128i *)hansa_lane_tables.put_words[bits])));
+    *to -= 2 * (size_t)_mm_popcnt_u32(bits);
+}
+
+/* A bit for each 16-bit lane of a mask: the low half's in bits 0 to 7, and the high half's in 16 to 23. */
+ALWAYS_INLINE uint32_t bits_of_u16(vec mask) {
+    return vec_top_bits(_mm256_packs_epi16(mask, vec_zero()));
+}
+
+/* As vec_take_words(), for 16-bit lanes. The other lanes come from `others`. Reads up to a vector. */
+ALWAYS_INLINE vec vec_take_u16(const uint8_t **from, vec mask, vec others) {
+#ifdef HANSA_TARGET_AVX512
+    __mmask16 bits = _mm256_movepi16_mask(mask);
+    vec words = _mm256_mask_expand_epi16(others, bits, vec_load(*from));
+#else
+    uint32_t bits = bits_of_u16(mask);
+    vec order =
+        vec_load_halves(hansa_lane_tables.take_u16[bits & 255], hansa_lane_tables.take_u16[bits >> 16]);
+    vec words =
+        vec_or(vec_lookup(vec_load_halves(*from, *from + 2 * (size_t)_mm_popcnt_u32(bits & 255)), order),
+               vec_and_not(others, mask));
+#endif
+    *from += 2 * (size_t)_mm_popcnt_u32(bits);
+    return words;
+}
+
+/* As vec_put_words_before(), for 16-bit lanes. Writes up to a vector. */
+ALWAYS_INLINE void vec_put_u16_before(uint8_t **to, vec values, vec mask) {
+    uint32_t bits = bits_of_u16(mask);
+    vec words = vec_lookup(values, vec_load_halves(hansa_lane_tables.put_words[bits & 255],
+                                                   hansa_lane_tables.put_words[bits >> 16]));
+    _mm_storeu_si128((__m128i *)(*to - 16), _mm256_extracti128_si256(words, 1));
+    vec_store_low_half(*to - 16 - 2 * (size_t)_mm_popcnt_u32(bits >> 16), words);
     *to -= 2 * (size_t)_mm_popcnt_u32(bits);
 }
 

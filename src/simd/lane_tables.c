@@ -16,10 +16,11 @@ static void fill_channel_orders(channel_orders *orders, unsigned width, unsigned
 
 static void fill_word_orders(unsigned mask) {
     uint8_t *take = memset(hansa_lane_tables.take_words[mask], 0x80, 32);
+    uint8_t *take_u16 = memset(hansa_lane_tables.take_u16[mask], 0x80, 16);
     uint8_t *put = hansa_lane_tables.put_words[mask] + 16 - 2 * (size_t)__builtin_popcount(mask);
     for (uint8_t byte = 0, taken = 0; byte < 16; byte++) {
         if (mask >> byte / 2 & 1) {
-            take[byte / 2 * 4 + byte % 2] = taken;
+            take[byte / 2 * 4 + byte % 2] = take_u16[byte] = taken;
             put[taken++] = byte;
         }
     }

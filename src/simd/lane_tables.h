@@ -19,6 +19,7 @@ typedef struct lane_tables {
     /* By a mask of eight 32-bit lanes: 16-bit words to the chosen lanes, and the chosen words to the end. */
     uint8_t take_words[256][32];
     uint8_t put_words[256][16];
+    uint8_t take_u16[256][16];     /* as take_words, for eight 16-bit lanes */
     channel_orders channels[4][3]; /* by log2 of the width, and by the channels less 2 */
 } lane_tables;
 

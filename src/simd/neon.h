@@ -42,6 +42,10 @@ ALWAYS_INLINE void vec_store_halves(uint8_t *low, uint8_t *high, vec value) {
     vst1q_u8(high, value.high);
 }
 
+ALWAYS_INLINE void vec_store_low_half(uint8_t *to, vec value) {
+    vst1q_u8(to, value.low);
+}
+
 ALWAYS_INLINE vec vec_load(const uint8_t *from) {
     return vec_load_halves(from, from + 16);
 }
@@ -213,6 +217,12 @@ ALWAYS_INLINE vec vec_pack_signed(vec first, vec second, size_t width) {
     return width == 2 ? ON_BOTH(pack_i16, int16x8_t, first, second)
                       : ON_BOTH(pack_i32, int32x4_t, first, second);
 }
+
+ALWAYS_INLINE uint16x8_t pack_unsigned_i32(int32x4_t first, int32x4_t second) {
+    return vqmovun_high_s32(vqmovun_s32(first), second);
+}
+
+LANEWISE(vec_pack_unsigned_i32, int32x4_t, pack_unsigned_i32)
 
 #define BY_UNIT(function, unit, a, b)                                                                        \
     ((unit) == 1   ? ON_BOTH(function##_u8, uint8x16_t, a, b)                                                \

@@ -30,24 +30,44 @@ ALWAYS_INLINE uint16x8_t low_words(vec value) {
 }
 
 /* A bit for each chosen lane in the low byte, and above that the bytes of their words. */
-ALWAYS_INLINE unsigned tally_lanes(vec mask) {
+ALWAYS_INLINE unsigned tally_lanes(uint16x8_t mask) {
     static const uint16_t weights[8] = {0x201, 0x202, 0x204, 0x208, 0x210, 0x220, 0x240, 0x280};
-    return vaddvq_u16(vandq_u16(low_words(mask), vld1q_u16(weights)));
+    return vaddvq_u16(vandq_u16(mask, vld1q_u16(weights)));
 }
 
 ALWAYS_INLINE vec vec_take_words(const uint8_t **from, vec mask) {
-    unsigned tally = tally_lanes(mask);
+    unsigned tally = tally_lanes(low_words(mask));
     vec words = vec_load_table(*from);
     vec order = vec_load(hansa_lane_tables.take_words[tally & 255]);
     *from += tally >> 8;
     return ON_BOTH(vqtbl1q_u8, uint8x16_t, words, order);
 }
 
-ALWAYS_INLINE void vec_put_words_before(uint8_t **to, vec values, vec mask) {
+ALWAYS_INLINE void put_half_before(uint8_t **to, half_vec words, uint16x8_t mask) {
     unsigned tally = tally_lanes(mask);
-    vst1q_u8(*to - 16,
-             vqtbl1q_u8((half_vec)low_words(values), vld1q_u8(hansa_lane_tables.put_words[tally & 255])));
+    vst1q_u8(*to - 16, vqtbl1q_u8(words, vld1q_u8(hansa_lane_tables.put_words[tally & 255])));
     *to -= tally >> 8;
+}
+
+ALWAYS_INLINE void vec_put_words_before(uint8_t **to, vec values, vec mask) {
+    put_half_before(to, (half_vec)low_words(values), low_words(mask));
+}
+
+ALWAYS_INLINE half_vec take_half(const uint8_t **from, half_vec mask, half_vec others) {
+    unsigned tally = tally_lanes((uint16x8_t)mask);
+    half_vec words = vqtbx1q_u8(others, vld1q_u8(*from), vld1q_u8(hansa_lane_tables.take_u16[tally & 255]));
+    *from += tally >> 8;
+    return words;
+}
+
+ALWAYS_INLINE vec vec_take_u16(const uint8_t **from, vec mask, vec others) {
+    half_vec low = take_half(from, mask.low, others.low);
+    return (vec){low, take_half(from, mask.high, others.high)};
+}
+
+ALWAYS_INLINE void vec_put_u16_before(uint8_t **to, vec values, vec mask) {
+    put_half_before(to, values.high, (uint16x8_t)mask.high);
+    put_half_before(to, values.low, (uint16x8_t)mask.low);
 }
 
 #endif

@@ -188,9 +188,9 @@ static void what_a_later_version_wrote_is_refused_by_name(void **state) {
     header.flags = 2;
     hansa_write_record_header(&header, first + RECORD_HEADER_SIZE, 0, first);
     assert_fails(restore(&it), HANSA_ERROR_UNSUPPORTED, "flags 0x02");
-    header.kind = 9;
+    header.kind = 127;
     hansa_write_record_header(&header, first + RECORD_HEADER_SIZE, 0, first);
-    assert_fails(restore(&it), HANSA_ERROR_UNSUPPORTED, "codec 9");
+    assert_fails(restore(&it), HANSA_ERROR_UNSUPPORTED, "codec 127");
     it.archive.data[8] = 2;
     store_le(it.archive.data + 12, hash_bytes(it.archive.data, 12, 0), 4);
     assert_fails(restore(&it), HANSA_ERROR_UNSUPPORTED, "format version 2");

@@ -166,7 +166,7 @@ static void every_reference_is_followed_and_checked(void **state) {
     for (const uint8_t *at = it.archive.data + ARCHIVE_HEADER_SIZE; *at != RECORD_END;
          at += RECORD_HEADER_SIZE + read_index_entry(at).payload_size)
         codecs |= *at < CODEC_COUNT ? 1U << *at : 0;
-    assert_int_equal(codecs >> CODEC_MODELLED, (1 << (CODEC_COUNT - CODEC_MODELLED)) - 1);
+    assert_int_equal(codecs >> CODEC_MODELLED, (2 << (CODEC_DIFFERENCE - CODEC_MODELLED)) - 1);
     assert_int_equal(read_every_way(&it, it.base, out), ROUTE_COUNT);
     assert_int_equal(read_every_way(&it, NULL, out), 0);
     assert_non_null(strstr(hansa_last_error(), "needs the base 'old' (3 tensors, 72000 bytes"));

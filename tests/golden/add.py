@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 
 import hansa
+from gguf_files import BY_FIELDS, blocks_of, gguf_bytes, packed_codes
 from helpers import info, run, safetensors_bytes, snapshot, stepped, uneven_weights, weights
 
 RANDOM = np.random.default_rng(0)
@@ -57,6 +58,10 @@ def past_the_first_model():
     return np.concatenate([zeros, uneven_weights((40, 333))])
 
 
+def of_blocks(*names):
+    return of_file(gguf_bytes({name: (name, blocks_of(name, 5500)) for name in names}))
+
+
 def archives():
     tied = uneven_weights((100, 90))
     small = weights((20, 60))
@@ -98,6 +103,10 @@ def archives():
             unknown_type(stepped(BASE_TENSOR, 0.05)), "--base=base/unknown.safetensors"
         ),
         "delta-bytes": of_file(BASE_BYTES[:-9] + b"changed!!", "--base=base/bytes.bin"),
+        "blocks-of-32": of_blocks(*(name for name in BY_FIELDS if not name.endswith(("_K", "_XS")))),
+        "blocks-of-256": of_blocks(*(name for name in BY_FIELDS if name.endswith(("_K", "_XS")))),
+        "blocks-nibbles": of_tensor(packed_codes((33, 32))),
+        "columns": of_blocks("IQ3_XXS"),
     }
 
 
