@@ -18,6 +18,7 @@ void hansa_record_decoder_free(record_decoder *decoder) {
 /* Where a decoder has the buffers that decoding fills. */
 static const size_t buffer_places[] = {offsetof(record_decoder, input),
                                        offsetof(record_decoder, space.scratch),
+                                       offsetof(record_decoder, space.fields),
                                        offsetof(record_decoder, delta.places),
                                        offsetof(record_decoder, delta.gaps),
                                        offsetof(record_decoder, delta.steps),

@@ -28,7 +28,8 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
         REQUIRE_POINTER(models[i]);
         if (models[i]->info.needed_base)
             return FAIL(HANSA_ERROR_WRONG_BASE, "a delta cannot be a base; decompress it first");
-        parts += models[i]->info.tensor_count + models[i]->format->has_whole_key;
+        parts +=
+            models[i]->info.tensor_count + models[i]->list.unlisted_count + models[i]->format->has_whole_key;
     }
     base_list *list = NULL;
     TRY(hansa_base_list_create(parts, name, &list));
@@ -39,6 +40,8 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
             *next++ = part_of(models[i], &whole);
         for (size_t tensor = 0; tensor < models[i]->info.tensor_count; tensor++)
             *next++ = part_of(models[i], hansa_model_get_entry(models[i], tensor));
+        for (size_t gap = 0; gap < models[i]->list.unlisted_count; gap++)
+            *next++ = part_of(models[i], &models[i]->list.unlisted[gap]);
     }
     hansa_base_list_sort(list);
     *base = &list->base;
@@ -47,5 +50,8 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
 
 hansa_status hansa_model_set_base(hansa_model *model, const hansa_base *base) {
     REQUIRE_POINTER(model);
-    return model->archive ? hansa_archive_set_base(model->archive, base) : HANSA_OK;
+    if (!model->archive)
+        return HANSA_OK;
+    TRY(hansa_archive_set_base(model->archive, base));
+    return hansa_model_list_with_base(model);
 }

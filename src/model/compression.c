@@ -11,9 +11,12 @@
 #include <stdlib.h>
 
 /* Elements that the codecs do not know are coded as integers of their width. */
-static hansa_dtype coding_type(const hansa_model_entry *entry) {
-    if (entry->blocks)
+static hansa_dtype coding_type(const file_format *format, const hansa_model_entry *entry) {
+    if (entry->blocks || entry->is_varints)
         return HANSA_UINT8;
+    /* Outside safetensors an unknown type may be a record, or a bfloat16 that NumPy cannot name. */
+    if (entry->dtype == HANSA_UNDEFINED && !entry->is_big_endian && format != &hansa_safetensors_format)
+        return HANSA_UNDEFINED;
     if (entry->dtype != HANSA_UNDEFINED && !entry->is_big_endian)
         return entry->dtype;
     uint64_t count = hansa_entry_element_count(entry);
@@ -39,9 +42,19 @@ static hansa_status find_base(base_search *search, const hansa_model_entry *entr
     return HANSA_OK;
 }
 
+/* A tied weight has several names, of which the base may know any. */
+static hansa_status find_base_by_any_name(base_search *search, const hansa_model_entry *first,
+                                          const hansa_model_entry *end, base_match *match) {
+    for (const hansa_model_entry *entry = first;
+         !match->count && entry < end && entry->offset == first->offset && entry->size == first->size;
+         entry++)
+        TRY(find_base(search, entry, match));
+    return HANSA_OK;
+}
+
 /* One range for each tensor, except that small neighbours of one type share one, and the tiniest get none. */
-static hansa_status plan_ranges(const tensor_list *list, base_search *search, typed_range *ranges,
-                                size_t *range_count) {
+static hansa_status plan_ranges(const file_format *format, const tensor_list *list, base_search *search,
+                                typed_range *ranges, size_t *range_count) {
     size_t count = 0;
     bool last_is_open = false;
     uint64_t covered = 0;
@@ -52,11 +65,12 @@ static hansa_status plan_ranges(const tensor_list *list, base_search *search, ty
             continue;
         typed_range range = {.offset = entry->offset,
                              .size = entry->size,
-                             .dtype = coding_type(entry),
-                             .row_length = row_length_of(entry->rank, entry->shape),
+                             .dtype = coding_type(format, entry),
+                             .row_length = entry->strides ? hansa_entry_strided_row_length(entry)
+                                                          : row_length_of(entry->rank, entry->shape),
                              .blocks = entry->blocks};
         if (range.size >= MIN_RANGE_SIZE)
-            TRY(find_base(search, entry, &range.base));
+            TRY(find_base_by_any_name(search, entry, list->entries + list->count, &range.base));
         bool small = range.size < SMALL_TENSOR && !range.base.count;
         if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype &&
             range.blocks == ranges[count - 1].blocks) {
@@ -72,13 +86,29 @@ static hansa_status plan_ranges(const tensor_list *list, base_search *search, ty
     return HANSA_OK;
 }
 
-static hansa_status plan_bytes(const hansa_source *source, base_search *search, typed_range *ranges,
-                               size_t *range_count) {
+/* Where names match little of a file, a base of its size does better, though the delta then lists no tensors
+ * without it. */
+static bool needs_whole_match(uint64_t size, const typed_range *ranges, size_t count) {
+    enum { TRIFLE = 64 << 10 };
+    uint64_t matched = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (range_is_borrowed(&ranges[i]))
+            return false;
+        matched += ranges[i].base.count ? ranges[i].size : 0;
+    }
+    return !matched || size > matched + max_u64(matched, TRIFLE);
+}
+
+static hansa_status plan_whole_match(const hansa_source *source, base_search *search, typed_range *ranges,
+                                     size_t *range_count) {
     hansa_model_entry whole = entry_for_bytes(source->size);
-    ranges[0] = (typed_range){.size = whole.size, .dtype = whole.dtype};
-    if (source_can_seek(source))
-        TRY(find_base(search, &whole, &ranges[0].base));
-    *range_count = ranges[0].base.count != 0;
+    base_match match = {0};
+    if (source_can_seek(source) && needs_whole_match(source->size, ranges, *range_count))
+        TRY(find_base(search, &whole, &match));
+    if (match.count) {
+        ranges[0] = (typed_range){.size = whole.size, .dtype = whole.dtype, .base = match};
+        *range_count = 1;
+    }
     return HANSA_OK;
 }
 
@@ -94,7 +124,7 @@ static const hansa_base *base_if_matched(const archive_plan *plan, const base_se
         : search->has_met_saved ? "the base shares its memory with what is being saved, which is therefore "
                                   "stored whole; a base must be a copy of the earlier weights"
         : is_named ? "nothing in the base matches this file by name, type and shape, so it is stored whole"
-                   : "this is not safetensors, and is a pipe or has the size of no file in the base, so it "
+                   : "this lists no tensors, and is a pipe or has the size of no file in the base, so it "
                      "is stored whole";
     if (most != 1 && options->base && options->warning)
         options->warning(options->user, warning);
@@ -134,14 +164,16 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
     if (!is_named)
         TRY(warn_of_archive(reader, options));
     compression->least_size = options->flags & HANSA_COMPRESS_RAW ? 0 : list->end;
+    TRY(hansa_tensor_list_admit_unlisted(list));
     typed_range *ranges = malloc((list->count + 1) * sizeof *ranges);
     if (!ranges)
         return FAIL_MEMORY("the list of tensors");
     plan->ranges = compression->ranges = ranges;
     base_search search = {.base = options->base, .setting = setting};
     plan->borrowed = setting.borrowed;
-    TRY(is_named ? plan_ranges(list, &search, ranges, &plan->range_count)
-                 : plan_bytes(reader->source, &search, ranges, &plan->range_count));
+    TRY(plan_ranges(compression->format, list, &search, ranges, &plan->range_count));
+    if (compression->format->has_whole_key)
+        TRY(plan_whole_match(reader->source, &search, ranges, &plan->range_count));
     plan->base = base_if_matched(plan, &search, is_named, options);
     hansa_tensor_list_free(list);
     return hansa_find_precedents(reader->source, ranges, plan->range_count);
