@@ -210,6 +210,27 @@ static void in_every_codec(void **state) {
     assert_true(steps[FAULT_ALLOCATION] > 1000 && steps[FAULT_READ] > 100 && steps[FAULT_WRITE] > 100);
 }
 
+static void compress_and_load(bytes file) {
+    input = file;
+    fail_everything(compress);
+    fail_everything(load);
+    input = compress_bytes(NULL, file);
+    fail_everything(load);
+    free(input.data);
+}
+
+static void in_every_format(void **state) {
+    (void)state;
+    golden_base();
+    each_golden_file("checkpoint-deltas/base/*", compress_and_load);
+    old = golden_file("checkpoint-deltas/base/model.pt");
+    input = golden_file("checkpoint-deltas/files/model.pt.hansa");
+    fail_everything(load);
+    free(input.data);
+    free(old.data);
+    old.size = 0;
+}
+
 static void in_an_archived_base(void **state) {
     (void)state;
     bytes plain = golden_file("base/model.safetensors");
@@ -383,6 +404,7 @@ static void on_several_threads(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(in_every_codec),
+                                       SEEDED_TEST(in_every_format),
                                        SEEDED_TEST(in_an_archived_base),
                                        SEEDED_TEST(in_a_batch_of_short_reads),
                                        SEEDED_TEST(short_reads_soon_allocate_nothing),
