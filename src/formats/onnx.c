@@ -185,7 +185,7 @@ static void read_external_pair(model_walk *walk, uint64_t end, tensor_facts *ten
     uint64_t *number = NULL;
     for (field each = {.end = walk->window.position}; next_field(walk, end, &each);) {
         hansa_text text =
-            each.tag == PAIR_KEY || each.tag == PAIR_VALUE ? take_text(walk, &each) : text_in(&(buffer){0});
+            each.tag == PAIR_KEY || each.tag == PAIR_VALUE ? take_text(walk, &each) : (hansa_text){"", 0};
         if (each.tag == PAIR_KEY) {
             is_location = text_is(text, "location");
             number = text_is(text, "offset")   ? &tensor->external_offset
@@ -237,12 +237,23 @@ static void read_tensor_field(model_walk *walk, const field *each, tensor_facts 
     }
 }
 
-static hansa_status add_tensor(model_walk *walk, const tensor_facts *tensor) {
+/* Only for a tensor that is then listed, since the list's limits are what bounds the copying of long stems.
+ */
+static hansa_status give_name(model_walk *walk, const char *suffix, hansa_model_entry *entry) {
+    if (walk->stem.size) {
+        walk->name.size = 0;
+        append(walk, &walk->name, text_in(&walk->stem));
+    }
+    append(walk, &walk->name, (hansa_text){suffix, strlen(suffix)});
+    entry->name = text_in(&walk->name).data;
+    entry->name_size = walk->name.size;
+    return walk->window.status;
+}
+
+static hansa_status add_tensor(model_walk *walk, const tensor_facts *tensor, const char *suffix) {
     const struct tensor_type *type = &tensor_types[tensor->type < COUNT_OF(tensor_types) ? tensor->type : 0];
     const field *data = &tensor->data;
-    hansa_model_entry entry = {.name = text_in(&walk->name).data,
-                               .name_size = walk->name.size,
-                               .dtype = type->dtype,
+    hansa_model_entry entry = {.dtype = type->dtype,
                                .rank = tensor->rank,
                                .shape = tensor->shape,
                                .offset = data->end - data->number,
@@ -254,6 +265,7 @@ static hansa_status add_tensor(model_walk *walk, const tensor_facts *tensor) {
         (!tensor->external_size || tensor->external_size == size)) {
         entry.offset = tensor->external_offset;
         entry.size = size;
+        TRY(give_name(walk, suffix, &entry));
         return hansa_tensor_list_add_external(walk->list, &entry, text_in(&walk->location));
     }
     bool is_in_own_field = type->field && data->tag == type->field;
@@ -261,12 +273,15 @@ static hansa_status add_tensor(model_walk *walk, const tensor_facts *tensor) {
     bool fits = entry.is_varints
                     ? size / divide_up(bits, 8) <= entry.size
                     : size == entry.size && (is_in_own_field || data->tag == TENSOR_RAW || !size);
-    if (is_known && fits && !tensor->is_external && tensor->data_fields <= 1)
-        return hansa_tensor_list_add(walk->list, &entry);
-    walk->list->other_members++;
-    entry = (hansa_model_entry){entry.name, entry.name_size, HANSA_UNDEFINED, .offset = entry.offset,
-                                .size = entry.size};
-    return entry.size ? hansa_tensor_list_add_unlisted(walk->list, &entry) : HANSA_OK;
+    bool is_listed = is_known && fits && !tensor->is_external && tensor->data_fields <= 1;
+    walk->list->other_members += !is_listed;
+    if (!is_listed && !entry.size)
+        return HANSA_OK;
+    if (!is_listed)
+        entry = (hansa_model_entry){.dtype = HANSA_UNDEFINED, .offset = entry.offset, .size = entry.size};
+    TRY(give_name(walk, suffix, &entry));
+    return is_listed ? hansa_tensor_list_add(walk->list, &entry)
+                     : hansa_tensor_list_add_unlisted(walk->list, &entry);
 }
 
 static void read_tensor(model_walk *walk, uint64_t end, const char *suffix) {
@@ -281,13 +296,8 @@ static void read_tensor(model_walk *walk, uint64_t end, const char *suffix) {
     /* A sparse tensor has the name of its values. */
     if (*suffix && !walk->stem.size)
         append(walk, &walk->stem, text_in(&walk->name));
-    if (walk->stem.size) {
-        walk->name.size = 0;
-        append(walk, &walk->name, text_in(&walk->stem));
-    }
-    append(walk, &walk->name, (hansa_text){suffix, strlen(suffix)});
     if (runs(walk))
-        walk->window.status = add_tensor(walk, &tensor);
+        walk->window.status = add_tensor(walk, &tensor, suffix);
 }
 
 /* ---- The messages around tensors ---- */

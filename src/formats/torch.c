@@ -36,15 +36,25 @@ static hansa_status list_with(hansa_status (*place_storages)(torch_file *own), c
 
 /* ---- The zip file ---- */
 
-/* All members lie in one folder, which may have any name. */
-static hansa_text name_in_folder(hansa_text name) {
+/* PyTorch's members all lie in one folder, which may have any name. */
+static hansa_text without_folder(hansa_text name) {
     const char *slash = memchr(name.data, '/', name.size);
     return slash ? (hansa_text){slash + 1, name.size - (size_t)(slash + 1 - name.data)} : (hansa_text){"", 0};
 }
 
+/* Empty unless it lies in the first member's folder. */
+static hansa_text name_in_folder(const zip_directory *directory, const zip_member *member) {
+    hansa_text first = directory->members[0].name;
+    hansa_text name = without_folder(member->name);
+    size_t folder_size = member->name.size - name.size;
+    return folder_size <= first.size && memcmp(first.data, member->name.data, folder_size) == 0
+               ? name
+               : (hansa_text){"", 0};
+}
+
 static const zip_member *find_member(const zip_directory *directory, const char *name) {
     for (size_t i = 0; i < directory->count; i++)
-        if (text_is(name_in_folder(directory->members[i].name), name))
+        if (text_is(name_in_folder(directory, &directory->members[i]), name))
             return &directory->members[i];
     return NULL;
 }
@@ -64,7 +74,7 @@ static hansa_status judge_unread_zip(const file_view *file, hansa_status status)
     hansa_text first = {"", 0};
     TRY(hansa_source_read(file->source, 0, start, size));
     hansa_zip_first_name(start, size, &first);
-    first = name_in_folder(first);
+    first = without_folder(first);
     return text_is(first, "data.pkl") || text_is(first, "data/0") || text_is(first, "version") ? status
                                                                                                : HANSA_OK;
 }
@@ -107,7 +117,7 @@ static hansa_status place_members(torch_file *own) {
     TRY(read_byte_order(own));
     for (const zip_member *member = directory->members; member < directory->members + directory->count;
          member++) {
-        hansa_text key = name_in_folder(member->name);
+        hansa_text key = name_in_folder(directory, member);
         torch_storage *storage = cut_prefix(&key, "data/") ? hansa_find_storage(&own->storages, key) : NULL;
         if (!storage || !member->is_plain)
             continue;

@@ -60,6 +60,9 @@ const torch_type *hansa_torch_type(const pickle_graph *graph, pickled global) {
  * another key, a first element and a count. */
 enum { ID_WORD, ID_TYPE, ID_KEY, ID_DEVICE, ID_COUNT, ID_VIEW };
 
+/* PyTorch's are numbers. */
+enum { LONGEST_KEY = 64 };
+
 static bool read_count(pickled value, uint64_t *count) {
     *count = (uint64_t)integer_of(value);
     return kind_of(value) == PICKLED_INTEGER && integer_of(value) >= 0;
@@ -70,7 +73,8 @@ static bool read_id(const pickle_graph *graph, pickled id, torch_storage *storag
     *storage = (torch_storage){.key_text = hansa_pickled_text(graph, key),
                                .type = hansa_torch_type(graph, part_of(graph, id, ID_TYPE))};
     return is_spelt(graph, part_of(graph, id, ID_WORD), "storage") && storage->type &&
-           kind_of(key) == PICKLED_TEXT && read_count(part_of(graph, id, ID_COUNT), &storage->count);
+           storage->key_text.size && storage->key_text.size <= LONGEST_KEY &&
+           read_count(part_of(graph, id, ID_COUNT), &storage->count);
 }
 
 static int compare_keys(const void *a, const void *b) {

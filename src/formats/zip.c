@@ -58,21 +58,26 @@ typedef struct directory_place {
     uint64_t offset, size;
 } directory_place;
 
+/* Zip files that are joined end to end, as in PyTorch's distributed checkpoints, are not one. The last counts
+ * its offsets from its own start, so they fall short of its end. Such a file gets an empty directory. */
 static hansa_status find_directory(file_window *window, directory_place *place) {
     uint64_t end = 0;
     TRY(find_end(window, &end));
     window->position = end + 12;
     place->size = window_number(window, 4);
     place->offset = window_number(window, 4);
-    const uint8_t *locator = end >= LOCATOR_SIZE ? take_at(window, end - LOCATOR_SIZE, LOCATOR_SIZE) : NULL;
-    if (has_signature(locator, "PK\6\7")) {
-        const uint8_t *long_end = take_at(window, load_le(locator + 8, 8), LONG_END_SIZE);
+    if (end >= LOCATOR_SIZE + LONG_END_SIZE &&
+        has_signature(take_at(window, end - LOCATOR_SIZE, LOCATOR_SIZE), "PK\6\7")) {
+        end -= LOCATOR_SIZE + LONG_END_SIZE;
+        const uint8_t *long_end = take_at(window, end, LONG_END_SIZE);
         if (has_signature(long_end, "PK\6\6"))
             *place = (directory_place){load_le(long_end + 48, 8), load_le(long_end + 40, 8)};
     }
     TRY(window->status);
     if (place->offset > end || place->size > end - place->offset)
         return INVALID("its zip directory lies outside the file");
+    if (place->offset + place->size < end)
+        place->size = 0;
     return place->size <= LONGEST_DIRECTORY
                ? HANSA_OK
                : FAIL(HANSA_ERROR_LIMIT, "its zip directory has more than %d bytes", LONGEST_DIRECTORY);
@@ -108,6 +113,20 @@ static bool read_member(cursor *from, zip_member *member) {
     return true;
 }
 
+static int compare_offsets(const void *a, const void *b) {
+    return compare_u64(((const zip_member *)a)->header_offset, ((const zip_member *)b)->header_offset);
+}
+
+/* So that to read them all is one pass over the file, whatever the directory says. */
+static hansa_status put_in_order(zip_directory *directory) {
+    zip_member *members = directory->members;
+    qsort(members, directory->count, sizeof *members, compare_offsets);
+    for (size_t i = 1; i < directory->count; i++)
+        if (members[i].header_offset - members[i - 1].header_offset <= members[i - 1].size)
+            return INVALID("the members of its zip directory overlap");
+    return HANSA_OK;
+}
+
 hansa_status hansa_zip_read_directory(file_window *window, zip_directory *directory) {
     directory_place place;
     TRY(find_directory(window, &place));
@@ -119,7 +138,7 @@ hansa_status hansa_zip_read_directory(file_window *window, zip_directory *direct
     for (; from.left; directory->count++)
         if (!read_member(&from, &directory->members[directory->count]))
             return INVALID("entry %zu of its zip directory is damaged", directory->count + 1);
-    return HANSA_OK;
+    return put_in_order(directory);
 }
 
 void hansa_zip_directory_free(zip_directory *directory) {

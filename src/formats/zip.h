@@ -14,7 +14,7 @@ typedef struct zip_member {
 } zip_member;
 
 typedef struct zip_directory {
-    zip_member *members;
+    zip_member *members; /* in the order of their bytes */
     size_t count;
     buffer bytes; /* which hold the names */
 } zip_directory;

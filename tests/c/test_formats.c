@@ -47,6 +47,39 @@ static void cast_refuses_other_layouts_by_name(void **state) {
     close_watched(&it);
 }
 
+static void onnx_lists_external_tensors_apart(void **state) {
+    (void)state;
+    static const char file[] = "\x08\x09\x3A\x2D\x2A\x2B\x08\x04\x08\x03\x10\x16\x42\x01x"
+                               "\x6A\x11\x0A\x08location\x12\x05w.bin"
+                               "\x6A\x0B\x0A\x06offset\x12\x01\x38\x70\x01";
+    watched it;
+    open_watched(&it, copy_of(file, sizeof file - 1), false);
+    const tensor_list *list = &it.model->list;
+    assert_true(list->count == 0 && list->external_count == 1);
+    const hansa_model_entry *entry = &list->externals->entry;
+    assert_string_equal(list->externals->location, "w.bin");
+    assert_string_equal(entry->name, "x");
+    assert_true(entry->dtype == HANSA_INT4 && entry->rank == 2 && entry->shape[0] == 4 &&
+                entry->shape[1] == 3);
+    assert_true(entry->offset == 8 && entry->size == 6);
+    close_watched(&it);
+}
+
+static void blocks_are_read_only_as_bytes(void **state) {
+    (void)state;
+    watched it;
+    open_watched(&it, make_small_tensors(1, 1), false);
+    hansa_model_entry entry = *hansa_model_get_entry(it.model, 0);
+    entry.blocks = &(hansa_block_layout){"Q9", 16, 32};
+    hansa_tensor out = {sizeof out, memory, sizeof memory, 0, HANSA_UINT8, 2, .shape = (int64_t[]){8, 64}};
+    assert_ok(hansa_model_read(NULL, it.model, &entry, NULL, 0, &out, NULL));
+    assert_memory_equal(memory, it.file.data + entry.offset, entry.size);
+    out.dtype = HANSA_FLOAT32;
+    assert_fails(hansa_model_read(NULL, it.model, &entry, NULL, 0, &out, NULL), HANSA_ERROR_UNSUPPORTED,
+                 "blocks of Q9");
+    close_watched(&it);
+}
+
 /* Makes a delta of the file as plain bytes, and then has it listed as a format that gained a reader later. */
 static void a_file_can_answer_to_its_whole_key_and_its_tensors(void **state) {
     (void)state;
@@ -133,6 +166,8 @@ static void a_resolver_can_hand_over_the_original_of_a_delta(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(cast_refuses_other_layouts_by_name),
+                                       SEEDED_TEST(onnx_lists_external_tensors_apart),
+                                       SEEDED_TEST(blocks_are_read_only_as_bytes),
                                        SEEDED_TEST(a_file_can_answer_to_its_whole_key_and_its_tensors),
                                        SEEDED_TEST(a_resolver_can_hand_over_the_original_of_a_delta)};
     return cmocka_run_group_tests(tests, NULL, NULL);

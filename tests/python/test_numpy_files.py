@@ -106,6 +106,15 @@ def test_a_faulty_array_is_bytes_with_a_warning(change, words):
     assert run("decompress", "piped.hansa", "-o", "-").stdout == Path("bad.npy").read_bytes()
 
 
+def test_members_may_not_overlap():
+    np.savez("two.npz", a=np.arange(9), b=np.arange(9))
+    data = bytearray(Path("two.npz").read_bytes())
+    offset_of_second = data.rindex(b"PK\1\2") + 42
+    data[offset_of_second : offset_of_second + 4] = bytes(4)
+    Path("two.npz").write_bytes(data)
+    assert "overlap" in fault_of("two.npz")
+
+
 def test_a_pipe_gives_the_same_archive():
     np.save("one.npy", weights(200_000, np.float16))
     piped = run("compress", "-", "-o", "-", input=Path("one.npy").read_bytes()).stdout

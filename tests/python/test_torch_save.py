@@ -278,7 +278,6 @@ def nested(depth):
         (lambda data: data[:-1] + b"r\xff\xff\xff\x0f.", "memo"),
         (nested(600), "nested more than 500 deep"),
         (lambda data: data[:-1] + b"2\x86" * 60 + b".", "paths"),
-        (lambda data: b"}" + pickle.dumps("k" * 4000, 2)[2:-3] + data[2:-1] + b"s.", None),
         (
             lambda data: (b"}" + pickle.dumps("k" * 4000, 2)[2:-3]) * 20 + data[2:-1] + b"s" * 20 + b".",
             "name",
@@ -286,10 +285,7 @@ def nested(depth):
     ],
 )
 def test_faults_and_limits(change, words):
-    if words:
-        assert words in fault_of(with_pickle(change))
-    else:
-        assert names_in(with_pickle(change)) == ["k" * 4000 + ".w"]
+    assert words in fault_of(with_pickle(change))
 
 
 def test_a_deflated_copy_is_bytes_with_a_warning():
@@ -306,6 +302,20 @@ def test_what_is_no_model_gets_no_warning():
     Path("cut.zip").write_bytes(Path("plain.zip").read_bytes()[:-30])
     for path in "scheduler.pt", "plain.pkl", "plain.zip", "cut.zip":
         assert hansa.info(compressed(path))["format"] == "bytes"
+
+
+def test_files_joined_end_to_end_are_not_taken_for_the_first():
+    """The shards of torch.distributed.checkpoint are such."""
+    torch.save(values(500), "saved.pt")
+    Path("joined.distcp").write_bytes(Path("saved.pt").read_bytes() * 2)
+    assert hansa.info(compressed("joined.distcp"))["format"] == "bytes"
+
+
+def test_another_folder_in_the_zip_file_lends_no_storage():
+    torch.save({"w": values(9)}, "saved.pt")
+    with zipfile.ZipFile(rezipped("saved.pt"), "a") as file:
+        file.writestr("other/data/0", bytes(36))
+    assert_holds("again.pt", {"w": values(9)})
 
 
 def test_the_archive_of_a_pipe_lists_its_tensors():
