@@ -21,6 +21,7 @@ import hansa
 from activations import activations_table
 from casts import casts_table, numpy_pairs_table, short_cast_table
 from chart import draw_chart
+from formats import formats_table
 from isas import isas_table
 from loading import loading_table, short_reads_table
 from many_tensors import many_tensors_table
@@ -196,6 +197,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "deltas": deltas_table,
     "fine-tune": fine_tune_table,
     "other-formats": other_formats_table,
+    "formats": formats_table,
     "hans": hans_table,
     "activations": activations_table,
     "command": command_table,
