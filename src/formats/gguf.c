@@ -258,7 +258,9 @@ static hansa_status recognise(const uint8_t *start, size_t size, size_t *header_
 
 static bool wants_more(const uint8_t *start, size_t size) {
     header_walk walk = {.file = &(file_view){0}, .window = {start, size, false}};
-    return walk_header(&walk, NULL) == HANSA_ERROR_FAILED_DOWNLOAD;
+    hansa_status status = walk_header(&walk, NULL);
+    /* Too much of the file does no harm, and too little would be taken for a cut one. */
+    return status == HANSA_ERROR_FAILED_DOWNLOAD || status == HANSA_ERROR_OUT_OF_MEMORY;
 }
 
 /* A tensor of an unknown type reaches to the next one, or to the end of a file whose size is known. */
