@@ -115,6 +115,8 @@ void print_info_tables(json_t *report) {
     if (base)
         printf("a delta against '%s' (%s, fingerprint %s)\n", shown(text_of(base, "name")).text,
                shown_size(number_of(base, "size")).text, text_of(base, "fingerprint"));
+    if (json_object_get(report, "unlisted"))
+        printf("not listed: %s\n", text_of(report, "unlisted"));
     const json_t *needs = json_object_get(report, "needs");
     for (size_t i = 0; i < json_array_size(needs); i++)
         printf("needs '%s' of its shared folder\n", shown(json_string_value(json_array_get(needs, i))).text);

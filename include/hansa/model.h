@@ -26,8 +26,10 @@ typedef struct hansa_model_info {
      * or one of a zip file that is deflated. */
     size_t other_member_count;
     const hansa_base_info *needed_base; /* NULL unless it is a delta */
-    const char
-        *why_unlisted; /* for "bytes" that start as a model but cannot be followed, the fault; or NULL */
+    /* For "bytes" that start as a model but cannot be followed, or a model whose data file cannot be read:
+     * the fault. Otherwise NULL. */
+    const char *why_unlisted;
+    uint64_t external_size; /* of the other files that hold its tensors */
 } hansa_model_info;
 
 /* Elements that are stored in blocks, each with its own scales, as in GGUF. */
@@ -59,6 +61,9 @@ typedef struct hansa_model_entry {
     /* Its bytes are a varint of Protocol Buffers for each element, or for each byte of packed ones, as in
      * ONNX's int32_data. hansa_model_read() decodes them. */
     bool is_varints;
+    /* For a tensor in another file, such as ONNX's external data: that file, in whose original `offset` then
+     * lies. It lists nothing, and lasts as long as this model. Otherwise NULL. */
+    const hansa_model *holder;
 } hansa_model_entry;
 
 /* Reads the list of tensors. The source must be able to seek, and must outlive the handle.
@@ -77,7 +82,7 @@ HANSA_API hansa_status hansa_model_set_base(hansa_model *model, const hansa_base
 
 HANSA_API const hansa_model_info *hansa_model_get_info(const hansa_model *model);
 
-/* Tensors are in the order of their bytes. NULL past the last. */
+/* Tensors are in the order of their bytes, and those in other files come last. NULL past the last. */
 HANSA_API const hansa_model_entry *hansa_model_get_entry(const hansa_model *model, size_t index);
 
 /* A name that no tensor has, or that two have, is an error. */

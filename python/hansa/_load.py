@@ -251,10 +251,8 @@ class safe_open:
         model = self._open_model()
         with naming(model.path):
             if model.other_members:
-                raise UnsupportedError(
-                    f"{model.other_members} of its tensors are deflated, pickled, in another file or missing;"
-                    " read the others with safe_open"
-                )
+                cause = f"{model.other_members} of its tensors are deflated, pickled or missing"
+                raise UnsupportedError(f"{model.why_unlisted or cause}; read the others with safe_open")
             _check_size(model, sum(entry.result_size() for entry in model.entries))
         tensors: dict[str, Any] = {}
         for batch in _batches(model.entries, 256 << 20 if self._destination.gpu is None else 8 << 30):

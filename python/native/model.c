@@ -85,7 +85,7 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     }
     return Py_BuildValue("sy#nzKN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
                          (Py_ssize_t)info->other_member_count, info->why_unlisted,
-                         (unsigned long long)info->size, entries);
+                         (unsigned long long)(info->size + info->external_size), entries);
 }
 
 /* (model, the entry's number, ((start, count, step), ...), out) */

@@ -4,6 +4,7 @@
 #include "folder/cancel.h"
 #include "folder/input.h"
 #include "folder/survey.h"
+#include "model/model.h"
 
 #include <stdlib.h>
 
@@ -12,6 +13,7 @@ typedef struct base_files {
     path_text path;
     input_file *files; /* once the base is made, by identity */
     size_t count;
+    buffer data_files;   /* the facts of the other files that hold their tensors, by identity */
     buffer fingerprints; /* of the bases that the folder's deltas need */
     buffer inputs; /* the facts of those in the folder, by identity, if one of its deltas may need them */
 } base_files;
@@ -21,6 +23,7 @@ static void release_files(void *owner) {
     for (size_t i = 0; i < own->count; i++)
         hansa_input_close(&own->files[i]);
     free(own->files);
+    hansa_buffer_free(&own->data_files);
     hansa_buffer_free(&own->fingerprints);
     hansa_buffer_free(&own->inputs);
     hansa_survey_free(&own->folder);
@@ -140,7 +143,24 @@ static hansa_status judge_inputs(base_files *own, const hansa_base *base) {
     return HANSA_OK;
 }
 
+static hansa_status note_data_files(base_files *own) {
+    for (size_t i = 0; i < own->count; i++)
+        for (size_t number = 0; number < data_file_count(own->files[i].model); number++)
+            TRY(hansa_buffer_append(&own->data_files, &data_files_of(own->files[i].model)[number].facts,
+                                    sizeof(file_facts)));
+    if (own->data_files.size)
+        qsort(own->data_files.data, own->data_files.size / sizeof(file_facts), sizeof(file_facts),
+              by_own_identity);
+    return HANSA_OK;
+}
+
+static bool is_among(const buffer *sorted, const file_facts *file) {
+    return sorted->size &&
+           bsearch(file, sorted->data, sorted->size / sizeof *file, sizeof *file, by_own_identity);
+}
+
 static hansa_status make_base(base_files *own, hansa_base **base) {
+    TRY(note_data_files(own));
     const hansa_model **models = malloc(own->count * sizeof(hansa_model *));
     if (!models)
         return FAIL_MEMORY("a base");
@@ -160,8 +180,11 @@ static hansa_status fill(path_call *call, const buffer *inputs, base_files *own)
     TRY(hansa_tidy_path(call->options.base, &own->path));
     TRY(hansa_look_up(own->path.text, true, &facts));
     TRY(facts.kind == IS_FOLDER ? open_folder(call, inputs, own) : open_file(call, own));
-    for (size_t i = 0; call_has(call, HANSA_PATH_REMOVE) && i < own->count; i++)
+    for (size_t i = 0; call_has(call, HANSA_PATH_REMOVE) && i < own->count; i++) {
         hansa_os->await_later_stamps(own->files[i].facts.touched);
+        for (size_t number = 0; number < data_file_count(own->files[i].model); number++)
+            hansa_os->await_later_stamps(data_files_of(own->files[i].model)[number].facts.touched);
+    }
     return make_base(own, &call->base);
 }
 
@@ -201,14 +224,14 @@ bool hansa_base_is_on_disk(const hansa_base *base) {
 bool hansa_base_holds(const hansa_base *base, const file_facts *file) {
     const base_files *own = base ? base->owner : NULL;
     return own && file->kind == IS_FILE &&
-           bsearch(&(input_file){.facts = *file}, own->files, own->count, sizeof *own->files, by_identity);
+           (bsearch(&(input_file){.facts = *file}, own->files, own->count, sizeof *own->files, by_identity) ||
+            is_among(&own->data_files, file));
 }
 
 /* Whether a file lies in the base's folder, beside deltas that may have been made against it. */
 static bool deltas_may_need(const hansa_base *base, const file_facts *file) {
     const base_files *own = base ? base->owner : NULL;
-    return own && own->inputs.size &&
-           bsearch(file, own->inputs.data, own->inputs.size / sizeof *file, sizeof *file, by_own_identity);
+    return own && is_among(&own->inputs, file);
 }
 
 const char *hansa_reason_against_delta(const path_call *call, const file_facts *file) {
@@ -223,6 +246,10 @@ hansa_status hansa_need_base(transaction *change, const hansa_base *base) {
     const base_files *own = base ? base->owner : NULL;
     for (size_t i = 0; own && i < own->count; i++) {
         const input_file *file = &own->files[i];
+        for (size_t number = 0; number < data_file_count(file->model); number++) {
+            const data_file *data = &data_files_of(file->model)[number];
+            TRY(hansa_need(change, data->source->place->path, &data->facts));
+        }
         if (file->is_named_file)
             TRY(hansa_need(change, file->path, &file->facts));
         else if (call_has(change->plan.call, HANSA_PATH_REMOVE))

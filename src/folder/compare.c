@@ -60,6 +60,7 @@ hansa_status hansa_compare_paths(path_call *call, const char *plain, const char 
 typedef struct stretch {
     const input_file *file;
     uint64_t offset;
+    const hansa_model *holder; /* if the offset is in a data file of its own */
 } stretch;
 
 static hansa_status compare_stretches(path_call *call, const stretch sides[2], uint64_t size, buffer *room) {
@@ -69,8 +70,9 @@ static hansa_status compare_stretches(path_call *call, const stretch sides[2], u
         TRY(hansa_note_activity(call));
         TRY(hansa_buffer_reserve(room, 2 * part));
         for (size_t i = 0; i < 2; i++)
-            TRY(hansa_blame_path(hansa_model_read_bytes(call->context, sides[i].file->model,
-                                                        sides[i].offset + done, room->data + i * part, part),
+            TRY(hansa_blame_path(hansa_model_read_bytes(
+                                     call->context, sides[i].holder ? sides[i].holder : sides[i].file->model,
+                                     sides[i].offset + done, room->data + i * part, part),
                                  sides[i].file->path));
         if (memcmp(room->data, room->data + part, part) != 0)
             return they_differ();
@@ -97,8 +99,10 @@ static hansa_status compare_tensor(path_call *call, const input_file *file, cons
             continue;
         if (!are_stored_alike(own, other))
             break;
-        return compare_stretches(call, (stretch[]){{file, own->offset}, {&others.files[i], other->offset}},
-                                 own->size, room);
+        return compare_stretches(
+            call,
+            (stretch[]){{file, own->offset, own->holder}, {&others.files[i], other->offset, other->holder}},
+            own->size, room);
     }
     return they_differ();
 }
@@ -122,7 +126,8 @@ static hansa_status compare_bytes(path_call *call, model_files first, model_file
         uint64_t size = hansa_model_get_info(first.files[i].model)->size;
         if (size != hansa_model_get_info(second.files[i].model)->size)
             return they_differ();
-        TRY(compare_stretches(call, (stretch[]){{&first.files[i], 0}, {&second.files[i], 0}}, size, room));
+        TRY(compare_stretches(call, (stretch[]){{&first.files[i], 0, NULL}, {&second.files[i], 0, NULL}},
+                              size, room));
     }
     return HANSA_OK;
 }

@@ -108,7 +108,8 @@ hansa_status hansa_count_magnitudes(path_call *call, const hansa_model *model, c
         size = min_u64(entry->size - done, PIECE * bits / 8);
         size_t count = size * 8 / bits;
         TRY(hansa_note_activity(call));
-        TRY(hansa_model_read_bytes(call->context, model, entry->offset + done, counts->stored, size));
+        TRY(hansa_model_read_bytes(call->context, entry->holder ? entry->holder : model, entry->offset + done,
+                                   counts->stored, size));
         TRY(hansa_cast_buffer(call->context, counts->stored, size, entry->dtype, counts->singles,
                               sizeof counts->singles, HANSA_FLOAT32, (int64_t)count, NULL));
         count_singles(counts, count);

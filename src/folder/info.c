@@ -65,6 +65,8 @@ static hansa_status add_facts(listing *own, const hansa_model_info *info, json_t
         json_array_append_new(own->files, facts) ||
         (info->needed_base && (json_object_set_new(facts, "base", describe_base(info->needed_base)) ||
                                json_object_set(own->whole, "base", json_object_get(facts, "base")))) ||
+        (info->why_unlisted &&
+         json_object_set_new(file ? facts : own->whole, "unlisted", hansa_json_path(info->why_unlisted))) ||
         (!file && json_object_set(own->whole, "format", json_object_get(facts, "format"))) ||
         (info->is_archive && json_object_set_new(own->whole, "archive", json_true()));
     add_to(own->whole, "size", info->size);

@@ -4,7 +4,6 @@
 
 #include "io/neighbours.h"
 
-#define ARCHIVE_SUFFIX ".hansa"
 /* What has the first is an unfinished output. What has the second is a user's file, about to be deleted. */
 #define PARTIAL_PREFIX ".hansa-partial-"
 #define ASIDE_PREFIX ".hansa-aside-"

@@ -2,7 +2,7 @@
 
 #include "archive/index.h"
 #include "folder/base_files.h"
-#include "model/model.h"
+#include "model/data_files.h"
 #include "model/repeats.h"
 #include "model/survey.h"
 
@@ -59,7 +59,13 @@ static hansa_status sketch_file(const planner *own, shared_file *file) {
     source_reader reader = {.source = file->original};
     const file_format *format = NULL;
     tensor_list list;
-    hansa_status status = unless_about_file(hansa_survey(&reader, SNIFF_SIZE, &format, &list));
+    hansa_status status =
+        unless_about_file(file->archive ? hansa_survey_archive(file->archive, &format, &list)
+                                        : hansa_survey(&reader, SNIFF_SIZE, &format, &list));
+    if (status == HANSA_OK)
+        status = hansa_list_data_file(file->original, &format, &list);
+    if (status == HANSA_OK)
+        status = hansa_tensor_list_admit_unlisted(&list);
     file->is_safetensors = format == &hansa_safetensors_format;
     if (status == HANSA_OK)
         status = sketch_list(own, file, &list);
@@ -185,6 +191,12 @@ static hansa_status plan_file(planner *own, size_t number, size_t *numbers) {
     shared_file *file = &own->planned->files[number];
     const sketch *sketches = (const sketch *)file->sketches.data;
     unsigned depth = file->borrowed.depth;
+    base_match whole = {0};
+    if (file->is_written && file->original) {
+        hansa_model_entry bytes = entry_for_bytes(file->original->size);
+        TRY(hansa_base_resolve(own->plan->call->base, hansa_entry_key(&bytes), &whole));
+    }
+    file->needs_base = whole.count;
     memset(numbers, 0, (number + 1) * sizeof *numbers);
     for (size_t i = 0; i < file->sketches.size / sizeof *sketches; i++) {
         repeat_wish wish = WANTS_NO_LOAN;

@@ -6,6 +6,7 @@
 #include "io/paths.h"
 #include "io/source.h"
 
+#define ARCHIVE_SUFFIX ".hansa"
 /* It marks the top of a compressed folder. */
 #define MANIFEST_NAME ".hansa-manifest"
 

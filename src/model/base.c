@@ -1,11 +1,12 @@
 /* The tensors of open models, as a base. */
 #include "archive/base_list.h"
 #include "core/error.h"
+#include "io/neighbours.h"
 #include "model/model.h"
 
 static base_part part_of(const hansa_model *model, const hansa_model_entry *entry) {
     return (base_part){.key = hansa_entry_key(entry),
-                       .source = model->original,
+                       .source = holder_of(model, entry)->original,
                        .offset = entry->offset,
                        .size = entry->size};
 }
@@ -38,11 +39,15 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
         hansa_model_entry whole = entry_for_bytes(models[i]->info.size);
         if (models[i]->format->has_whole_key)
             *next++ = part_of(models[i], &whole);
-        for (size_t tensor = 0; tensor < models[i]->info.tensor_count; tensor++)
-            *next++ = part_of(models[i], hansa_model_get_entry(models[i], tensor));
+        for (size_t tensor = 0; tensor < models[i]->info.tensor_count; tensor++) {
+            const hansa_model_entry *entry = hansa_model_get_entry(models[i], tensor);
+            if (!holder_of(models[i], entry)->info.needed_base)
+                *next++ = part_of(models[i], entry);
+        }
         for (size_t gap = 0; gap < models[i]->list.unlisted_count; gap++)
             *next++ = part_of(models[i], &models[i]->list.unlisted[gap]);
     }
+    list->count = (size_t)(next - list->parts);
     hansa_base_list_sort(list);
     *base = &list->base;
     return HANSA_OK;
@@ -50,8 +55,13 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
 
 hansa_status hansa_model_set_base(hansa_model *model, const hansa_base *base) {
     REQUIRE_POINTER(model);
-    if (!model->archive)
-        return HANSA_OK;
-    TRY(hansa_archive_set_base(model->archive, base));
-    return hansa_model_list_with_base(model);
+    if (model->archive)
+        TRY(hansa_archive_set_base(model->archive, base));
+    TRY(hansa_model_list_with_base(model));
+    for (const data_file *file = data_files_of(model);
+         file && file < data_files_of(model) + data_file_count(model); file++)
+        if (file->model->archive)
+            TRY(hansa_blame_path(hansa_archive_set_base(file->model->archive, base),
+                                 file->source->place->path));
+    return HANSA_OK;
 }

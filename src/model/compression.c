@@ -3,7 +3,7 @@
 #include "core/bytes.h"
 #include "core/dtype.h"
 #include "core/error.h"
-#include "model/model.h"
+#include "model/data_files.h"
 #include "model/survey.h"
 
 #include <assert.h>
@@ -160,6 +160,7 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
                               file_setting setting, tensor_list *list, file_compression *compression) {
     archive_plan *plan = &compression->plan;
     TRY(judge_survey(hansa_survey(reader, SNIFF_SIZE, &compression->format, list), options));
+    TRY(hansa_list_data_file(reader->source, &compression->format, list));
     bool is_named = compression->format != &hansa_bytes_format;
     if (!is_named)
         TRY(warn_of_archive(reader, options));

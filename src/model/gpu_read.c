@@ -37,7 +37,14 @@ static hansa_status read_many(hansa_context *context, const hansa_model *model,
     /* Only empty tensors leave the device unknown. */
     if (queue.device < 0)
         return HANSA_OK;
-    return hansa_gpu_read(context, queue, &(gpu_read){model->stored, model->archive, ranges, count, 0});
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const hansa_model *holder = holder_of(model, entries[first]);
+        while (end < count && holder_of(model, entries[end]) == holder)
+            end++;
+        TRY(hansa_gpu_read(context, queue,
+                           &(gpu_read){holder->stored, holder->archive, ranges + first, end - first, 0}));
+    }
+    return HANSA_OK;
 }
 
 hansa_status hansa_cuda_model_read_many(hansa_context *context, const hansa_model *model,

@@ -3,6 +3,7 @@
 #include "archive/range.h"
 #include "core/error.h"
 #include "formats/recorded_types.h"
+#include "model/data_files.h"
 #include "model/survey.h"
 
 #include <stdlib.h>
@@ -42,18 +43,19 @@ static hansa_status judge_survey(hansa_model *model, hansa_status found) {
     return model->info.why_unlisted ? HANSA_OK : FAIL_MEMORY("a model");
 }
 
-static hansa_status list_plain_file(hansa_model *model) {
+static hansa_status list_file(hansa_model *model, model_extent extent) {
     source_reader reader = {.source = model->original};
-    hansa_status status = hansa_survey(&reader, SNIFF_SIZE, &model->format, &model->list);
+    hansa_status status = model->archive ? hansa_survey_archive(model->archive, &model->format, &model->list)
+                                         : hansa_survey(&reader, SNIFF_SIZE, &model->format, &model->list);
     hansa_reader_close(&reader);
-    return judge_survey(model, status);
-}
-
-static hansa_status list_archived_file(hansa_model *model) {
-    TRY(judge_survey(model, hansa_survey_archive(model->archive, &model->format, &model->list)));
+    TRY(judge_survey(model, status));
+    if (extent == ALL_TENSORS)
+        TRY(hansa_attach_data_files(model));
     for (size_t i = 0; i < model->list.count; i++) {
         hansa_model_entry *entry = &model->list.entries[i];
-        TRY(hansa_archive_stored_size(model->archive, entry->offset, entry->size, &entry->stored_size));
+        const hansa_archive *archive = holder_of(model, entry)->archive;
+        if (archive)
+            TRY(hansa_archive_stored_size(archive, entry->offset, entry->size, &entry->stored_size));
     }
     return HANSA_OK;
 }
@@ -125,10 +127,12 @@ static void give_recorded_type(void *user, hansa_text name, const dtype_info *ty
 static void note_list(hansa_model *model) {
     model->info.format = model->format->name;
     model->info.tensor_count = model->list.count;
-    model->info.other_member_count = model->list.other_members + model->list.external_count;
+    model->info.other_member_count = model->list.other_members;
 }
 
-static hansa_status load(hansa_context *context, hansa_source *source, hansa_model *model) {
+static hansa_status load(hansa_context *context, hansa_source *source, model_extent extent,
+                         hansa_model *model) {
+    model->format = &hansa_bytes_format;
     model->stored = model->original = source;
     model->info.size = model->info.stored_size = source->size;
     TRY(starts_as_archive(source, &model->info.is_archive));
@@ -140,15 +144,15 @@ static hansa_status load(hansa_context *context, hansa_source *source, hansa_mod
         const hansa_tensor *tensor = hansa_archive_tensor(model->archive);
         if (tensor)
             return list_archived_tensor(model, tensor);
-        TRY(list_archived_file(model));
-    } else {
-        TRY(list_plain_file(model));
     }
+    if (extent != ONLY_BYTES)
+        TRY(list_file(model, extent));
     note_list(model);
     return read_metadata(context, model);
 }
 
-hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hansa_model **model) {
+hansa_status hansa_model_open_to(hansa_context *context, hansa_source *source, model_extent extent,
+                                 hansa_model **model) {
     REQUIRE_POINTER(model);
     *model = NULL;
     REQUIRE_POINTER(source);
@@ -157,7 +161,7 @@ hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hans
     hansa_model *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FAIL_MEMORY("a model");
-    hansa_status status = load(context, source, opened);
+    hansa_status status = load(context, source, extent, opened);
     if (status == HANSA_OK)
         status = sort_names(opened);
     if (status == HANSA_OK && opened->info.metadata)
@@ -170,39 +174,39 @@ hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hans
     return status;
 }
 
+hansa_status hansa_model_open(hansa_context *context, hansa_source *source, hansa_model **model) {
+    return hansa_model_open_to(context, source, ALL_TENSORS, model);
+}
+
+static void free_listing(hansa_model *model) {
+    hansa_tensor_list_free(&model->list);
+    hansa_close_data_files(model);
+    free(model->by_name);
+    free((void *)model->info.why_unlisted);
+}
+
 hansa_status hansa_model_list_with_base(hansa_model *model) {
     if (!model->awaits_base || !model->archive->base)
         return HANSA_OK;
     hansa_model listed = {
-        .info.size = model->info.size, .original = model->original, .archive = model->archive};
-    hansa_status status = list_archived_file(&listed);
+        .info = model->info, .stored = model->stored, .original = model->original, .archive = model->archive};
+    listed.info.why_unlisted = NULL;
+    hansa_status status = list_file(&listed, ALL_TENSORS);
     note_list(&listed);
     if (status == HANSA_OK)
         status = sort_names(&listed);
-    if (status == HANSA_OK && !listed.info.why_unlisted) {
-        free(model->by_name);
-        free((void *)model->info.why_unlisted);
-        model->info.why_unlisted = NULL;
-        model->awaits_base = false;
-        model->format = listed.format;
-        model->list = listed.list;
-        model->by_name = listed.by_name;
-        note_list(model);
-        return HANSA_OK;
-    }
-    hansa_tensor_list_free(&listed.list);
-    free(listed.by_name);
-    free((void *)listed.info.why_unlisted);
+    bool is_listed = status == HANSA_OK && !listed.awaits_base;
+    free_listing(is_listed ? model : &listed);
+    if (is_listed)
+        *model = listed;
     return status == HANSA_ERROR_IO || status == HANSA_ERROR_OUT_OF_MEMORY ? status : HANSA_OK;
 }
 
 void hansa_model_close(hansa_model *model) {
     if (model) {
-        hansa_tensor_list_free(&model->list);
+        free_listing(model);
         hansa_archive_close(model->archive);
-        free(model->by_name);
         free((void *)model->info.metadata);
-        free((void *)model->info.why_unlisted);
     }
     free(model);
 }

@@ -56,7 +56,8 @@ static int64_t piece_end(const hansa_model *model, const hansa_model_entry *entr
     if (plan->is_tangled)
         return plan->count;
     uint64_t start = entry->offset + (uint64_t)hansa_slice_place(plan, first) / 8;
-    uint64_t end = model->archive ? hansa_archive_chunk_end(model->archive, start) : start + CHUNK_SIZE;
+    const hansa_archive *archive = holder_of(model, entry)->archive;
+    uint64_t end = archive ? hansa_archive_chunk_end(archive, start) : start + CHUNK_SIZE;
     return hansa_slice_count_before(plan, (int64_t)(end - entry->offset) * 8);
 }
 
@@ -146,13 +147,14 @@ static hansa_status read_elements(const read_job *job, read_worker *worker, cons
     whole_read whole = bytes_of(entry, plan, 0, plan->count);
     if (plan->is_bytes) {
         whole.past_cache = outgrows_cache((uint64_t)plan->count);
-        return read_piece(job->model, piece, plan->out.data + plan->space.starts[TO] / 8 + worker->first,
-                          &whole);
+        return read_piece(holder_of(job->model, entry), piece,
+                          plan->out.data + plan->space.starts[TO] / 8 + worker->first, &whole);
     }
     size_t lead = piece.start - entry->offset - (uint64_t)slice_origin(plan, worker->first);
     size_t size = lead + piece.end - piece.start;
     TRY(hansa_buffer_reserve(&worker->bytes, size));
-    TRY(read_piece(job->model, piece, worker->bytes.data + lead, has_no_gaps(plan, whole) ? &whole : NULL));
+    TRY(read_piece(holder_of(job->model, entry), piece, worker->bytes.data + lead,
+                   has_no_gaps(plan, whole) ? &whole : NULL));
     return hansa_slice_deliver(job->context, plan, worker->first, worker->end, worker->bytes.data, size,
                                job->options);
 }
@@ -196,10 +198,10 @@ static hansa_status run(read_job *job, const hansa_read_options *options) {
         TRY(plan_entry(job, i, &plan));
         if (!plan.count)
             continue;
-        TRY(check_apart_from_base(job->model, job->entries[i], &plan.out));
+        TRY(check_apart_from_base(holder_of(job->model, job->entries[i]), job->entries[i], &plan.out));
         size += (uint64_t)(hansa_slice_place(&plan, plan.count - 1) - hansa_slice_place(&plan, 0)) / 8;
         shares_bytes |= plan.out.element_bits < 8 && !plan.is_bytes;
-        if (hints.source->expect)
+        if (hints.source->expect && !job->entries[i]->holder)
             add_hints(&hints, job->model, job->entries[i], &plan);
     }
     finish_hints(&hints);

@@ -1,9 +1,11 @@
 """`compress --share`: a folder's archives refer to each other."""
 
 import json
+import multiprocessing
 import os
 import resource
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import ml_dtypes
@@ -229,6 +231,39 @@ def test_a_lender_that_is_spoilt_is_named(pair, spoil, cause):
     message = refused("verify", BORROWER)
     assert "'a.safetensors.hansa'" in message
     assert cause in message
+
+
+def test_references_in_a_circle_are_refused(here):
+    for first, second in ("ab", "ba"):
+        for name in (first, second):
+            write({name: layers()}, first)
+            run("compress", first, "--share")
+    shutil.copy("b.hansa/a.safetensors.hansa", "a.hansa")
+    assert "in a circle" in refused("decompress", "a.hansa/b.safetensors.hansa")
+
+
+def test_a_folder_that_grows_step_by_step_stays_readable(here):
+    """Each file has something new, which the next takes, so the files form a chain."""
+    for step in range(8):
+        write({f"{step}": each(layers(step), prefix="new.") | each(layers(max(step - 1, 0)), np.transpose)})
+        run("compress", "m", "--share")
+    assert_restores("m.hansa", snapshot(Path("m")))
+    assert size("m.hansa/7.safetensors.hansa") < 1.01 * size("m.hansa/0.safetensors.hansa")
+
+
+def test_a_forked_child_reads_transposes_while_threads_do(here):
+    values = weights((1500, 1000))
+    share({"a": {"w": values}, "b": each({"t": values}, np.transpose)})
+    with hansa.safe_open("z/b.safetensors.hansa", "np") as file, ThreadPoolExecutor(2) as pool:
+        reads = [pool.submit(file.get_tensor, "t") for _ in range(60)]
+        for _ in range(10):
+            child = multiprocessing.get_context("fork").Process(
+                target=lambda: os._exit(file.get_tensor("t").tobytes() != values.T.tobytes())
+            )
+            child.start()
+            child.join(60)
+            assert child.exitcode == 0
+        assert all(read.result().tobytes() == values.T.tobytes() for read in reads)
 
 
 def test_a_shared_folder_loads_from_a_hub_cache(pair):
