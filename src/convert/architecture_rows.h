@@ -688,9 +688,12 @@ static const architecture architecture_rows[] = {
          "attn.wq_du>self_attn.q_proj.linear attn.wr_du>self_attn.relative_position_bias.linear "
          "attn.wv_dv>self_attn.v_proj.linear llm>language_model mlp.c_fc>mlp.fc1 mlp.c_proj>mlp.fc2 "
          "vision_tower.backbone>vision_tower visual.backbone>vision_tower",
-     .float32 = "attention_input e_score_correction_bias final_input mlp.gate.bias mlp.gate.weight mlp_input"
-         " model.llm.attn_res.output_query post_attention_convolution post_mlp_convolution "
-         "sconv.conv1d",
+     .float32 = "attention_input attn.k_sconv.weight attn.v_sconv.weight attn_sconv.weight "
+         "e_score_correction_bias final_input language_model.attn_res.attn_queries "
+         "language_model.attn_res.mlp_queries language_model.attn_res.output_query mlp.gate.bias "
+         "mlp.gate.weight mlp_input mlp_sconv.weight model.llm.attn_res.attn_queries "
+         "model.llm.attn_res.mlp_queries model.llm.attn_res.output_query post_attention_convolution "
+         "post_mlp_convolution sconv.conv1d",
      .unpacked = "*"},
     {"inkling2_loop",
      .prefixes = "model",
@@ -715,8 +718,16 @@ static const architecture architecture_rows[] = {
          "attn.wq_du>self_attn.q_proj.linear attn.wr_du>self_attn.relative_position_bias.linear "
          "attn.wv_dv>self_attn.v_proj.linear llm>language_model mlp.c_fc>mlp.fc1 mlp.c_proj>mlp.fc2 "
          "vision_tower.backbone>vision_tower visual.backbone>vision_tower",
-     .float32 = "attention_input e_score_correction_bias final_input forget_gate_proj message_gate_proj "
-         "message_input mlp.gate.bias mlp.gate.weight mlp_input model.llm.attn_res.output_query "
+     .float32 = "attention_input attn.k_sconv.weight attn.v_sconv.weight attn_sconv.weight "
+         "controllers.attn.forget_weight controllers.attn.gain_weight controllers.k.forget_weight "
+         "controllers.k.gain_weight controllers.mlp.forget_weight controllers.mlp.gain_weight "
+         "controllers.v.forget_weight controllers.v.gain_weight e_score_correction_bias final_input "
+         "forget_gate_proj language_model.attn_res.attn_queries language_model.attn_res.mlp_queries "
+         "language_model.attn_res.output_query language_model.middle_cycle_cross_pass_kv_queries "
+         "language_model.middle_cycle_cross_pass_queries message_gate_proj message_input "
+         "mlp.gate.bias mlp.gate.weight mlp_input mlp_sconv.weight model.llm.attn_res.attn_queries "
+         "model.llm.attn_res.mlp_queries model.llm.attn_res.output_query "
+         "model.llm.middle_cycle_cross_pass_kv_queries model.llm.middle_cycle_cross_pass_queries "
          "post_attention_convolution post_mlp_convolution sconv.conv1d",
      .float32_beside_float16 = "controllers.attn.down_weight controllers.k.down_weight controllers.mlp.down_weight "
          "controllers.v.down_weight k_message_gate.down_proj mlp_message_gate.down_proj "
@@ -736,9 +747,17 @@ static const architecture architecture_rows[] = {
          "attn.wk_dv>self_attn.k_proj.linear attn.wo_ud>self_attn.o_proj.linear "
          "attn.wq_du>self_attn.q_proj.linear attn.wr_du>self_attn.relative_position_bias.linear "
          "attn.wv_dv>self_attn.v_proj.linear llm.layers>layers",
-     .float32 = " attention_input e_score_correction_bias final_input forget_gate_proj message_gate_proj "
-         "message_input mlp.gate.bias mlp.gate.weight mlp_input model.llm.attn_res.output_query "
-         "post_attention_convolution post_mlp_convolution sconv.conv1d",
+     .float32 = "attention_input attn.k_sconv.weight attn.v_sconv.weight attn_res.attn_queries "
+         "attn_res.mlp_queries attn_res.output_query attn_sconv.weight controllers.attn.forget_weight"
+         " controllers.attn.gain_weight controllers.k.forget_weight controllers.k.gain_weight "
+         "controllers.mlp.forget_weight controllers.mlp.gain_weight controllers.v.forget_weight "
+         "controllers.v.gain_weight e_score_correction_bias final_input forget_gate_proj "
+         "message_gate_proj message_input middle_cycle_cross_pass_kv_queries "
+         "middle_cycle_cross_pass_queries mlp.gate.bias mlp.gate.weight mlp_input mlp_sconv.weight "
+         "model.llm.attn_res.attn_queries model.llm.attn_res.mlp_queries "
+         "model.llm.attn_res.output_query model.llm.middle_cycle_cross_pass_kv_queries "
+         "model.llm.middle_cycle_cross_pass_queries post_attention_convolution post_mlp_convolution "
+         "sconv.conv1d",
      .float32_beside_float16 = "controllers.attn.down_weight controllers.k.down_weight controllers.mlp.down_weight "
          "controllers.v.down_weight k_message_gate.down_proj mlp_message_gate.down_proj "
          "q_message_gate.down_proj v_message_gate.down_proj",
@@ -751,8 +770,11 @@ static const architecture architecture_rows[] = {
          "attn.wk_dv>self_attn.k_proj.linear attn.wo_ud>self_attn.o_proj.linear "
          "attn.wq_du>self_attn.q_proj.linear attn.wr_du>self_attn.relative_position_bias.linear "
          "attn.wv_dv>self_attn.v_proj.linear llm.layers>layers",
-     .float32 = " attention_input e_score_correction_bias final_input mlp.gate.bias mlp.gate.weight "
-         "mlp_input model.llm.attn_res.output_query post_attention_convolution post_mlp_convolution "
+     .float32 = "attention_input attn.k_sconv.weight attn.v_sconv.weight attn_res.attn_queries "
+         "attn_res.mlp_queries attn_res.output_query attn_sconv.weight e_score_correction_bias "
+         "final_input mlp.gate.bias mlp.gate.weight mlp_input mlp_sconv.weight "
+         "model.llm.attn_res.attn_queries model.llm.attn_res.mlp_queries "
+         "model.llm.attn_res.output_query post_attention_convolution post_mlp_convolution "
          "sconv.conv1d",
      .unpacked = "*"},
     {"inkling2_vision",
