@@ -218,6 +218,15 @@ hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t of
     return HANSA_OK;
 }
 
+bool hansa_archive_refers(const hansa_archive *archive, uint64_t offset, uint64_t size) {
+    const record_table *table = &archive->records;
+    for (size_t i = hansa_table_find(table, offset);
+         i < table->count && table->places[i].content_offset < offset + size; i++)
+        if (need_of(*table_entry(table, i)) == NEEDS_BASE)
+            return true;
+    return false;
+}
+
 /* The stored offset that corresponds to `offset`, within the chunk that holds `byte`. */
 static uint64_t stored_position(const hansa_archive *archive, uint64_t byte, uint64_t offset) {
     const record_place *place = &archive->records.places[hansa_table_find(&archive->records, byte)];

@@ -21,6 +21,9 @@ struct hansa_archive {
 
 hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t offset, uint64_t size);
 
+/* Whether any chunk of a range, which is not empty, needs a base or a loan. */
+bool hansa_archive_refers(const hansa_archive *archive, uint64_t offset, uint64_t size);
+
 /* Checks the records that are not chunks, the end record too. Reading all the chunks then checks every
  * byte. */
 hansa_status hansa_archive_check_other_records(const hansa_archive *archive);

@@ -15,6 +15,7 @@ typedef struct planner {
     folder_plan *plan;
     sharing *planned;
     bool only_estimates;
+    const hansa_archive *old; /* of the file that is being sketched, if it has one already */
     repeat_finder finder;
     double repeated_size;
 } planner;
@@ -29,11 +30,15 @@ static hansa_status unless_about_file(hansa_status status) {
 /* ---- Sketching ---- */
 
 static hansa_status sketch_entry(const planner *own, shared_file *file, const hansa_model_entry *entry) {
-    sketch made;
+    held_sketch made = {.depth = 0};
     bool is_telling = false;
     if (entry->size >= (own->only_estimates ? SMALLEST_ESTIMATED : SMALLEST_SKETCHED) &&
         entry->offset + entry->size <= file->original->size)
-        TRY(hansa_sketch_tensor(file->original, entry, &made, &is_telling));
+        TRY(hansa_sketch_tensor(file->original, entry, &made.seen, &is_telling));
+    if (is_telling && own->old && hansa_archive_refers(own->old, entry->offset, entry->size)) {
+        made.depth = file->borrowed.depth;
+        made.is_turned = true;
+    }
     return is_telling ? hansa_buffer_append(&file->sketches, &made, sizeof made) : HANSA_OK;
 }
 
@@ -76,19 +81,6 @@ static hansa_status sketch_file(const planner *own, shared_file *file) {
 
 /* ---- Choosing the files ---- */
 
-/* Only an archive with the note of a shared folder is kept from being removed while another needs it. */
-static hansa_status may_lend(const planner *own, const char *path, shared_file *file, bool *may) {
-    input_file old;
-    hansa_archive *archive = NULL;
-    hansa_status status = hansa_open_if_archive(own->plan->call, path, &old, &archive);
-    *may = archive && !archive->is_delta && archive->borrowed.own_name &&
-           strcmp(archive->borrowed.own_name, file->step->name) == 0;
-    file->borrowed.depth = *may ? archive->borrowed.depth : 0;
-    hansa_archive_close(archive);
-    hansa_input_close(&old);
-    return status;
-}
-
 /* Its source holds no descriptor, and fails if the file has changed since the survey. */
 static hansa_status open_original(const planner *own, shared_file *file) {
     const tree_entry *entry = file->step->entry;
@@ -102,24 +94,36 @@ static hansa_status open_original(const planner *own, shared_file *file) {
 }
 
 /* Sketching takes many short reads, so a plain file is held open for that. */
-static hansa_status add_file(planner *own, shared_file *file) {
-    const folder_step *step = file->step;
-    bool takes_part = file->is_written;
-    path_text path;
-    TRY(hansa_join_path(own->plan->out_path, step->name, &path));
-    if (!takes_part && !own->only_estimates)
-        TRY(may_lend(own, step->is_reused ? path.text : step->entry->path, file, &takes_part));
-    if (!takes_part)
-        return HANSA_OK;
+static hansa_status add_file(const planner *own, shared_file *file) {
     TRY(open_original(own, file));
     const hansa_source *lasting = file->original;
     hansa_source *held = NULL;
     if (!file->archive)
-        TRY(hansa_source_from_path(step->entry->path, &held));
+        TRY(hansa_source_from_path(file->step->entry->path, &held));
     file->original = held && held->size == lasting->size && source_can_seek(held) ? held : lasting;
     hansa_status status = sketch_file(own, file);
     file->original = lasting;
     hansa_source_close(held);
+    return status;
+}
+
+/* Only an archive with the note of a shared folder is kept from being removed while another needs it. */
+static hansa_status add_old_file(planner *own, shared_file *file) {
+    const folder_step *step = file->step;
+    path_text path;
+    input_file input;
+    hansa_archive *old = NULL;
+    TRY(hansa_join_path(own->plan->out_path, step->name, &path));
+    hansa_status status =
+        hansa_open_if_archive(own->plan->call, step->is_reused ? path.text : step->entry->path, &input, &old);
+    if (old && !old->is_delta && old->borrowed.own_name && strcmp(old->borrowed.own_name, step->name) == 0) {
+        file->borrowed.depth = old->borrowed.depth;
+        own->old = old;
+        status = add_file(own, file);
+        own->old = NULL;
+    }
+    hansa_archive_close(old);
+    hansa_input_close(&input);
     return status;
 }
 
@@ -148,7 +152,10 @@ static hansa_status add_files(planner *own) {
             continue;
         shared_file *file = &planned->files[planned->count++];
         *file = (shared_file){step, .is_written = step->fate == FILE_IS_TREATED && !step->is_reused};
-        TRY(hansa_blame_path(unless_about_file(add_file(own, file)), step->entry->path));
+        if (file->is_written || !own->only_estimates)
+            TRY(hansa_blame_path(
+                unless_about_file(file->is_written ? add_file(own, file) : add_old_file(own, file)),
+                step->entry->path));
     }
     qsort(planned->files, planned->count, sizeof *planned->files, lenders_first);
     return HANSA_OK;
@@ -189,8 +196,7 @@ static hansa_status wish_for(const planner *own, shared_file *file, const sketch
 
 static hansa_status plan_file(planner *own, size_t number, size_t *numbers) {
     shared_file *file = &own->planned->files[number];
-    const sketch *sketches = (const sketch *)file->sketches.data;
-    unsigned depth = file->borrowed.depth;
+    held_sketch *sketches = (held_sketch *)file->sketches.data;
     base_match whole = {0};
     if (file->is_written && file->original) {
         hansa_model_entry bytes = entry_for_bytes(file->original->size);
@@ -202,12 +208,12 @@ static hansa_status plan_file(planner *own, size_t number, size_t *numbers) {
         repeat_wish wish = WANTS_NO_LOAN;
         repeat found;
         TRY(hansa_note_activity(own->plan->call));
-        TRY(wish_for(own, file, &sketches[i], &wish));
-        TRY(hansa_find_repeat(&own->finder, (held_sketch){sketches[i], number, 0, depth, depth > 0}, wish,
-                              &found));
-        own->repeated_size += found.is_found ? (double)sketches[i].size * found.saved : 0;
+        TRY(wish_for(own, file, &sketches[i].seen, &wish));
+        sketches[i].file = number;
+        TRY(hansa_find_repeat(&own->finder, sketches[i], wish, &found));
+        own->repeated_size += found.is_found ? (double)sketches[i].seen.size * found.saved : 0;
         if (found.is_found && !own->only_estimates)
-            TRY(borrow(own, file, &found, sketches[i].offset, numbers));
+            TRY(borrow(own, file, &found, sketches[i].seen.offset, numbers));
     }
     hansa_buffer_free(&file->sketches);
     hansa_finish_loans_to_write(&file->borrowed);

@@ -196,6 +196,8 @@ hansa_status hansa_find_repeat(repeat_finder *finder, held_sketch own, repeat_wi
     /* The archive's own duplicates need no other file, and work through a pipe. */
     bool is_duplicate =
         copied && copied->file == own.file && !copied->depth && copied->seen.size == own.seen.size;
+    if (wish == WANTS_NO_LOAN && copied && copied->depth > own.depth)
+        return remember(finder, &own, false);
     if (wish == WANTS_NO_LOAN || is_duplicate)
         return is_same ? HANSA_OK : remember(finder, &own, copied);
     if (copied)
