@@ -3,6 +3,7 @@
 It is for sound archives, and asserts what it can on the way. `seen` collects the features that it meets.
 """
 
+import numpy as np
 import zstandard
 from xxhash import xxh3_64_intdigest as xxh3
 
@@ -102,8 +103,8 @@ def base_key(name, dtype, shape, size):
     return xxh3(b"".join(length.to_bytes(8, "little") for length in shape), xxh3(facts, xxh3(name)))
 
 
-def decode_delta(codec, fields, size, bases, seen):
-    base = bases[fields.number(8)][fields.number(8) :][:size]
+def decode_delta(codec, fields, size, tensor_of, seen):
+    base = tensor_of(fields.number(8))[fields.number(8) :][:size]
     if codec == 6:
         return base
     width = fields.number(1)
@@ -119,6 +120,57 @@ def decode_delta(codec, fields, size, bases, seen):
     for place, step in zip(places, numbers(read_part(fields, len(places) * width, seen), width), strict=True):
         elements[place] += 256**width // 2 if step == 1 else -(step >> 1) if step & 1 else step >> 1
     return b"".join((element % 256**width).to_bytes(width, "little") for element in elements)
+
+
+# By the type's number: the bits of the exponent and of the mantissa.
+FLOATS = {36: (4, 3), 35: (5, 2), 1: (5, 10), 27: (8, 7), 0: (8, 23), 11: (11, 52)}
+
+
+def width_of(dtype):
+    return (1 + sum(FLOATS[dtype])) // 8
+
+
+def widen(element, narrow, wide):
+    (exponent_bits, mantissa_bits), (wide_exponent_bits, wide_mantissa_bits) = FLOATS[narrow], FLOATS[wide]
+    sign, magnitude = divmod(element, 1 << exponent_bits + mantissa_bits)
+    exponent, mantissa = divmod(magnitude, 1 << mantissa_bits)
+    mantissa <<= wide_mantissa_bits - mantissa_bits
+    one, top = 1 << wide_mantissa_bits, (1 << wide_exponent_bits) - 1
+    if magnitude > {36: 126, 35: 124}.get(narrow, magnitude):
+        exponent, mantissa = top, one // 2
+    elif narrow != 36 and exponent == (1 << exponent_bits) - 1:
+        exponent, mantissa = top, mantissa | (one // 2 if mantissa and (narrow, wide) != (27, 0) else 0)
+    elif magnitude:
+        significand = mantissa + (one if exponent else 0)
+        exponent = max(exponent, 1) + (1 << wide_exponent_bits - 1) - (1 << exponent_bits - 1)
+        while significand < one and exponent > 1:
+            significand, exponent = significand * 2, exponent - 1
+        exponent, mantissa = exponent if significand >= one else 0, significand % one
+    return (sign << wide_exponent_bits | exponent) * one + mantissa
+
+
+def borrow(terms, original, seen):
+    offset, size, narrow, wide, rows = map(Fields(terms).number, (8, 8, 2, 2, 4))
+    data = Fields(original[offset:]).take(size)
+    seen.add("loan")
+    if rows:
+        seen.add("transposed")
+        data = np.frombuffer(data, f"V{width_of(narrow)}").reshape(rows, -1).T.tobytes()
+    if narrow != wide:
+        seen.add(f"widened {narrow} to {wide}")
+        elements = numbers(data, width_of(narrow))
+        data = b"".join(widen(each, narrow, wide).to_bytes(width_of(wide), "little") for each in elements)
+    return data
+
+
+def read_loans(fields):
+    """Returns (lender's path, terms) by key."""
+    path = fields.take(fields.number(2))
+    loans = {}
+    while not fields.spent():
+        terms = fields.take(24)
+        loans[xxh3(terms, xxh3(path))] = path, terms
+    return loans
 
 
 def read_table(fields):
@@ -346,15 +398,28 @@ def record_check(header, tail, content_offset):
     return xxh3(tail, xxh3(header[:8] + bytes(4) + header[12:], content_offset)) % 2**32
 
 
-def decode(data, seen, bases=None):
-    """Returns the original, and (type, flags, shape) if the archive holds one tensor. `bases` are by key."""
+def decode(data, seen, bases=None, folder=None):
+    """Returns the original, and (type, flags, shape) if the archive holds one tensor.
+
+    `bases` are by key, and `folder` is the top of a shared one. Hansa lends to itself only from earlier chunks.
+    """
     archive = Fields(data)
     start = Fields(archive.take(12))
     assert (start.take(8), start.number(2)) == (b"\x89HANSA\r\n", 1)
     chunk_size = 1 << start.number(2)
     assert archive.number(4) == xxh3(start.data) % 2**32
     original, tensor, index, index_hash = b"", None, b"", 0
-    model, kept = None, {}
+    model, kept, loans, own_path = None, {}, {}, None
+
+    def tensor_of(key):
+        if key not in loans:
+            return bases[key]
+        path, terms = loans[key]
+        if path == own_path:
+            seen.add("own loan")
+            return borrow(terms, original, seen)
+        return borrow(terms, decode((folder / path.decode()).read_bytes(), seen, bases, folder)[0], seen)
+
     while True:
         header = Fields(archive.take(24))
         kind, size, flags, payload_size, check, tail_size, digest = map(header.number, (1, 3, 1, 3, 4, 4, 8))
@@ -370,6 +435,12 @@ def decode(data, seen, bases=None):
             tensor = fields.number(2), fields.number(1), [fields.number(8) for _ in range(fields.number(1))]
         elif kind == 129:
             model = ScaleModel(Fields(tail), len(original), seen)
+        elif kind == 130:
+            loans |= read_loans(Fields(tail))
+        elif kind == 193:
+            fields = Fields(tail)
+            own_path = fields.take(fields.number(2))
+            seen.add(f"depth {fields.number(1)}")
         elif kind < 192:
             seen.add(f"codec {kind}")
             fields = Fields(tail)
@@ -381,7 +452,7 @@ def decode(data, seen, bases=None):
                 content = (decode_blocks if kind == 9 else decode_columns)(fields, size, seen)
             else:
                 content = (
-                    kept[fields.number(8)] if kind == 5 else decode_delta(kind, fields, size, bases, seen)
+                    kept[fields.number(8)] if kind == 5 else decode_delta(kind, fields, size, tensor_of, seen)
                 )
             assert fields.spent()
             if flags:

@@ -1,6 +1,8 @@
 """Holds the library and docs/format.md to each other."""
 
+import itertools
 import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 
 import hansa
 from helpers import ROOT, refused, run, stepped, uneven_weights, weights
-from reference_decoder import base_key, decode, record_check, xxh3
+from reference_decoder import base_key, decode, record_check, widen, width_of, xxh3
 
 
 def test_the_reference_decoder_reads_every_feature():
@@ -58,6 +60,29 @@ def test_the_reference_decoder_follows_every_reference(here):
     assert seen >= {*(f"codec {i}" for i in range(4, 9)), "coded signs", "raw signs", "level 0", "level 1"}
 
 
+FLOAT_GROUPS = ["float8_e4m3fn", "float8_e5m2"], ["float16", "bfloat16"], ["float32"], ["float64"]
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [pair for groups in itertools.combinations(FLOAT_GROUPS, 2) for pair in itertools.product(*groups)],
+)
+def test_a_loan_widens_every_code_as_the_reference_decoder_does(here, narrow, wide):
+    narrow, wide = hansa.dtype(narrow), hansa.dtype(wide)
+    width, wide_width = width_of(narrow.code), width_of(wide.code)
+    codes = (np.random.default_rng(0).permutation(1 << 16) * 0x10001).astype(f"u{width}")
+    widened = np.array([widen(int(code), narrow.code, wide.code) for code in codes], f"u{wide_width}")
+    Path("m").mkdir()
+    for name, values, dtype in ("a", codes, narrow), ("b", widened, wide):
+        hansa.save_file({"w": hansa.Tensor(values.tobytes(), dtype, len(values))}, f"m/{name}.safetensors")
+    run("compress", "m", "-o", "z", "--share")
+    seen = set()
+    restored, _ = decode((here / "z/b.safetensors.hansa").read_bytes(), seen, folder=here / "z")
+    assert restored == (here / "m/b.safetensors").read_bytes()
+    assert f"widened {narrow.code} to {wide.code}" in seen
+    assert not seen & {"codec 7", "codec 8"}
+
+
 def test_the_worked_example():
     text = (ROOT / "docs/format.md").read_text().split("## Example")[1]
     original, archive = (
@@ -96,7 +121,7 @@ def test_optional_records_are_checked_and_skipped(here):
 @pytest.mark.parametrize(
     ("record", "words"),
     [
-        ((130, b"", b"needed"), "kind 130"),
+        ((131, b"", b"needed"), "kind 131"),
         ((127, b"abc", b"abc"), "codec 127"),
         ((1, bytes(4098), bytes(2)), "sizes are invalid"),
     ],

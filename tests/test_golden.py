@@ -112,7 +112,19 @@ def test_a_folder_with_a_manifest(here):
     assert "100%.txt" in refused("verify", "z")
 
 
-def test_an_archive_of_that_folder_that_is_no_delta_stands_alone():
+def test_a_shared_folder(here):
+    folder = GOLDEN / "checkpoint-shared/folder"
+    digests = json.loads((folder.parent / "digests.json").read_text())
+    run("decompress", folder, "-o", "back")
+    assert {name: digest((here / "back" / name).read_bytes()) for name in digests} == digests
+    assert str((here / "back/sub/link.safetensors").readlink()) == "../a.safetensors"
+    seen = set()
+    for name, expected in digests.items():
+        assert digest(decode((folder / f"{name}.hansa").read_bytes(), seen, folder=folder)[0]) == expected
+    assert seen >= {"own loan", "transposed", "widened 27 to 0", "depth 2", "codec 6", "codec 7", "codec 8"}
+
+
+def test_an_archive_among_deltas_that_is_no_delta_stands_alone():
     restored = run("decompress", DELTAS / "folder/head/model.safetensors.hansa", "-o", "-").stdout
     assert digest(restored) == DELTA_DIGESTS["folder/head/model.safetensors"]
 

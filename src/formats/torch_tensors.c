@@ -9,7 +9,7 @@ enum {
     DEEPEST_NESTING = 500,
     /* Objects are shared, so a small pickle can have more paths than could ever be walked. */
     STEPS_PER_OBJECT = 64,
-    SPARE_STEPS = 1 << 20
+    SPARE_STEPS = 1 << 16
 };
 
 /* A node that led to no tensor is not entered again, so cycles and sharing among settings cost nothing. */

@@ -225,6 +225,24 @@ def add_folder(out, work):
     run("compress", work, "-o", out)
 
 
+def add_shared_folder(out, work):
+    """Each kind of loan, and a link within the folder."""
+    (work / "sub").mkdir()
+    matrix, other = weights((96, 100), seed=10), weights(2500, seed=11)
+    tuned = stepped(other, 0.05)
+    files = {
+        "a": {"matrix": matrix, "other": other, "own transpose": matrix.T},
+        "b": {"same": matrix, "tuned": tuned, "dense": stepped(matrix, 1)},
+        "sub/c": {"both": matrix.T.astype(np.float32), "twice borrowed": tuned.astype(np.float32)},
+    }
+    for name, tensors in files.items():
+        (work / f"{name}.safetensors").write_bytes(plain_file(tensors))
+    (work / "sub/link.safetensors").symlink_to("../a.safetensors")
+    run("compress", work, "-o", out / "folder", "--share")
+    digests = {f"{name}.safetensors": hashlib.sha256(plain_file(files[name])).hexdigest() for name in files}
+    (out / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")
+
+
 def main():
     os.chdir(Path(__file__).parent)
     listing = Path("digests.json")
@@ -254,6 +272,9 @@ def main():
     if not Path("checkpoint-folder").exists():
         with tempfile.TemporaryDirectory() as work:
             add_folder(Path("checkpoint-folder"), Path(work))
+    if not Path("checkpoint-shared").exists():
+        with tempfile.TemporaryDirectory() as work:
+            add_shared_folder(Path("checkpoint-shared"), Path(work))
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 

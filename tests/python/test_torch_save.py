@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import hansa
+from hansa._pretrained import _find_weights
 from helpers import run, weights
 from model_files import both_forms, compressed, fault_of, names_in, size_of
 
@@ -323,3 +324,15 @@ def test_the_archive_of_a_pipe_lists_its_tensors():
     torch.save({"a": values(100_000), "b": values(9)}, held)
     assert not run("compress", "-", "-o", "piped.hansa", input=held.getvalue()).stderr.count("warning")
     assert torch.equal(hansa.load_file("piped.hansa", "pt")["a"], values(100_000))
+
+
+def test_a_plain_file_and_its_archive_must_hold_the_same_values():
+    square = values(30, 30)
+    Path("model").mkdir()
+    torch.save({"w": square}, "model/pytorch_model.bin")
+    compressed("model/pytorch_model.bin")
+    torch.save({"moved": True, "w": square}, "model/pytorch_model.bin")
+    assert len(_find_weights("model", None)[0]) == 1
+    torch.save({"w": square.T}, "model/pytorch_model.bin")
+    with pytest.raises(hansa.DataError, match="the two differ"):
+        _find_weights("model", None)
