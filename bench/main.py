@@ -31,7 +31,7 @@ from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
 from rounds import Table, print_table
 from scaled import damage_table, quantize_table
-from smallest import best_table, best_types_table, deltas_table, fine_tune_table, other_formats_table
+from smallest import best_table, best_types_table, deltas_table, fine_tune_table
 
 
 def size_table(build: Path) -> Table:
@@ -196,7 +196,6 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "best-types": best_types_table,
     "deltas": deltas_table,
     "fine-tune": fine_tune_table,
-    "other-formats": other_formats_table,
     "formats": formats_table,
     "hans": hans_table,
     "activations": activations_table,

@@ -1,4 +1,4 @@
-"""The tables of --best, deltas and other formats."""
+"""The tables of --best and deltas."""
 
 import shutil
 import subprocess
@@ -9,9 +9,6 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-import safetensors.torch
-import torch
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 import hansa
@@ -132,40 +129,3 @@ def fine_tune_table(build: Path) -> Table:
         with tempfile.TemporaryDirectory() as folder:
             unchanged = share(build, model.path, "--base", shutil.copy(model.path, folder))
         yield [model.name, "a copy", f"{share(build, model.path):.2%}", f"{unchanged:.3%}", "", ""]
-
-
-def adam_state(weights: dict[str, Any]) -> dict[str, Any]:
-    """Both moments of each matrix, after ten steps with random gradients."""
-    torch.manual_seed(0)
-    parameters = {name: each.clone() for name, each in weights.items() if each.ndim > 1}
-    optimizer = torch.optim.Adam(parameters.values())
-    for _ in range(10):
-        for each in parameters.values():
-            each.grad = torch.randn_like(each) * each.abs().mean() / 100
-        optimizer.step()
-    return {
-        f"{name}.{moment}": optimizer.state[each][moment]
-        for name, each in parameters.items()
-        for moment in ("exp_avg", "exp_avg_sq")
-    }
-
-
-def other_formats_table(build: Path) -> Table:
-    yield ["weights", "file", "share", "as safetensors", "with `--best`", "as safetensors"]
-    cases = {model.name: hansa.load_file(model.path, "pt") for model in MODELS}
-    cases["the same in float16"] = {name: each.half() for name, each in cases[MODELS[3].name].items()}
-    cases["Adam's moments for it"] = adam_state(cases[MODELS[3].name])
-
-    def shares(other: Path, plain: Path) -> list[str]:
-        return [
-            f"{share(build, path, *options):.2%}" for options in ([], ["--best"]) for path in (other, plain)
-        ]
-
-    for name, tensors in cases.items():
-        with tempfile.TemporaryDirectory() as folder:
-            saved, plain = Path(folder, "model.pt"), Path(folder, "model.safetensors")
-            torch.save(tensors, saved)
-            safetensors.torch.save_file(tensors, plain)
-            yield [name, "torch.save", *shares(saved, plain)]
-    onnx = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    yield [MODELS[2].name, "ONNX", *shares(onnx, MODELS[2].path)]

@@ -117,6 +117,15 @@ run_c_tests() {
     } | refuse_skips
 }
 
+# Puts llama.cpp's programs on the PATH. Debian 12 lacks them, so they come from conda-forge where there is micromamba.
+want_llama_cpp() {
+    if [ ! -d build/llama.cpp ] && command -v micromamba >/dev/null; then
+        echo "Installing llama.cpp into build/llama.cpp"
+        quietly micromamba create -y -p "$PWD/build/llama.cpp" -c conda-forge 'llama.cpp=*=cpu*'
+    fi
+    export PATH=$PATH:$PWD/build/llama.cpp/bin
+}
+
 # python_environment FOLDER PIP-ARGUMENT...
 python_environment() {
     echo "Installing Python packages into $1"

@@ -401,7 +401,7 @@ def record_check(header, tail, content_offset):
 def decode(data, seen, bases=None, folder=None):
     """Returns the original, and (type, flags, shape) if the archive holds one tensor.
 
-    `bases` are by key, and `folder` is the top of a shared one. Hansa lends to itself only from earlier chunks.
+    `bases` are by key, and `folder` is the top of a shared one. Hansa lends to itself only backwards.
     """
     archive = Fields(data)
     start = Fields(archive.take(12))
