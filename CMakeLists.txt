@@ -39,9 +39,11 @@ endif()
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
 
+add_subdirectory(mount)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(hansa_cli ${cli_sources})
-target_link_libraries(hansa_cli PRIVATE hansa_static hansa_jansson Threads::Threads m)
+target_link_libraries(hansa_cli PRIVATE hansa_mount hansa_static hansa_jansson Threads::Threads m)
 set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
 
 add_executable(generate_checkpoint EXCLUDE_FROM_ALL scripts/generate_checkpoint.c)

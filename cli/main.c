@@ -2,6 +2,7 @@
 #include "histogram.h"
 #include "info_table.h"
 #include "messages.h"
+#include "mounting.h"
 #include "options.h"
 #include "progress.h"
 #include "signals.h"
@@ -165,15 +166,22 @@ static void *allocate_or_exit(size_t size) {
     return checked(malloc(size));
 }
 
+static int run_on_paths(const options *settings) {
+    run own = {.settings = *settings, .bar = new_progress_bar(!settings->quiet)};
+    hansa_cancel *cancel = watch_signals();
+    hansa_set_num_threads(NULL, settings->threads);
+    bool succeeded = carry_out(&own, cancel);
+    return flush_results() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv) {
     json_set_alloc_funcs(allocate_or_exit, free);
     fill_closed_descriptors();
     setlocale(LC_CTYPE, "");
-    run own = {.settings = parse_options(argc, argv)};
-    own.bar = new_progress_bar(!own.settings.quiet);
-    hansa_cancel *cancel = watch_signals();
-    hansa_set_num_threads(NULL, own.settings.threads);
-    bool succeeded = carry_out(&own, cancel);
-    free_options(&own.settings);
-    return flush_results() && succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+    options settings = parse_options(argc, argv);
+    int status = settings.command == MOUNT     ? run_mount(&settings)
+                 : settings.command == UNMOUNT ? run_unmount(&settings)
+                                               : run_on_paths(&settings);
+    free_options(&settings);
+    return status;
 }

@@ -4,6 +4,7 @@
 #include "signals.h"
 
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,8 @@ static const char help[] =
     "  verify PATH...      check every byte of an archive, and write nothing\n"
     "  info PATH           list the tensors of a model or an archive\n"
     "  cast PATH           convert a safetensors model, and show what that costs\n"
+    "  mount PATH DIR      show the original at DIR, read-only, to any program\n"
+    "  unmount DIR         take that away again\n"
     "\n"
     "A PATH of - is standard input, and then the output is standard output.\n"
     "In a folder, weight files become archives and other files are copied.\n"
@@ -32,7 +35,7 @@ static const char help[] =
     "                      it; the archives must then stay together\n"
     "      --rm            delete the input once the output is synced and verified\n"
     "      --raw           compress even what looks like a failed download\n"
-    "      --json          give the results of info, verify or cast as JSON\n"
+    "      --json          give the results as JSON (not for compress or decompress)\n"
     "  -f, --force         replace existing files; allow an archive on a terminal\n"
     "  -q, --quiet         show no progress, summary or warning\n"
     "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"
@@ -42,6 +45,10 @@ static const char help[] =
     "For info:\n"
     "      --histogram     draw how magnitudes are spread, beside the narrow types\n"
     "      --tensor NAME   look at this tensor alone\n"
+    "\n"
+    "For mount:\n"
+    "      --foreground    stay in the foreground, until a signal or unmount\n"
+    "      --while PID     unmount when this process ends\n"
     "\n"
     "For cast, which needs --to and -o; an OUT that ends in .hansa is compressed:\n"
     "      --to TYPE       a float type, or mxfp8, mxfp6, mxfp4, nvfp4 or hifloat4\n"
@@ -55,11 +62,9 @@ static const char help[] =
     "\n"
     "Exit status: 0 for success, 1 for a failure, 2 for bad usage.\n";
 
-static const char *const command_names[] = {[COMPRESS] = "compress",
-                                            [DECOMPRESS] = "decompress",
-                                            [VERIFY] = "verify",
-                                            [INFO] = "info",
-                                            [CAST] = "cast"};
+static const char *const command_names[] = {
+    [COMPRESS] = "compress", [DECOMPRESS] = "decompress", [VERIFY] = "verify",  [INFO] = "info",
+    [CAST] = "cast",         [MOUNT] = "mount",           [UNMOUNT] = "unmount"};
 
 enum {
     OPTION_RM = 256,
@@ -71,6 +76,8 @@ enum {
     OPTION_HISTOGRAM,
     OPTION_TENSOR,
     OPTION_ALL,
+    OPTION_FOREGROUND,
+    OPTION_WHILE,
     OPTION_SATURATE,
     OPTION_AS_STORED,
     OPTION_IGNORE_LOADER,
@@ -80,16 +87,16 @@ enum {
     OPTION_RULE
 };
 
-static int parse_threads(const char *text) {
+static int parse_number(const char *text, const char *what, int least, int most) {
     char *end = NULL;
-    long threads = strtol(text, &end, 10);
-    if (end == text || *end || threads < 0 || threads > HANSA_MAX_THREADS)
-        usage_error("the thread count must be 0 to %d, not '%s'", HANSA_MAX_THREADS, shown(text).text);
-    return (int)threads;
+    long number = strtol(text, &end, 10);
+    if (end == text || *end || number < least || number > most)
+        usage_error("%s must be %d to %d, not '%s'", what, least, most, shown(text).text);
+    return (int)number;
 }
 
 static command parse_command(const char *name) {
-    for (command known = COMPRESS; known <= CAST; known++)
+    for (command known = COMPRESS; known <= UNMOUNT; known++)
         if (strcmp(name, command_names[known]) == 0)
             return known;
     usage_error("there is no command '%s'", shown(name).text);
@@ -141,7 +148,7 @@ static void take_option(int option, char **argv, options *parsed) {
         parsed->output = optarg;
         break;
     case 'T':
-        parsed->threads = parse_threads(optarg);
+        parsed->threads = parse_number(optarg, "the thread count", 0, HANSA_MAX_THREADS);
         break;
     case 'f':
         parsed->flags |= HANSA_PATH_FORCE;
@@ -176,6 +183,12 @@ static void take_option(int option, char **argv, options *parsed) {
     case OPTION_ALL:
         parsed->all = true;
         break;
+    case OPTION_FOREGROUND:
+        parsed->foreground = true;
+        break;
+    case OPTION_WHILE:
+        parsed->owner = parse_number(optarg, "a process's number", 1, INT_MAX);
+        break;
     case 'h':
         fputs(help, stdout);
         exit(flush_results() ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -196,7 +209,7 @@ static void check_option(const options *parsed, const char *name, bool given, bo
         usage_error("%s does not apply to %s", name, command_names[parsed->command]);
 }
 
-static void check_combination(const options *parsed) {
+static void check_options_apply(const options *parsed) {
     const hansa_cast_target *target = &parsed->target;
     bool casts = parsed->command == CAST;
     bool writes = parsed->command == COMPRESS || parsed->command == DECOMPRESS;
@@ -216,17 +229,30 @@ static void check_combination(const options *parsed) {
     check_option(parsed, "--as-stored", target->flags & HANSA_TARGET_AS_STORED, casts);
     check_option(parsed, "--ignore-loader", target->flags & HANSA_TARGET_IGNORE_LOADER, casts);
     check_option(parsed, "--all", parsed->all, casts);
+    check_option(parsed, "--foreground", parsed->foreground, parsed->command == MOUNT);
+    check_option(parsed, "--while", parsed->owner, parsed->command == MOUNT);
+    check_option(parsed, "--base", parsed->base, parsed->command != UNMOUNT);
+}
+
+static void check_combination(const options *parsed) {
+    bool casts = parsed->command == CAST;
+    if (parsed->command == MOUNT && parsed->path_count != 2)
+        usage_error("mount takes a compressed PATH, and the DIR to show it at");
+    if (parsed->command == UNMOUNT && parsed->path_count != 1)
+        usage_error("unmount takes one DIR");
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);
     if ((parsed->command == INFO || casts) && parsed->path_count > 1)
         usage_error("%s takes one PATH", command_names[parsed->command]);
-    if (casts && (!target->to || !parsed->output))
+    if (casts && (!parsed->target.to || !parsed->output))
         usage_error("cast needs --to TYPE and -o OUT");
     if (parsed->base && (!*parsed->base || is_pipe_name(parsed->base)))
         usage_error("--base needs the name of a file or a folder");
     bool piped = parsed->output && is_pipe_name(parsed->output);
     for (size_t i = 0; i < parsed->path_count; i++)
         piped |= is_pipe_name(parsed->paths[i]);
+    if (piped && parsed->command >= MOUNT)
+        usage_error("a pipe cannot be mounted");
     if (piped && parsed->path_count > 1)
         usage_error("a pipe carries one file, so - needs a single PATH");
     if (piped && (parsed->flags & HANSA_PATH_REMOVE))
@@ -263,6 +289,8 @@ options parse_options(int argc, char **argv) {
         {"as-stored", no_argument, NULL, OPTION_AS_STORED},
         {"ignore-loader", no_argument, NULL, OPTION_IGNORE_LOADER},
         {"all", no_argument, NULL, OPTION_ALL},
+        {"foreground", no_argument, NULL, OPTION_FOREGROUND},
+        {"while", required_argument, NULL, OPTION_WHILE},
         {"version", no_argument, NULL, 'V'},
         {NULL, 0, NULL, 0},
     };
@@ -276,10 +304,11 @@ options parse_options(int argc, char **argv) {
             take_option(option, argv, &parsed);
     }
     if (optind == argc)
-        usage_error("a command is needed: compress, decompress, verify, info or cast");
+        usage_error("a command is needed: compress, decompress, verify, info, cast, mount or unmount");
     parsed.command = parse_command(argv[optind]);
     parsed.paths = (const char *const *)argv + optind + 1;
     parsed.path_count = (size_t)(argc - optind - 1);
+    check_options_apply(&parsed);
     check_combination(&parsed);
     return parsed;
 }

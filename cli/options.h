@@ -4,7 +4,7 @@
 
 #include <hansa.h>
 
-typedef enum command { COMPRESS, DECOMPRESS, VERIFY, INFO, CAST } command;
+typedef enum command { COMPRESS, DECOMPRESS, VERIFY, INFO, CAST, MOUNT, UNMOUNT } command;
 
 typedef struct options {
     command command;
@@ -17,6 +17,8 @@ typedef struct options {
     bool quiet;
     bool json;
     bool all;
+    bool foreground;
+    int owner; /* the process that a mount lasts for; or 0 */
     const char *tensor;
     hansa_cast_target target;
 } options;

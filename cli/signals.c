@@ -3,7 +3,6 @@
 #include "progress.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +22,18 @@ static void *await_signal(void *unused) {
     return unused;
 }
 
+void block_fatal_signals(sigset_t *blocked) {
+    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM};
+    sigemptyset(blocked);
+    for (size_t i = 0; i < sizeof fatal / sizeof fatal[0]; i++) {
+        struct sigaction present;
+        /* A signal that the caller ignores, as nohup does, stays ignored. */
+        if (sigaction(fatal[i], NULL, &present) == 0 && present.sa_handler != SIG_IGN)
+            sigaddset(blocked, fatal[i]);
+    }
+    pthread_sigmask(SIG_BLOCK, blocked, NULL);
+}
+
 hansa_cancel *watch_signals(void) {
     hansa_cancel_create(&cancel);
     checked(cancel);
@@ -31,16 +42,8 @@ hansa_cancel *watch_signals(void) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
-    static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM};
-    sigemptyset(&watched);
-    for (size_t i = 0; i < sizeof fatal / sizeof fatal[0]; i++) {
-        struct sigaction present;
-        /* A signal that the caller ignores, as nohup does, stays ignored. */
-        if (sigaction(fatal[i], NULL, &present) == 0 && present.sa_handler != SIG_IGN)
-            sigaddset(&watched, fatal[i]);
-    }
     pthread_t thread;
-    pthread_sigmask(SIG_BLOCK, &watched, NULL);
+    block_fatal_signals(&watched);
     if (pthread_create(&thread, NULL, await_signal, NULL) == 0)
         pthread_detach(thread);
     else

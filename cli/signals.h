@@ -4,6 +4,11 @@
 
 #include <hansa.h>
 
+#include <signal.h>
+
+/* In this thread and those that it starts, so that one of them can wait for these signals. */
+void block_fatal_signals(sigset_t *blocked);
+
 /* Call first, before any other thread exists. Returns the handle that a signal cancels. */
 hansa_cancel *watch_signals(void);
 

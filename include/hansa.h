@@ -25,6 +25,7 @@
 #include <hansa/delta.h>
 #include <hansa/dtype.h>
 #include <hansa/dtype_set.h>
+#include <hansa/folder.h>
 #include <hansa/format.h>
 #include <hansa/hans.h>
 #include <hansa/io.h>

@@ -8,4 +8,6 @@ target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 
 install(TARGETS _native DESTINATION hansa)
 install(TARGETS hansa_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+# hansa.mount() runs this copy, since nothing says where the other one was put.
+install(TARGETS hansa_cli DESTINATION hansa/bin)
 install(FILES ../cli/hansa.1 DESTINATION ${SKBUILD_DATA_DIR}/share/man/man1)

@@ -4,6 +4,7 @@
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake libzstd-dev libxxhash-dev libjansson-dev)
 LIBRARY_PACKAGES=(libzstd-dev libzstd1 libjansson-dev libjansson4 libcmocka-dev libcmocka0 libxxhash-dev)
+MOUNT_PACKAGES=(libfuse3-dev fuse3)
 PYTHON_PACKAGES=(python3 python3-dev python3-venv)
 
 is_installed() {

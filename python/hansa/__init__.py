@@ -22,6 +22,7 @@ from hansa._errors import (
 from hansa._formats import format_shape, to_format
 from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_sizes
 from hansa._load import TensorSlice, load_file, safe_open
+from hansa._mount import mount
 from hansa._open import open as open
 from hansa._paths import cast_path, compress_path, decompress_path, info, verify
 from hansa._pretrained import from_pretrained
@@ -82,6 +83,7 @@ __all__ = [
     "info",
     "isa",
     "load_file",
+    "mount",
     "npu_hans_decode",
     "npu_hans_encode",
     "promote",

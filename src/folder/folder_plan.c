@@ -170,12 +170,14 @@ hansa_status hansa_plan_folder(folder_plan *plan, const char *path) {
     TRY(hansa_check_tree(&input->found));
     plan->input_is_compressed = way != COMPRESSING || is_compressed(input);
     plan->gives_manifest = way == COMPRESSING || (way == REWRITING && hansa_has_archive_name(plan->out_path));
-    TRY(check_apart(plan));
+    if (plan->out_path)
+        TRY(check_apart(plan));
     if (plan->input_is_compressed) {
         TRY(hansa_heed_manifests(input));
         TRY(hansa_find_redundant(input));
     }
-    TRY(plan->how->plan_folder(plan->how, plan->call, &input->found));
+    if (plan->how->plan_folder)
+        TRY(plan->how->plan_folder(plan->how, plan->call, &input->found));
     if (input->found.has_working_files)
         hansa_warn(plan->call, path,
                    "leaving out " PARTIAL_PREFIX "* or " ASIDE_PREFIX

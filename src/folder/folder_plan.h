@@ -18,7 +18,7 @@ typedef struct folder_step {
 typedef struct folder_plan {
     path_call *call;
     treatment *how;
-    const char *out_path;
+    const char *out_path; /* NULL if the originals are only to be read */
     survey input;
     bool input_is_compressed; /* so its archives stand for their originals, and are not just files */
     bool is_in_place;

@@ -33,7 +33,7 @@ typedef struct file_job {
 
 typedef struct treatment {
     direction direction;
-    /* Sees a folder before anything is written, and may refuse it. */
+    /* Sees a folder before anything is written, and may refuse it. May be NULL. */
     hansa_status (*plan_folder)(struct treatment *own, path_call *call, const tree *folder);
     file_fate (*fate_of)(const struct treatment *own, const tree_entry *entry);
     hansa_status (*treat)(struct treatment *own, file_job *job);

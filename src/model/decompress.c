@@ -2,6 +2,7 @@
 #include "archive/stream.h"
 #include "core/bytes.h"
 #include "core/error.h"
+#include "model/model.h"
 #include "model/survey.h"
 
 #include <inttypes.h>
@@ -36,6 +37,12 @@ static void keep_header(restore_watcher *watcher, const uint8_t *data, size_t si
     }
 }
 
+void hansa_blame_stored_tensor(const hansa_model_entry *entry) {
+    if (entry && *entry->name)
+        hansa_set_error("tensor '%s'%s: %s", hansa_printable(entry->name).text,
+                        entry->size < SMALL_TENSOR ? " or a small one near it" : "", hansa_last_error());
+}
+
 static void name_the_tensor(const header_keeper *keeper) {
     char cause[ERROR_MESSAGE_CAPACITY];
     memcpy(cause, hansa_last_error(), strlen(hansa_last_error()) + 1);
@@ -47,11 +54,8 @@ static void name_the_tensor(const header_keeper *keeper) {
         for (size_t i = 0; i < list.count && !entry; i++)
             if (keeper->restored - list.entries[i].offset < list.entries[i].size)
                 entry = &list.entries[i];
-    if (entry)
-        hansa_set_error("tensor '%s'%s: %s", hansa_printable(entry->name).text,
-                        entry->size < SMALL_TENSOR ? " or a small one after it" : "", cause);
-    else
-        hansa_set_error("%s", cause);
+    hansa_set_error("%s", cause);
+    hansa_blame_stored_tensor(entry);
     hansa_tensor_list_free(&list);
 }
 

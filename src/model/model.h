@@ -50,6 +50,9 @@ hansa_status hansa_model_open_to(hansa_context *context, hansa_source *source, m
  * was, and reading says so. */
 hansa_status hansa_model_list_with_base(hansa_model *model);
 
+/* Puts a tensor's name before the message of a failure in its chunk. Accepts NULL. */
+void hansa_blame_stored_tensor(const hansa_model_entry *entry);
+
 /* How a base knows a tensor. */
 uint64_t hansa_entry_key(const hansa_model_entry *entry);
 
