@@ -26,6 +26,7 @@ from isas import isas_table
 from loading import loading_table, short_reads_table
 from many_tensors import many_tensors_table
 from models import MODELS, Model
+from mounts import mount_table
 from moves import copy_table, layouts_table, select_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
@@ -203,6 +204,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "many-tensors": many_tensors_table,
     "coders": coders_table,
     "loading": loading_table,
+    "mount": mount_table,
     "short-reads": short_reads_table,
     "copy": copy_table,
     "layouts": layouts_table,

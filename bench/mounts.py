@@ -72,7 +72,6 @@ def cold_seconds(work: Path, trials: dict[str, tuple[Place, Callable[[Path], obj
 
 def mount_table(build: Path) -> Table:
     yield ["from", "reading in order, GB/s", "loading in transformers, s", "the server's memory, MiB"]
-    transformers.logging.disable_progress_bar()
     hansa, lmzip = build / "hansa", [sys.executable, "-m", "lmz"]
     with tempfile.TemporaryDirectory(dir=build) as name:
         work = Path(name)
@@ -83,17 +82,30 @@ def mount_table(build: Path) -> Table:
         subprocess.run([*lmzip, "add", "-q", "--store", store, plain], check=True)
         peaks: dict[str, list[int]] = {"hansa mount": [], "lmzip's mount": []}
         places: dict[str, Place] = {
-            "the plain folder": partial(contextlib.nullcontext, plain),
+            "the plain folder": lambda: contextlib.nullcontext(plain),
             "hansa mount": partial(
                 served, [hansa, "mount", "-q", "--foreground", small, at], at, at, peaks["hansa mount"]
             ),
             "lmzip's mount": partial(
-                served, [*lmzip, "mount", "-q", "--store", store, at], at, at / "plain", peaks["lmzip's mount"]
+                served,
+                [*lmzip, "mount", "-q", "--store", store, at],
+                at,
+                at / "plain",
+                peaks["lmzip's mount"],
             ),
         }
-        restore: list[str | Path] = [hansa, "decompress", "-q", small / f"{WEIGHTS}.hansa", "-o", work / "restored"]
+        restore: list[str | Path] = [
+            hansa,
+            "decompress",
+            "-q",
+            small / f"{WEIGHTS}.hansa",
+            "-o",
+            work / "restored",
+        ]
         restoring = places["the plain folder"], lambda _: subprocess.run(restore, check=True)
-        reads = cold_seconds(work, {name: (each, read_in_order) for name, each in places.items()} | {"": restoring})
+        reads = cold_seconds(
+            work, {name: (each, read_in_order) for name, each in places.items()} | {"": restoring}
+        )
         loads = cold_seconds(work, {name: (each, load_and_run) for name, each in places.items()})
         gigabytes = (plain / WEIGHTS).stat().st_size / 1e9
     for name in places:

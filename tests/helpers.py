@@ -29,6 +29,16 @@ def refused(*arguments, **options):
     return run(*arguments, expect=1, **options).stderr
 
 
+def may_mount():
+    try:
+        os.close(os.open("/dev/fuse", os.O_RDWR))
+    except OSError:
+        return False
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    is_root, is_admin = status["Uid"].split()[1] == "0", int(status["CapEff"], 16) >> 21 & 1
+    return is_admin or not is_root
+
+
 def example(page, language, number=0):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)[number]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hansa
-from helpers import BUILD, ROOT, example, run, two_tensors, weights
+from helpers import BUILD, ROOT, example, may_mount, run, two_tensors, weights
 
 
 def python_examples():
@@ -35,6 +35,8 @@ def test_the_python_examples(here, page, number):
     code = example(page, "python", number)
     if re.search(r"^(import|from) (torch|transformers|hansa\.torch)", code, re.M):
         pytest.importorskip("torch")
+    if "hansa.mount(" in code and not may_mount():
+        pytest.skip("this machine may not mount")
     if "my-model-small" in code:
         compress_a_tiny_model(page)
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -78,6 +78,9 @@ static void the_other_structs(void **state) {
     PLACES(hansa_path_result, AT(input, 0), AT(output, 8), AT(status, 16), AT(is_folder, 20), AT(read, 24),
            AT(written, 32), AT(input_room, 40), AT(output_room, 48), AT(file_count, 56),
            AT(unchecked_count, 64), AT(fault_count, 72));
+    PLACES(hansa_folder_entry, AT(path, 0), AT(name, 8), AT(kind, 16), AT(permissions, 20),
+           AT(modified_seconds, 24), AT(modified_nanoseconds, 32), AT(size, 40), AT(link_text, 48),
+           AT(number, 56), AT(parent, 64), AT(first_child, 72), AT(child_count, 80));
     PLACES(hansa_range, AT(start, 0), AT(count, 8), AT(step, 16));
     PLACES(hansa_text, AT(data, 0), AT(size, 8));
 }

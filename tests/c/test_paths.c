@@ -120,6 +120,56 @@ static void each_allocation_of_sharing_may_fail(void **state) {
     assert_true(fail_each_in_turn(FAULT_ALLOCATION, share_and_restore) > 200);
 }
 
+static hansa_status append_original(hansa_folder *folder, const hansa_folder_entry *entry, bytes *out) {
+    hansa_folder_file *files[2] = {NULL};
+    hansa_status status = hansa_folder_file_open(folder, entry->number, &files[0]);
+    THEN(hansa_folder_file_open(folder, entry->number, &files[1]));
+    hansa_folder_file_close(files[0]);
+    THEN(hansa_folder_file_read(context, files[1], 0, out->data + out->size, entry->size));
+    out->size += entry->size;
+    hansa_folder_file_close(files[1]);
+    return status;
+}
+
+static hansa_status read_in_place(bytes *out) {
+    hansa_folder *folder = NULL;
+    watch_calls(HAS_EVERYTHING, go_on);
+    hansa_status status = hansa_folder_open(
+        context, "z", &(hansa_path_options){sizeof(hansa_path_options), .base = "base"}, &folder);
+    THEN(append_original(folder, hansa_folder_find(folder, 0, "b.safetensors"), out));
+    THEN(append_original(
+        folder, hansa_folder_find(folder, hansa_folder_find(folder, 0, "sub")->number, "config.json"), out));
+    hansa_folder_close(folder);
+    stop_watching();
+    return status;
+}
+
+static void a_folder_is_read_in_place(void **state) {
+    (void)state;
+    static uint8_t memory[RESULT_CAPACITY];
+    lay_out_model();
+    hansa_path_options options = {sizeof options, .base = "base"};
+    assert_ok(hansa_compress_paths(context, ONE("m"), "z", &options));
+    bytes out = {memory, 0};
+    assert_ok(read_in_place(&out));
+    size_t first = content_of('B').size;
+    assert_true(same_bytes((bytes){memory, first}, content_of('B')));
+    assert_true(same_bytes((bytes){memory + first, out.size - first}, content_of('a')));
+    assert_true(fail_each_in_turn(FAULT_ALLOCATION, read_in_place) > 50);
+
+    hansa_folder *folder = NULL;
+    hansa_folder_file *file = NULL;
+    assert_ok(hansa_folder_open(context, "z", &options, &folder));
+    assert_null(hansa_folder_find(folder, 0, ".hansa-manifest"));
+    assert_null(hansa_folder_find(folder, 1000, "sub"));
+    assert_fails(hansa_folder_file_open(folder, 0, &file), HANSA_ERROR_INVALID_ARGUMENT, "not a file");
+    assert_ok(hansa_folder_file_open(folder, hansa_folder_find(folder, 0, "b.safetensors")->number, &file));
+    assert_fails(hansa_folder_file_read(context, file, first, memory, 1), HANSA_ERROR_INVALID_ARGUMENT,
+                 "pass the end");
+    hansa_folder_file_close(file);
+    hansa_folder_close(folder);
+}
+
 static hansa_cancel *cancel;
 static size_t reports_left;
 
@@ -173,10 +223,12 @@ static void an_output_takes_its_name_only_when_committed(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        SEEDED_TEST(a_folder_goes_there_and_back), SEEDED_TEST(each_allocation_may_fail),
-        SEEDED_TEST(each_allocation_of_sharing_may_fail), SEEDED_TEST(a_cancelled_call_leaves_nothing),
-        SEEDED_TEST(an_output_takes_its_name_only_when_committed)};
+    const struct CMUnitTest tests[] = {SEEDED_TEST(a_folder_goes_there_and_back),
+                                       SEEDED_TEST(each_allocation_may_fail),
+                                       SEEDED_TEST(each_allocation_of_sharing_may_fail),
+                                       SEEDED_TEST(a_folder_is_read_in_place),
+                                       SEEDED_TEST(a_cancelled_call_leaves_nothing),
+                                       SEEDED_TEST(an_output_takes_its_name_only_when_committed)};
     if (hansa_context_create(1, &context) != HANSA_OK)
         return EXIT_FAILURE;
     int failed = cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

@@ -11,6 +11,8 @@ import hansa
 assert Path(hansa.__file__).is_relative_to(sys.prefix)
 assert Path(hansa.__file__).with_name("py.typed").exists()
 command = Path(sys.prefix, "bin", "hansa")
+# hansa.mount() runs this copy.
+subprocess.run([Path(hansa.__file__).parent / "bin/hansa", "--version"], check=True, capture_output=True)
 
 weights = np.random.default_rng(0).standard_normal((300, 1000)).astype("f2")
 hansa.save_file({"weights": weights}, "model.safetensors")

@@ -1,22 +1,11 @@
 import contextlib
-import os
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from helpers import HANSA, run
-
-
-def may_mount():
-    try:
-        os.close(os.open("/dev/fuse", os.O_RDWR))
-    except OSError:
-        return False
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    is_root, is_admin = status["Uid"].split()[1] == "0", int(status["CapEff"], 16) >> 21 & 1
-    return is_admin or not is_root
+from helpers import HANSA, may_mount, run
 
 
 def mounts_under(folder):

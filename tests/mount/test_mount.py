@@ -217,10 +217,10 @@ def test_an_open_file_fails_once_its_source_is_written_to(original, serve, name)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_unmounts(original, serve, mounted, number):
     server = serve("z", preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
-    with open(f"shown/{MODEL}", "rb"):
-        server.send_signal(number)
-        assert server.wait(30) == 0
-    assert mounted() == []
+    place = os.open("shown", os.O_RDONLY)
+    server.send_signal(number)
+    assert (server.wait(30), mounted()) == (0, [])
+    os.close(place)
 
 
 @pytest.mark.parametrize("name", ["shown", "shown/", "./shown/.", "link"])
