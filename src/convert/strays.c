@@ -22,8 +22,12 @@ static bool is_bare_matrix(const weight *tensor) {
     return !tensor->form && is_narrow_float(tensor->type) && tensor->entry->rank >= 2;
 }
 
+static bool is_bare_vector(const weight *tensor) {
+    return !tensor->form && is_narrow_float(tensor->type) && tensor->entry->rank == 1;
+}
+
 static bool may_hold_codes(const weight *tensor) {
-    return tensor->form || is_bare_matrix(tensor) ||
+    return tensor->form || is_bare_matrix(tensor) || is_bare_vector(tensor) ||
            (is_integer(tensor) && tensor->entry->rank >= 2 &&
             !hansa_contains_any(hansa_last_part(tensor->name), "bias index ids mask"));
 }
@@ -46,6 +50,8 @@ static bool is_harmless_beside(const weight *tensor, const weight *owner) {
     /* A plain cast gives every float one type, and leaves counters alone. */
     if (is_bare_matrix(owner) && tensor->type == owner->type)
         return true;
+    if (is_bare_vector(owner))
+        return tensor->type == owner->type || !looks_like_a_scale(tensor);
     return tensor->type->kind != KIND_FLOAT && !looks_like_a_scale(tensor) &&
            (is_integer(owner) || !is_integer(tensor));
 }
@@ -150,7 +156,7 @@ static hansa_status blame(const inventory *list, hansa_status status, const weig
 /* A plain cast narrows vectors too, which no scaled format does. */
 static bool has_narrow_vector(const model_file *file) {
     for (const weight *each = file->first; each < file->end; each++)
-        if (is_unscaled(each) && is_narrow_float(each->type) && each->entry->rank == 1)
+        if (is_unscaled(each) && is_bare_vector(each))
             return true;
     return false;
 }
@@ -189,7 +195,8 @@ static hansa_status fill_tables(const code_tables *tables) {
             continue;
         size_t number = (size_t)(each - tables->list->weights);
         TRY(hansa_note_number(tables->by_name, each->name, number));
-        if (rules_its_layer(each) || !table_has(tables->by_layer, hansa_layer_of(each->name)))
+        bool is_first = !table_has(tables->by_layer, hansa_layer_of(each->name));
+        if (rules_its_layer(each) || (is_first && !is_bare_vector(each)))
             TRY(hansa_note_number(tables->by_layer, hansa_layer_of(each->name), number));
     }
     return HANSA_OK;

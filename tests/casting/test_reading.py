@@ -278,6 +278,14 @@ def test_a_tensor_that_is_not_explained_is_named(tensors, named):
     assert np.array_equal(hansa.load_file("out/model.safetensors")[named], tensors[named])
 
 
+@pytest.mark.parametrize("name", ["norm.weight_dequant_scale", "norm.w_absmax"])
+def test_a_vector_of_codes_is_not_taken_for_values(name):
+    write_model({"norm.weight": weights(64, FP8), name: ONE})
+    assert f"'{name}': it looks like a scale" in refusal()
+    write_model({"norm.weight": weights(64, FP8), "norm.running_var": ONE})
+    assert dequantised()["norm.running_var"] == 1
+
+
 def test_plain_models_are_not_taken_for_scaled_ones():
     tensors = {
         "h.0.attn.bias": np.ones((1, 1, 4, 4), np.uint8),
