@@ -33,8 +33,9 @@ static void structs_that_callers_fill_in(void **state) {
     PLACES(hansa_path_options, AT(flags, 8), AT(base, 16), AT(cancel, 24), AT(progress, 32), AT(warning, 40),
            AT(result, 48), AT(name_option, 56), AT(user, 64));
     ENDS_WITH(hansa_path_options, user);
-    PLACES(hansa_weights_query, AT(variant, 8), AT(name, 16), AT(base, 24), AT(flags, 32));
-    ENDS_WITH(hansa_weights_query, flags);
+    PLACES(hansa_weights_query, AT(variant, 8), AT(name, 16), AT(base, 24), AT(flags, 32), AT(absent, 40),
+           AT(absent_count, 48));
+    ENDS_WITH(hansa_weights_query, absent_count);
     PLACES(hansa_hans_options, AT(max_cores, 8), AT(statistic, 12), AT(reshuff, 13), AT(reserved, 14),
            AT(sample_rows, 16));
     ENDS_WITH(hansa_hans_options, sample_rows);

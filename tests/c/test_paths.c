@@ -86,6 +86,32 @@ static void put_matrix(const char *path, const char *type, size_t rows, const vo
     put_file(path, (bytes){file, 8 + length + size});
 }
 
+/* The files are there all along, and are only said to be absent. Each call must ask for the last on the list.
+ */
+static hansa_status ask_for_absent_files(void) {
+    static const char *const names[] = {"sub/unused.safetensors.hansa", "a.safetensors.hansa",
+                                        "sub/b.safetensors.hansa", ".hansa-manifest"};
+    enum { COUNT = sizeof names / sizeof *names };
+    static char root[1024], paths[COUNT][1100], text[1200];
+    const char *absent[COUNT];
+    assert_non_null(getcwd(root, sizeof root));
+    for (size_t i = 0; i < COUNT; i++) {
+        sprintf(paths[i], "%s/z/%s", root, names[i]);
+        absent[i] = paths[i];
+    }
+    hansa_weights_query query = {.struct_size = sizeof query, .name = "b.safetensors", .absent = absent};
+    for (query.absent_count = COUNT; query.absent_count; query.absent_count--) {
+        bytes given = {(uint8_t *)text, 0};
+        hansa_status status = hansa_find_weights(context, "z/sub", &query, NULL, note_weights, &given);
+        if (status != HANSA_OK)
+            return status;
+        text[given.size - 1] = '\0';
+        assert_string_equal(text, query.absent_count > 1 ? absent[query.absent_count - 1]
+                                                         : "z/sub/b.safetensors.hansa");
+    }
+    return HANSA_OK;
+}
+
 static hansa_status share_and_restore(bytes *out) {
     static uint16_t values[ROWS][COLUMNS];
     static uint32_t turned[COLUMNS][ROWS];
@@ -104,6 +130,7 @@ static hansa_status share_and_restore(bytes *out) {
     hansa_status status = open_faulty_sink(out, &report);
     THEN(hansa_compress_paths(context, ONE("m"), "z", &options));
     THEN(hansa_info_path(context, "z", NULL, NULL, report));
+    THEN(ask_for_absent_files());
     options.flags = HANSA_PATH_REMOVE;
     THEN(hansa_decompress_paths(context, ONE("z/sub/b.safetensors.hansa"), NULL, &options));
     THEN(hansa_decompress_paths(context, ONE("z"), "back", &options));
