@@ -107,6 +107,7 @@ def find_weights(
     base: object,
     skips_safetensors: bool,
     skips_pickles: bool,
+    absent: tuple[bytes, ...] | None,
     /,
 ) -> list[tuple[bytes, bool]]: ...
 def find_scheme(name: str, /) -> tuple[int, int]: ...

@@ -1,149 +1,109 @@
-"""Loading a compressed folder with transformers.
+"""Loading a compressed model with the library that it was saved by."""
 
-It has no hook for other kinds of file. Its public `state_dict=` cannot be combined with a folder, and loses
-all that it would learn from one. So the functions that find and open weights are replaced during the call.
-"""
-
-import contextlib
-import importlib
-import json
+import importlib.util
 import os
-import threading
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from hansa import _native
-from hansa._base import Base, BaseSource, base_of
+from hansa._base import BaseSource, base_of
 from hansa._brief import shown
-from hansa._calls import Call
-from hansa._errors import ArgumentError, DataError, MissingFileError, UnsupportedError
-from hansa._files import FileName, encoded_path, naming, path_of
-from hansa._load import safe_open
-from hansa._open import OriginalFile
+from hansa._errors import ArgumentError, Error, MissingFileError, UnsupportedError
+from hansa._files import path_of
+from hansa._hub import SUFFIX, could_be_repository, says_no_repository
+from hansa._libraries import LIBRARIES
+from hansa._patching import Target, patched, targets_in
+from hansa._weights import Archive, Load
 
-SUFFIX = ".hansa"
-_REPLACED = ("_get_resolved_checkpoint_files", "cached_file", "load_state_dict")
-_standing_in = threading.RLock()
-
-
-def _unpickle(path: str, map_location: Any, weights_only: bool, base: Base | None) -> Any:
-    torch = importlib.import_module("torch")
-    with OriginalFile(path, base) as file:
-        try:
-            return torch.load(file, map_location, weights_only=weights_only)
-        finally:
-            # PyTorch hides a failed read behind errors of its own.
-            if file.original.failure:
-                raise file.original.failure
+_PATH = (str, bytes, os.PathLike)
 
 
-def _find_weights(
-    folder: str,
-    base: Base | None,
-    variant: str | None = None,
-    use_safetensors: bool | None = None,
-    name: object = None,
-) -> tuple[list[str], str | None]:
-    """Returns the files, and their index if they have one."""
-    if not isinstance(name, str | None) or "\0" in (name or ""):
-        raise DataError(f"{folder!r}: the config names weights that no file can be called")
-    found = Call().run(
-        _native.find_weights,
-        encoded_path(folder),
-        encoded_path(variant) if variant else None,
-        None if name is None else encoded_path(name),
-        base and base.handle,
-        use_safetensors is False,
-        bool(use_safetensors),
-    )
-    paths = [os.fsdecode(path) for path, _ in found]
-    return (sorted(paths[1:]), paths[0]) if found[0][1] else (paths, None)
+def _libraries_of(loader: Any) -> set[str]:
+    """Those of ours that define it, or a class that it derives from."""
+    owner = getattr(loader, "__self__", loader)
+    kinds = (loader, *(owner if isinstance(owner, type) else type(owner)).__mro__)
+    packages = {str(getattr(kind, "__module__", "")).partition(".")[0] for kind in kinds}
+    return packages & {library.name for library in LIBRARIES}
 
 
-def _as_transformers_keeps(index_path: str) -> dict[str, Any]:
-    with naming(index_path), open(index_path, "rb") as file:
-        index = json.load(file)
-    metadata = index["metadata"] if isinstance(index.get("metadata"), dict) else {}
-    return {**metadata, "all_checkpoint_keys": list(index["weight_map"]), "weight_map": index["weight_map"]}
+def _function_of(loader: Any) -> Callable[..., Any]:
+    function = getattr(loader, "from_pretrained", loader if _libraries_of(loader) else None)
+    if not callable(function):
+        raise ArgumentError(f"expected a model class such as AutoModelForCausalLM, not {shown(loader)}")
+    return function  # type: ignore[no-any-return]
 
 
-class _StandIns:
-    """For any other folder or file, each calls the function that it replaces."""
-
-    def __init__(self, module: Any, folder: str, base: Base | None) -> None:
-        self._module, self._folder, self._base = module, folder, base
-        self.originals = {name: getattr(module, name) for name in _REPLACED}
-
-    def _get_resolved_checkpoint_files(self, *args: Any, **kwargs: Any) -> Any:
-        if str(kwargs.get("pretrained_model_name_or_path")) != self._folder:
-            return self.originals["_get_resolved_checkpoint_files"](*args, **kwargs)
-        files, index = _find_weights(
-            os.path.join(self._folder, (kwargs.get("download_kwargs") or {}).get("subfolder", "")),
-            self._base,
-            kwargs.get("variant"),
-            kwargs.get("use_safetensors"),
-            kwargs.get("transformers_explicit_filename"),
-        )
-        # The first name decides how all are opened.
-        return sorted(files, key=lambda file: not file.endswith(SUFFIX)), index and _as_transformers_keeps(
-            index
-        )
-
-    def cached_file(self, folder: Any, name: str, **kwargs: Any) -> Any:
-        if str(folder) == self._folder and not name.endswith(".json"):
-            parent, last = os.path.split(os.path.join(folder, kwargs.get("subfolder") or "", name))
-            with contextlib.suppress(MissingFileError):
-                return _find_weights(parent, self._base, name=last)[0][0]
-        return self.originals["cached_file"](folder, name, **kwargs)
-
-    def load_state_dict(
-        self, file: Any, map_location: Any = "cpu", weights_only: bool = True, **kwargs: Any
-    ) -> Any:
-        path = os.fspath(file)
-        if not path.endswith(SUFFIX):
-            return self.originals["load_state_dict"](file, map_location, weights_only, **kwargs)
-        if not path.endswith(".safetensors" + SUFFIX):
-            return _unpickle(path, map_location, weights_only, self._base)
-        with safe_open(path, "pt", base=self._base) as opened:
-            lazy = {name: opened.get_slice(name) for name in opened.keys()}  # noqa: SIM118
-        if map_location == "meta":
-            torch, types = self._module.torch, self._module.str_to_torch_dtype
-            return {
-                name: torch.empty(each.get_shape(), dtype=types[each.get_dtype()], device="meta")
-                for name, each in lazy.items()
-            }
-        if self._module.is_deepspeed_zero3_enabled():
-            return {name: each[...] for name, each in lazy.items()}
-        return lazy
+def _model_name(loader: Any, given: Any, load: Load) -> str:
+    path = path_of(given)
+    if os.path.isdir(path) or could_be_repository(given):
+        return path
+    # Such as `from_single_file` and `load_lora_weights`.
+    if os.path.isfile(path) and not isinstance(loader, type) and "diffusers" in _libraries_of(loader):
+        return Archive.of(load, path) if path.endswith(SUFFIX) else path
+    raise MissingFileError(f"{path!r} is not a folder")
 
 
-@contextlib.contextmanager
-def _reading_archives(folder: str, base: Base | None) -> Iterator[None]:
-    module = importlib.import_module("transformers.modeling_utils")
-    if not all(hasattr(module, name) for name in (*_REPLACED, "convert_and_load_state_dict_in_model")):
-        raise UnsupportedError("this version of transformers is not supported; version 5 is")
-    with _standing_in:
-        stand_ins = _StandIns(module, folder, base)
-        vars(module).update({name: getattr(stand_ins, name) for name in _REPLACED})
-        try:
-            yield
-        finally:
-            vars(module).update(stand_ins.originals)
+def _place_arguments(loader: Any, args: list[Any], kwargs: dict[str, Any], load: Load) -> str | None:
+    """Checks the argument that names the model, and returns it."""
+    torch = sys.modules.get("torch")
+    is_pipeline = getattr(loader, "__name__", "") == "pipeline" and not isinstance(loader, type)
+    keyword = "model" if is_pipeline else "model_id"
+    if is_pipeline and "task" in kwargs:
+        kwargs[keyword] = name = _model_name(loader, args.pop(0), load)
+        return name
+    # PEFT takes the base model first, and transformers.pipeline the task.
+    at = int(is_pipeline or (torch is not None and isinstance(args[0], torch.nn.Module)))
+    if at == 0 or (at < len(args) and isinstance(args[at], _PATH)):
+        args[at] = name = _model_name(loader, args[at], load)
+        return name
+    if isinstance(kwargs.get(keyword), _PATH):
+        kwargs[keyword] = name = _model_name(loader, kwargs[keyword], load)
+        return name
+    return None
+
+
+def _targets(own: set[str], misfits: list[UnsupportedError]) -> Iterator[Target]:
+    """A model may have parts that another library loads. That one need fit only if there are such parts."""
+    for library in LIBRARIES:
+        may_be_imported = library.name == "transformers" and importlib.util.find_spec(library.name)
+        if library.name in sys.modules or may_be_imported:
+            try:
+                yield from targets_in(library)
+            except UnsupportedError as misfit:
+                if library.name in own:
+                    raise
+                misfits.append(misfit)
 
 
 def from_pretrained(
-    model_class: Any, folder: FileName, *model_args: Any, base: BaseSource | None = None, **kwargs: Any
+    model_class: Any, folder: Any, *model_args: Any, base: BaseSource | None = None, **kwargs: Any
 ) -> Any:
-    """Loads a transformers model from a folder that `hansa compress` made, single or sharded.
+    """Loads a model from a folder that `hansa compress` made, or from a Hub repository that holds one.
 
-    `model_class` is an Auto class or a model's own, and the other arguments are those of its
-    `from_pretrained`. Each tensor is decoded into memory when the model needs it. A delta needs its `base`,
-    as in `safe_open`.
+    `model_class` is a class of transformers, diffusers, PEFT or Sentence Transformers, or one of their
+    functions that load, such as `transformers.pipeline` or a model's `load_adapter`. The other arguments are
+    its own, so `PeftModel` takes the base model and then the adapter's folder. Tensors are decoded into
+    memory, never onto the disk. A delta needs its `base`, as in `safe_open`.
     """
-    if not hasattr(model_class, "from_pretrained"):
-        raise ArgumentError(f"expected a model class such as AutoModelForCausalLM, not {shown(model_class)}")
-    path = path_of(folder)
-    if not os.path.isdir(path):
-        raise MissingFileError(f"{path!r} is not a folder")
-    with _reading_archives(path, base_of(base)):
-        return model_class.from_pretrained(path, *model_args, **kwargs)
+    function, args = _function_of(model_class), [folder, *model_args]
+    load = Load(base_of(base))
+    name = _place_arguments(model_class, args, kwargs, load)
+    misfits: list[UnsupportedError] = []
+    try:
+        with patched(lambda: _targets(_libraries_of(model_class), misfits), load):
+            result = function(*args, **kwargs)
+    except Exception as error:
+        if load.failure is error or (load.failure is None and isinstance(error, Error)):
+            raise
+        if load.failure:
+            raise load.failure from None
+        if name and not os.path.exists(name) and says_no_repository(error, name):
+            raise MissingFileError(
+                f"{name!r} is not a folder, nor a repository of the Hub; for a private one, give a token"
+            ) from error
+        if misfits and isinstance(error, OSError | ValueError):
+            raise UnsupportedError(f"{error} That may be because {misfits[0]}") from error
+        raise
+    if load.failure:
+        raise load.failure
+    return result

@@ -113,26 +113,35 @@ static bool add_weight_file(void *list, const char *path, bool is_index) {
     return added;
 }
 
-/* (options, folder, variant, name, base, skips safetensors, skips pickles) gives [(path, whether it is an
- * index)] */
+/* (options, folder, variant, name, base, skips safetensors, skips pickles, (absent paths) or None) gives
+ * [(path, whether it is an index)] */
 static PyObject *find_weights(PyObject *module, PyObject *arguments) {
     (void)module;
     path_arguments how;
     const char *folder = NULL;
     hansa_weights_query query = HANSA_WEIGHTS_QUERY_INIT;
     int skips[2] = {0};
-    if (!PyArg_ParseTuple(arguments, "O&yO&O&O&pp", read_path_arguments, &how, &folder, read_optional_text,
+    PyObject *paths = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&yO&O&O&ppO", read_path_arguments, &how, &folder, read_optional_text,
                           &query.variant, read_optional_text, &query.name, read_base, &query.base, &skips[0],
-                          &skips[1]))
+                          &skips[1], &paths))
         return NULL;
+    if (paths != Py_None && !PyTuple_Check(paths))
+        return PyErr_Format(PyExc_TypeError, "the absent paths must be a tuple or None");
     query.flags =
         (skips[0] ? HANSA_WEIGHTS_SKIP_SAFETENSORS : 0) | (skips[1] ? HANSA_WEIGHTS_SKIP_PICKLES : 0);
-    PyObject *files = PyList_New(0);
-    if (!files)
+    const char **absent = paths == Py_None ? NULL : read_strings(paths);
+    PyObject *files = absent || paths == Py_None ? PyList_New(0) : NULL;
+    if (!files) {
+        PyMem_Free(absent);
         return NULL;
+    }
+    query.absent = absent;
+    query.absent_count = absent ? (size_t)PyTuple_Size(paths) : 0;
     PyThreadState *thread = PyEval_SaveThread();
     hansa_status status = hansa_find_weights(NULL, folder, &query, &how.options, add_weight_file, files);
     PyEval_RestoreThread(thread);
+    PyMem_Free(absent);
     if (status == HANSA_OK)
         return files;
     Py_DECREF(files);

@@ -1,6 +1,7 @@
 import pytest
 
 import hansa
+from mock_hub import serving_hub
 
 
 def pytest_runtest_setup(item):
@@ -13,3 +14,14 @@ def pytest_runtest_setup(item):
 def default_threads():
     yield
     hansa.set_num_threads(0)
+
+
+@pytest.fixture
+def hub(here, monkeypatch):
+    """The only Hub that the test can reach, with an empty cache."""
+    constants = pytest.importorskip("huggingface_hub.constants")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(here / "default-cache"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setenv("DISABLE_SAFETENSORS_CONVERSION", "1")
+    with serving_hub() as server:
+        yield server

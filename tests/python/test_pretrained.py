@@ -1,23 +1,15 @@
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import hansa
 from helpers import run, snapshot
+from tiny_models import SIZES, damage, llama, save_bert, torch, transformers
 
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
 Auto = transformers.AutoModelForCausalLM
-
-SIZES = {
-    "hidden_size": 64,
-    "intermediate_size": 96,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "vocab_size": 500,
-}
 
 
 def save(config, **options):
@@ -30,12 +22,6 @@ def save(config, **options):
 
 def compress():
     run("compress", "plain", "-o", "small")
-
-
-def damage(path):
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content)
 
 
 def assert_same_model(ours, theirs):
@@ -188,3 +174,93 @@ def test_a_delta_loads_with_its_base(here):
     assert_same_model(hansa.from_pretrained(Auto, "small", base="plain"), Auto.from_pretrained("tuned"))
     with pytest.raises(hansa.WrongBaseError, match="needs the base 'plain'"):
         hansa.from_pretrained(Auto, "small")
+
+
+def test_a_config_cannot_name_a_pickle(here):
+    torch.save(save(transformers.LlamaConfig(**SIZES)).state_dict(), "plain/other.bin")
+    config = json.loads(Path("plain/config.json").read_text()) | {"transformers_weights": "other.bin"}
+    Path("plain/config.json").write_text(json.dumps(config))
+    compress()
+    with pytest.raises(ValueError, match="neither a safetensors file"):
+        hansa.from_pretrained(Auto, "small")
+
+
+def test_torchao_tensors_are_put_together(here):
+    quantization = pytest.importorskip("torchao.quantization")
+    save(transformers.LlamaConfig(**SIZES))
+    settings = transformers.TorchAoConfig(quantization.Int8WeightOnlyConfig(version=2))
+    Auto.from_pretrained("plain", quantization_config=settings).save_pretrained("int8")
+    run("compress", "int8", "-o", "small")
+    assert_same_model(hansa.from_pretrained(Auto, "small"), Auto.from_pretrained("int8"))
+
+
+def test_a_pipeline(hub):
+    save_bert("plain", transformers.BertForSequenceClassification)
+    compress()
+    task, text = "text-classification", "a small model"
+    expected = transformers.pipeline(task, "plain")(text)
+    assert hansa.from_pretrained(transformers.pipeline, task, Path("small"))(text) == expected
+    assert hansa.from_pretrained(transformers.pipeline, task, model="small")(text) == expected
+    assert hansa.from_pretrained(transformers.pipeline, "small", task=task)(text) == expected
+    # It catches errors, to try other classes.
+    damage("small/model.safetensors.hansa")
+    with pytest.raises(hansa.DataError, match=r"model\.safetensors\.hansa"):
+        hansa.from_pretrained(transformers.pipeline, task, "small")
+
+
+def test_a_fault_ends_the_call_even_if_the_loader_goes_on(here):
+    class Forgiving:
+        @staticmethod
+        def from_pretrained(folder):
+            try:
+                return Auto.from_pretrained(folder)
+            except ValueError:
+                return llama()
+
+    save(transformers.LlamaConfig(**SIZES))
+    compress()
+    assert_same_model(hansa.from_pretrained(Forgiving, "small"), Auto.from_pretrained("plain"))
+    damage("small/model.safetensors.hansa")
+    with pytest.raises(hansa.DataError, match="damaged"):
+        hansa.from_pretrained(Forgiving, "small")
+
+
+def test_other_threads_get_the_librarys_own_behaviour_and_nothing_stays(here, monkeypatch):
+    class Meanwhile:
+        @staticmethod
+        def from_pretrained(folder):
+            Path("latecomer.py").write_text("from transformers.modeling_utils import load_state_dict")
+            monkeypatch.syspath_prepend(here)
+            assert __import__("latecomer").load_state_dict is not before["load_state_dict"]
+            with ThreadPoolExecutor() as pool:
+                assert_same_model(pool.submit(Auto.from_pretrained, "plain").result(), expected)
+                pool.submit(Auto.from_pretrained, folder).result()
+
+    save(transformers.LlamaConfig(**SIZES))
+    compress()
+    expected, before = Auto.from_pretrained("plain"), dict(vars(transformers.modeling_utils))
+    with pytest.raises(OSError, match=r"no file named model\.safetensors"):
+        hansa.from_pretrained(Meanwhile, "small")
+    assert vars(transformers.modeling_utils) == before
+    assert sys.modules.pop("latecomer").load_state_dict is before["load_state_dict"]
+
+
+def test_a_version_that_does_not_fit_is_refused(here, monkeypatch):
+    modeling = transformers.modeling_utils
+    monkeypatch.setattr(modeling, "cached_file", lambda repository, filename: None)
+    with pytest.raises(
+        hansa.UnsupportedError, match=r"transformers 5.*cached_file takes no 'path_or_repo_id'"
+    ):
+        hansa.from_pretrained(Auto, ".")
+    monkeypatch.delattr(modeling, "load_state_dict")
+    with pytest.raises(
+        hansa.UnsupportedError, match=r"no transformers\.modeling_utils\.load_state_dict; install"
+    ):
+        hansa.from_pretrained(Auto, ".")
+
+
+@pytest.mark.parametrize("name", [Path("missing"), "./missing", "a/b/c", "model.safetensors"])
+def test_what_is_no_folder_and_no_hub_id(hub, model, name):
+    with pytest.raises(hansa.MissingFileError, match=r"is not a folder$"):
+        hansa.from_pretrained(Auto, name)
+    assert not hub.requests
