@@ -105,12 +105,14 @@ def targets_in(library: Library) -> list[Target]:
         holder, _, name = path.rpartition(".")
         try:
             owner = importlib.import_module(module)
+        except Exception as error:
+            # A library that does not fit its own dependencies may raise anything.
+            raise misfit(f"{module} cannot be imported ({error})") from error
+        try:
             owner = vars(owner)[holder] if holder else owner
             return owner, name, vars(owner)[name]
         except KeyError:
             raise misfit(f"it has no {module}.{path}") from None
-        except (ImportError, RuntimeError) as error:
-            raise misfit(f"{module} cannot be imported ({error})") from error
 
     for module, name in library.needs:
         look_up(module, name)
