@@ -6,22 +6,55 @@
 
 #include <string.h>
 
-static hansa_status add_path(json_t **set, const char *path) {
+/* For a folder that may be any at all, such as the scratch space that a subfolder was moved to. */
+enum { MOST_ENTRIES_ON_A_GUESS = 10000 };
+
+static hansa_status add_path(json_t **set, const char *path, bool is_sure) {
     if (!*set)
         *set = json_object();
-    return json_object_set_new_nocheck(*set, path, json_true()) ? FAIL_MEMORY("the list of files") : HANSA_OK;
+    is_sure |= json_is_true(json_object_get(*set, path));
+    return json_object_set_new_nocheck(*set, path, json_boolean(is_sure)) ? FAIL_MEMORY("the list of files")
+                                                                          : HANSA_OK;
 }
 
 /* ---- What goes ---- */
 
-static hansa_status note_if_shared(const hansa_archive *archive, const input_file *input, departures *going) {
-    path_text path;
-    if (!archive->borrowed.own_name)
+/* A folder that has lost its manifest still restores as a whole. Only the archive's own path then tells where
+ * its top is. */
+static hansa_status guess_root(const char *path, const char *own_name, departures *going) {
+    size_t size = strlen(path);
+    size_t below = strlen(own_name) + 1;
+    path_text root;
+    if (size <= below || path[size - below] != '/' || strcmp(path + size - below + 1, own_name) != 0)
         return HANSA_OK;
+    TRY(hansa_print_path(&root, "%.*s", (int)(size - below), path));
+    return add_path(&going->roots, root.text, false);
+}
+
+/* An archive that was made anew in place of a lost one lends as that did, but has no note to say so. */
+static hansa_status note_if_listed(const char *path, departures *going) {
+    TRY(hansa_cover_above(&going->cover, path));
+    for (size_t i = 0; i < manifest_count(&going->cover); i++) {
+        const placed_manifest *placed = &manifests_in(&going->cover)[i];
+        const char *name = hansa_path_below(path, placed->folder);
+        if (name && hansa_manifest_find(&placed->list, name)) {
+            TRY(add_path(&going->archives, path, true));
+            return add_path(&going->roots, placed->folder, true);
+        }
+    }
+    return HANSA_OK;
+}
+
+static hansa_status note_if_shared(const hansa_archive *archive, const input_file *input, departures *going) {
+    const char *own_name = archive->borrowed.own_name;
+    path_text path;
     TRY(hansa_resolve_name(input->path, &path));
-    TRY(add_path(&going->archives, path.text));
-    TRY(hansa_find_root(*input->source->place, archive->borrowed.own_name, &path));
-    return add_path(&going->roots, path.text);
+    if (!own_name)
+        return note_if_listed(path.text, going);
+    TRY(add_path(&going->archives, path.text, true));
+    TRY(guess_root(path.text, own_name, going));
+    TRY(hansa_find_root(*input->source->place, own_name, &path));
+    return add_path(&going->roots, path.text, true);
 }
 
 static hansa_status note_departure(const transaction *change, const char *folder, const item *each,
@@ -54,6 +87,7 @@ hansa_status hansa_list_departures(const transaction *change, bool replaced_too,
 void hansa_departures_free(departures *going) {
     json_decref(going->archives);
     json_decref(going->roots);
+    hansa_coverage_free(&going->cover);
 }
 
 /* ---- Who needs it ---- */
@@ -99,6 +133,17 @@ static hansa_status check_entry(const path_call *call, const tree_entry *entry, 
     return status;
 }
 
+typedef struct bounded_walk {
+    tree_visitor visitor;
+    size_t seen;
+} bounded_walk;
+
+static hansa_status enter_within_bounds(tree_visitor *visitor, tree_entry *entry) {
+    if (++((bounded_walk *)visitor)->seen > MOST_ENTRIES_ON_A_GUESS || entry->is_link)
+        entry->role = ROLE_LINK;
+    return HANSA_OK;
+}
+
 hansa_status hansa_check_unneeded(const transaction *change, const departures *going) {
     hansa_status status = HANSA_OK;
     for (void *root = json_object_iter(going->roots); root && status == HANSA_OK;
@@ -107,7 +152,11 @@ hansa_status hansa_check_unneeded(const transaction *change, const departures *g
         /* The caller may hold the handle for cancelling, and the folder is not one that the user named. */
         path_call call = {.context = change->plan.call->context};
         TRY(hansa_print_path(&call.named_folder, "%s", json_object_iter_key(root)));
-        status = hansa_walk(&call, call.named_folder.text, NULL, &found);
+        bounded_walk bounded = {{enter_within_bounds}, 0};
+        bool is_sure = json_is_true(json_object_iter_value(root));
+        status = hansa_walk(&call, call.named_folder.text, is_sure ? NULL : &bounded.visitor, &found);
+        if (!is_sure && status == HANSA_ERROR_IO && hansa_last_errno() == EACCES)
+            status = HANSA_OK;
         for (size_t i = 0; status == HANSA_OK && i < found.count; i++)
             status = check_entry(&call, &found.entries[i], going);
         hansa_tree_free(&found);

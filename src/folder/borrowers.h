@@ -2,14 +2,16 @@
 #ifndef HANSA_FOLDER_BORROWERS_H
 #define HANSA_FOLDER_BORROWERS_H
 
+#include "folder/coverage.h"
 #include "folder/transaction.h"
 
 #include <jansson.h>
 
-/* The shared archives among those that are to go, and the folders in which others may need them. Both are
- * sets of resolved paths. Zero it to begin. */
+/* Of the archives that are to go, those that may lend, and the folders in which others may need them. Both
+ * have resolved paths as keys, and a folder that is only a guess has the value false. Zero it to begin. */
 typedef struct departures {
     json_t *archives, *roots;
+    coverage cover;
 } departures;
 
 /* Those that a transaction retires, and with `replaced_too` those that it replaces. Free them in any case. */

@@ -333,6 +333,25 @@ def test_a_part_of_a_folder_is_not_taken_from_the_rest(here):
     assert_restores("z", original)
 
 
+def test_a_lender_is_kept_in_a_folder_that_has_lost_its_manifest(here):
+    original = share({"a/w": layers(), "b/w": layers()})
+    os.unlink("z/.hansa-manifest")
+    write({"w": layers(1)}, "new")
+    assert "needs this one" in refused("compress", "new/w.safetensors", "-o", "z/a/w.safetensors.hansa", "-f")
+    assert_restores("z", original)
+
+
+def test_a_lender_that_was_lost_and_made_anew_is_kept(pair):
+    os.unlink(LENDER)
+    write({"a": layers(), "other": layers(1)}, "new")
+    run("compress", "new/a.safetensors", "-o", LENDER)
+    assert "needs this one" in refused("compress", "new/other.safetensors", "-o", LENDER, "-f")
+    assert "needs this one" in refused("decompress", LENDER, "--rm")
+    assert_restores("z", pair)
+    run("decompress", BORROWER, "--rm")
+    run("decompress", LENDER, "--rm")
+
+
 def test_archives_go_in_the_right_order_or_together(pair):
     shutil.copytree("z", "whole")
     run("decompress", BORROWER, "--rm")
@@ -431,7 +450,6 @@ def test_a_link_that_names_the_folder_by_its_path_holds_in_the_copy(here):
 
 
 def test_a_thousand_files_share_with_few_descriptors(here):
-
     files = {
         f"{i}": {"own": weights(2000, seed=i), "last": weights(2000, seed=max(i - 1, 0))} for i in range(1000)
     }
