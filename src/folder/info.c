@@ -118,13 +118,28 @@ static hansa_status add_file(listing *own, const char *path, const char *relativ
     return status;
 }
 
-static hansa_status add_tree(listing *own, const tree *found) {
-    for (size_t i = 0; i < found->count; i++) {
-        const tree_entry *entry = &found->entries[i];
+/* A link to another of the folder's files takes no room, and would count that file twice. */
+static hansa_status is_second_name(const survey *folder, const tree_entry *entry, bool *is) {
+    path_text target;
+    if (!entry->is_link && !entry->is_behind_link)
+        return HANSA_OK;
+    TRY(hansa_resolve_path(entry->path, &target));
+    const char *relative = hansa_path_below(target.text, folder->root.text);
+    const tree_entry *first = relative ? hansa_find_entry(&folder->found, relative) : NULL;
+    *is = first && first != entry && entry_holds_weights(first);
+    return HANSA_OK;
+}
+
+static hansa_status add_tree(listing *own, const survey *folder) {
+    for (size_t i = 0; i < folder->found.count; i++) {
+        const tree_entry *entry = &folder->found.entries[i];
+        bool is_counted = false;
         if (entry_holds_weights(entry) || entry->flaw == IS_FORBIDDEN)
             TRY(hansa_check_entry(entry));
-        hansa_status status =
-            entry_holds_weights(entry) ? add_file(own, entry->path, entry->relative) : HANSA_OK;
+        if (!entry_holds_weights(entry))
+            continue;
+        TRY(is_second_name(folder, entry, &is_counted));
+        hansa_status status = is_counted ? HANSA_OK : add_file(own, entry->path, entry->relative);
         /* A cache has unfinished downloads, whose names promise nothing. */
         if (entry->role != ROLE_NUMBERS ||
             (status != HANSA_ERROR_FAILED_DOWNLOAD && status != HANSA_ERROR_WRONG_FORMAT))
@@ -139,7 +154,7 @@ static hansa_status add_folder(listing *own, const char *path) {
     survey folder;
     hansa_status status = hansa_survey_folder(&own->call, path, FOLLOW_ALL_LINKS, &folder);
     if (status == HANSA_OK)
-        status = add_tree(own, &folder.found);
+        status = add_tree(own, &folder);
     hansa_survey_free(&folder);
     return status;
 }

@@ -426,6 +426,13 @@ def test_a_whole_cache_shrinks_and_comes_back_with_its_links(cache):
     assert not Path("z").exists()
 
 
+def test_info_counts_a_file_once_however_many_links_lead_to_it(cache):
+    run("compress", "m", "-o", "z", "--share")
+    for folder in ("m", "z", "z/models--a--b/snapshots/1"):
+        report = info(folder)
+        assert (report["size"], len(report["tensors"])) == (len(cache[0]["latest"]), 3)
+
+
 def test_a_snapshot_of_it_restores_to_files(cache):
     run("compress", "m", "-o", "z", "--share")
     run("decompress", "z/models--a--b/snapshots/1", "-o", "back")
