@@ -66,7 +66,8 @@ static hansa_status check_is_archive(const folder_plan *plan, const tree_entry *
 }
 
 static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder_step *step) {
-    *step = (folder_step){.entry = entry, .fate = fate_of(plan, entry)};
+    step->entry = entry;
+    step->fate = fate_of(plan, entry);
     if (step->fate == FILE_IS_LEFT_OUT)
         return HANSA_OK;
     inner_link link;
@@ -75,6 +76,8 @@ static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder
         step->fate = link.is_renamed ? FILE_IS_TREATED : FILE_IS_COPIED;
         if (!(step->link_text = hansa_copy_text(link.text.text)))
             return FAIL_MEMORY("a path");
+        if (plan->how->direction == COMPRESSING && !strchr(hansa_last_name(link.file->path), '.'))
+            plan->steps[link.file - plan->input.found.entries].known_as = entry->path;
     }
     bool is_treated = step->fate == FILE_IS_TREATED;
     if (entry->role == ROLE_ARCHIVE && !is_treated)
@@ -111,6 +114,13 @@ folder_step *hansa_find_step(const folder_plan *plan, const char *name) {
 hansa_status hansa_step_link_text(const folder_plan *plan, const folder_step *step, path_text *text) {
     return step->link_text ? hansa_print_path(text, "%s", step->link_text)
                            : hansa_link_text(&plan->input.found, step->entry, text);
+}
+
+hansa_status hansa_place_as_known(const folder_plan *plan, const folder_step *step, hansa_source *source) {
+    return step->known_as && step->fate == FILE_IS_TREATED
+               ? hansa_source_set_place(source,
+                                        (file_place){step->known_as, plan->call->named_folder.text, ""})
+               : HANSA_OK;
 }
 
 static hansa_status check_lenders_come(const folder_plan *plan, const tree_entry *entry,

@@ -12,6 +12,7 @@ typedef struct folder_step {
     listed_kind kind;                 /* of the output */
     bool is_reused;                   /* the output folder has it already */
     char *link_text;                  /* of a link that leads to another file of the output; or NULL */
+    const char *known_as;             /* for a cache's blob, the path of a link to it; or NULL */
     const struct shared_file *shared; /* if its archive is for a shared folder */
 } folder_step;
 
@@ -36,6 +37,9 @@ void hansa_folder_plan_free(folder_plan *plan);
 
 /* For a step whose output is a link. */
 hansa_status hansa_step_link_text(const folder_plan *plan, const folder_step *step, path_text *text);
+
+/* For a source of the step's input. An ONNX model names its data file by the link, and lies beside that. */
+hansa_status hansa_place_as_known(const folder_plan *plan, const folder_step *step, hansa_source *source);
 
 /* NULL if nothing has this name in the output. */
 folder_step *hansa_find_step(const folder_plan *plan, const char *name);

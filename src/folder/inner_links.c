@@ -42,9 +42,11 @@ static hansa_status plan_link(const folder_plan *plan, const tree_entry *entry, 
         return HANSA_OK;
     bool compresses = plan->how->direction == COMPRESSING;
     TRY(plan_link(plan, next, most - 1, link));
-    if (!*link->text.text)
+    if (!*link->text.text) {
+        link->file = next;
         link->is_renamed =
             plan->how->fate_of(plan->how, next) == FILE_IS_TREATED || (compresses && next->is_redundant);
+    }
     if (link->is_renamed && hansa_has_archive_name(entry->path) == compresses) {
         *link = (inner_link){.is_renamed = false};
         return HANSA_OK;

@@ -9,6 +9,7 @@
 typedef struct inner_link {
     path_text text; /* "" if the entry is no such link, and is stored as a file */
     bool is_renamed;
+    const tree_entry *file; /* the one that it leads to in the end */
 } inner_link;
 
 hansa_status hansa_plan_inner_link(const folder_plan *plan, const tree_entry *entry, inner_link *link);

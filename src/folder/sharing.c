@@ -101,7 +101,9 @@ static hansa_status add_file(const planner *own, shared_file *file) {
     if (!file->archive)
         TRY(hansa_source_from_path(file->step->entry->path, &held));
     file->original = held && held->size == lasting->size && source_can_seek(held) ? held : lasting;
-    hansa_status status = sketch_file(own, file);
+    hansa_status status = held ? hansa_place_as_known(own->plan, file->step, held) : HANSA_OK;
+    if (status == HANSA_OK)
+        status = sketch_file(own, file);
     file->original = lasting;
     hansa_source_close(held);
     return status;

@@ -42,6 +42,7 @@ static hansa_status stage_open_file(folder_plan *plan, const folder_step *step, 
     /* It was chosen, and any link to it allowed, for what it was then. Others borrow what it held then. */
     if (!(step->shared ? same_version : same_file)(&input->facts, &step->entry->facts))
         return FAIL_FILE(input->path, EIO, "it changed while it was being read");
+    TRY(hansa_place_as_known(plan, step, input->source));
     TRY(hansa_stage_file(&plan->change, step->name, &input->facts, &output));
     file_job job = {plan->call,
                     step->entry,

@@ -105,6 +105,24 @@ def test_data_is_shared_and_modelled_by_its_tensors():
     assert_loads("z/onnx/model.onnx.hansa", {"turned": tensors["w"].T})
 
 
+def test_data_is_shared_in_a_whole_cache():
+    """A blob's name does not say which model describes it."""
+    tensors = {"w": weights((512, 384), np.float32)}
+    turned = {"turned": tensors["w"].T.copy()}
+    cached = Path("m/models--a--b/snapshots/1")
+    save(cached, turned)
+    hansa.numpy.save_file(tensors, cached / "model.safetensors")
+    Path("m/models--a--b/blobs").mkdir()
+    for number, path in enumerate(sorted(cached.iterdir())):
+        path.rename(f"m/models--a--b/blobs/{number}")
+        path.symlink_to(f"../../blobs/{number}")
+    original = snapshot(Path("m"))
+    hansa.compress_path("m", "z", share=True, remove=True)
+    assert size_of("z/models--a--b/blobs/1.hansa") < 1000
+    assert_loads("z/models--a--b/snapshots/1/model.onnx.hansa", turned)
+    assert snapshot(hansa.decompress_path("z", "back")) == original
+
+
 def point_to(location):
     model = onnx.load("m/model.onnx", load_external_data=False)
     for pair in (pair for tensor in model.graph.initializer for pair in tensor.external_data):
