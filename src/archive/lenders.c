@@ -48,8 +48,9 @@ hansa_status hansa_blame_lender(hansa_status status, const char *name) {
 
 static hansa_status refuse_missing(const borrowing *borrowed, const lender *from) {
     const char *cause = !borrowed->source->place ? ", so it must be opened there by its path"
-                        : from->path             ? ", which is missing"
-                                     : ", and is not in that folder, or that has lost its " MANIFEST_NAME;
+                        : from->path
+                            ? ", which is missing"
+                            : ", but is not in that folder, or the folder has lost its " MANIFEST_NAME;
     return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_FILE "%s; its own place there is '%s'",
                 hansa_printable(from->name).text, cause, hansa_printable(borrowed->own_name).text);
 }
