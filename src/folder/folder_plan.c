@@ -202,6 +202,8 @@ void hansa_folder_plan_free(folder_plan *plan) {
     }
     free(plan->steps);
     free(plan->by_name);
+    hansa_buffer_free(&plan->older_steps);
+    hansa_survey_free(&plan->present);
     hansa_manifest_free(&plan->listing);
     hansa_survey_free(&plan->input);
 }

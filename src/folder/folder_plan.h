@@ -27,7 +27,9 @@ typedef struct folder_plan {
     folder_step *steps;    /* one for each entry */
     folder_step **by_name; /* those that have one */
     size_t named_count;
-    manifest listing; /* of the output, so far */
+    survey present;     /* an output folder that exists */
+    buffer older_steps; /* for sharing: as if reused, its archives whose originals the input no longer has */
+    manifest listing;   /* of the output, so far */
     transaction change;
 } folder_plan;
 

@@ -11,7 +11,6 @@
 
 typedef struct merge_plan {
     folder_plan *plan;
-    survey present;
     bool *is_displaced;
     bool is_forced;
     bool extends; /* files that the output has already are not written again */
@@ -34,7 +33,7 @@ static bool is_empty(const tree *present) {
 static bool has_gained_files(const merge_plan *own) {
     for (size_t i = 0; i < own->plan->named_count; i++) {
         const folder_step *step = own->plan->by_name[i];
-        if (step->entry->role != ROLE_LITTER && !hansa_find_entry(&own->present.found, step->name))
+        if (step->entry->role != ROLE_LITTER && !hansa_find_entry(&own->plan->present.found, step->name))
             return true;
     }
     return false;
@@ -43,7 +42,7 @@ static bool has_gained_files(const merge_plan *own) {
 /* By its name, or because the input has all that it lists. */
 static bool is_earlier_output(const merge_plan *own) {
     const folder_plan *plan = own->plan;
-    const manifest *listing = hansa_own_manifest(&own->present);
+    const manifest *listing = hansa_own_manifest(&plan->present);
     path_text name;
     if (hansa_print_path(&name, "%s" ARCHIVE_SUFFIX, hansa_last_name(plan->input.found.entries[0].path)) ==
             HANSA_OK &&
@@ -53,8 +52,8 @@ static bool is_earlier_output(const merge_plan *own) {
         if (listed_in(listing)[i].is_marked && !hansa_find_step(plan, listed_in(listing)[i].name))
             return false;
     /* A folder from before there were manifests has only its files to go by. */
-    for (size_t i = 1; !listing && i < own->present.found.count; i++) {
-        const tree_entry *entry = &own->present.found.entries[i];
+    for (size_t i = 1; !listing && i < plan->present.found.count; i++) {
+        const tree_entry *entry = &plan->present.found.entries[i];
         if (entry->role != ROLE_LITTER && !hansa_find_step(plan, entry->relative))
             return false;
     }
@@ -69,7 +68,7 @@ static hansa_status choose_to_extend(merge_plan *own) {
         own->is_forced && (plan->call->base || call_has(plan->call, HANSA_COMPRESS_BEST | HANSA_PATH_SHARE));
     own->extends = plan->is_in_place || (plan->how->direction == COMPRESSING && !asks_for_other_bytes &&
                                          has_gained_files(own) && is_earlier_output(own));
-    if (!own->extends || !own->present.found.has_working_files || is_empty(&own->present.found))
+    if (!own->extends || !plan->present.found.has_working_files || is_empty(&own->plan->present.found))
         return HANSA_OK;
     own->extends = false;
     if (own->is_forced && !plan->is_in_place)
@@ -141,7 +140,7 @@ static hansa_status meet_own_file(folder_plan *plan, folder_step *step, const tr
 
 static hansa_status meet_file(merge_plan *own, size_t number) {
     folder_plan *plan = own->plan;
-    const tree_entry *old = &own->present.found.entries[number];
+    const tree_entry *old = &plan->present.found.entries[number];
     folder_step *step = hansa_find_step(plan, old->relative);
     if (step && plan->is_in_place && step->fate == FILE_IS_COPIED)
         return entry_is_folder(old) ? HANSA_OK : meet_own_file(plan, step, old);
@@ -165,8 +164,8 @@ static hansa_status meet_file(merge_plan *own, size_t number) {
 /* What the old manifest says of the files that stay is still true. A file that has been lost stays listed
  * too, so that verifying goes on saying so, unless the whole folder is being written anew. */
 static hansa_status keep_listings(const merge_plan *own) {
-    const tree *present = &own->present.found;
-    const manifest *listing = hansa_own_manifest(&own->present);
+    const tree *present = &own->plan->present.found;
+    const manifest *listing = hansa_own_manifest(&own->plan->present);
     for (size_t i = 0; listing && i < listed_count(listing); i++) {
         const listed_file *listed = &listed_in(listing)[i];
         const tree_entry *old = hansa_find_entry(present, listed->name);
@@ -178,10 +177,25 @@ static hansa_status keep_listings(const merge_plan *own) {
     return HANSA_OK;
 }
 
+/* Where each run removes its input, these are all that a new file can share with. */
+static hansa_status list_older_archives(const merge_plan *own) {
+    folder_plan *plan = own->plan;
+    for (size_t i = 1; i < plan->present.found.count; i++) {
+        const tree_entry *old = &plan->present.found.entries[i];
+        if (old->role != ROLE_ARCHIVE || old->flaw || own->is_displaced[i] ||
+            hansa_find_step(plan, old->relative))
+            continue;
+        folder_step step = {old, FILE_IS_COPIED, (char *)old->relative, LISTED_ARCHIVE, .is_reused = true};
+        TRY(hansa_buffer_append(&plan->older_steps, &step, sizeof step));
+        TRY(hansa_need(&plan->change, old->path, &old->facts));
+    }
+    return HANSA_OK;
+}
+
 static hansa_status plan_merge(merge_plan *own) {
     folder_plan *plan = own->plan;
-    const tree *present = &own->present.found;
-    TRY(hansa_survey_folder(plan->call, plan->out_path, FOLLOW_NO_LINK, &own->present));
+    const tree *present = &plan->present.found;
+    TRY(hansa_survey_folder(plan->call, plan->out_path, FOLLOW_NO_LINK, &plan->present));
     TRY(choose_to_extend(own));
     if (!own->is_forced && !own->extends && !is_empty(present))
         return hansa_refuse_full_folder(plan, present->entries[present->count - 1].relative, "");
@@ -190,7 +204,9 @@ static hansa_status plan_merge(merge_plan *own) {
     for (size_t i = 1; i < present->count; i++)
         TRY(meet_file(own, i));
     if (!plan->is_in_place)
-        TRY(hansa_displace_old_model(plan, &own->present, own->is_forced, own->is_displaced));
+        TRY(hansa_displace_old_model(plan, &plan->present, own->is_forced, own->is_displaced));
+    if (own->extends && !plan->is_in_place && call_has(plan->call, HANSA_PATH_SHARE))
+        TRY(list_older_archives(own));
     return keep_listings(own);
 }
 
@@ -198,6 +214,5 @@ hansa_status hansa_plan_merge(folder_plan *plan) {
     merge_plan own = {.plan = plan, .is_forced = call_has(plan->call, HANSA_PATH_FORCE)};
     hansa_status status = plan_merge(&own);
     free(own.is_displaced);
-    hansa_survey_free(&own.present);
     return status;
 }

@@ -100,7 +100,8 @@ static hansa_status add_file(const planner *own, shared_file *file) {
     hansa_source *held = NULL;
     if (!file->archive)
         TRY(hansa_source_from_path(file->step->entry->path, &held));
-    file->original = held && held->size == lasting->size && source_can_seek(held) ? held : lasting;
+    file->original =
+        held && held->size == file->step->entry->facts.size && source_can_seek(held) ? held : lasting;
     hansa_status status = held ? hansa_place_as_known(own->plan, file->step, held) : HANSA_OK;
     if (status == HANSA_OK)
         status = sketch_file(own, file);
@@ -146,10 +147,12 @@ static int lenders_first(const void *first, const void *second) {
 static hansa_status add_files(planner *own) {
     folder_plan *plan = own->plan;
     sharing *planned = own->planned;
-    if (!(planned->files = calloc(plan->named_count + 1, sizeof *planned->files)))
+    folder_step *older = (folder_step *)plan->older_steps.data;
+    size_t count = plan->named_count + plan->older_steps.size / sizeof *older;
+    if (!(planned->files = calloc(count + 1, sizeof *planned->files)))
         return FAIL_MEMORY("the list of files");
-    for (size_t i = 0; i < plan->named_count; i++) {
-        folder_step *step = plan->by_name[i];
+    for (size_t i = 0; i < count; i++) {
+        folder_step *step = i < plan->named_count ? plan->by_name[i] : &older[i - plan->named_count];
         if (step->kind != LISTED_ARCHIVE)
             continue;
         shared_file *file = &planned->files[planned->count++];

@@ -380,6 +380,29 @@ def test_a_file_that_comes_later_shares_with_the_archives(pair, in_place):
     assert_restores("z", pair | added)
 
 
+def test_a_file_shares_with_archives_whose_originals_have_gone(here):
+    files = {"1/w": layers(), "2/w": each(layers(), lambda values: stepped(values, 0.02))}
+    files["3/w"] = each(files["2/w"], prefix="model.")
+    for name, tensors in files.items():
+        write({name: tensors})
+        run("compress", "m", "--share", "--rm")
+    assert size("m.hansa/2/w.safetensors.hansa") < 20_000
+    assert size("m.hansa/3/w.safetensors.hansa") < 2000
+    write(files)
+    assert_restores("m.hansa", snapshot(Path("m")))
+    assert "needs this one" in refused("decompress", "m.hansa/2", "--rm", "-o", "out")
+
+
+def test_a_lender_that_is_made_anew_takes_nothing_from_its_borrowers(here):
+    write({"a": layers(), "b": each(layers(), tuned)})
+    original = snapshot(Path("m"))
+    run("compress", "m", "--share", "--rm")
+    os.unlink("m.hansa/a.safetensors.hansa")
+    write({"a": layers()})
+    run("compress", "m", "--share", "--rm")
+    assert_restores("m.hansa", original)
+
+
 def test_an_archive_that_stands_alone_lends_nothing(here):
     """Nothing would keep it from being removed."""
     write({"a": layers()})
