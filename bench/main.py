@@ -30,6 +30,7 @@ from mounts import mount_table
 from moves import copy_table, layouts_table, select_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
+from remote import remote_table
 from rounds import Table, print_table
 from scaled import damage_table, quantize_table
 from smallest import best_table, best_types_table, deltas_table, fine_tune_table
@@ -206,6 +207,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "loading": loading_table,
     "mount": mount_table,
     "short-reads": short_reads_table,
+    "remote": remote_table,
     "copy": copy_table,
     "layouts": layouts_table,
     "select": select_table,

@@ -54,7 +54,9 @@ def python_surface(module):
                 yield f"{name}.{member}" + (signature(value) if inspect.isfunction(value) else "")
 
 
-@pytest.mark.parametrize("name", ["hansa", "hansa.cann", "hansa.numpy", "hansa.torch", "hansa.distributed"])
+@pytest.mark.parametrize(
+    "name", ["hansa", "hansa.cann", "hansa.numpy", "hansa.torch", "hansa.distributed", "hansa.filesystem"]
+)
 def test_python_has_the_listed_signatures(name):
     if name in ("hansa.torch", "hansa.distributed"):
         pytest.importorskip("torch")

@@ -44,6 +44,15 @@ typedef void hansa_expect_fn(void *user, uint64_t offset, uint64_t size);
 /* For a source from hansa_source_from_read_at(), before it is first used. NULL means no hints. */
 HANSA_API hansa_status hansa_source_set_expect(hansa_source *source, hansa_expect_fn *expect);
 
+/* Opens a file that this one needs: another archive of its shared folder, or ONNX's external data. `path`
+ * leads there from this file's folder, with "/" between its names. It starts with "../" only within a
+ * compressed folder, whose manifest is asked for first. Gives ENOENT if there is no such file. The library
+ * closes the new source, which must be able to seek. Calls may come from several threads at once. */
+typedef int hansa_neighbour_fn(void *user, const char *path, hansa_source **neighbour);
+
+/* For a source from hansa_source_from_read_at(), before it is first used. */
+HANSA_API hansa_status hansa_source_set_neighbours(hansa_source *source, hansa_neighbour_fn *open);
+
 /* Accepts NULL. */
 HANSA_API void hansa_source_close(hansa_source *source);
 

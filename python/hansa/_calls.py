@@ -37,6 +37,27 @@ def _fulfil(outcome: "Future[_Result]", work: Callable[[], _Result]) -> None:
         outcome.set_exception(error)
 
 
+def interruptibly(work: Callable[[], _Result], stop: Callable[[], None]) -> _Result:
+    """Python handles signals only on its main thread, and not while that is in the library."""
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    outcome: Future[_Result] = Future()
+    try:
+        try:
+            threading.Thread(target=_fulfil, args=(outcome, work), name="hansa", daemon=True).start()
+        except RuntimeError:
+            # From Python 3.12 no thread starts in an atexit handler, which may save a checkpoint.
+            _fulfil(outcome, work)
+        while not outcome.done():
+            wait([outcome], 0.1)
+    except BaseException:
+        stop()
+        # Nothing is left on the disk by now, so a call that waits for a pipe or a sync can be left to it.
+        wait([outcome], 0.3)
+        raise
+    return outcome.result()
+
+
 class Call:
     """One call. The library comes back to the `note_` methods, on any of its threads."""
 
@@ -49,6 +70,7 @@ class Call:
         self._cancel = _native.cancel_create()
         self._raised: BaseException | None = None
         self._warnings: list[str] = []
+        self.halt = threading.Event()
         self.output = ""
 
     def note_progress(self, done: int, total: int) -> bool:
@@ -60,39 +82,28 @@ class Call:
         return self._raised is None
 
     def note_warning(self, path: bytes, message: bytes) -> None:
-        self._warnings.append(f"{os.fsdecode(path)!r}: {message.decode(errors='replace')}")
+        text = message.decode(errors="replace")
+        self._warnings.append(f"{os.fsdecode(path)!r}: {text}" if path else text)
 
     def note_output(self, path: bytes | None) -> None:
         self.output = os.fsdecode(path or b"")
 
-    def _beside_main_thread(self, work: Callable[[], _Result]) -> _Result:
-        """Python handles signals only on its main thread, and not while that is in the library."""
-        if threading.current_thread() is not threading.main_thread():
-            return work()
-        outcome: Future[_Result] = Future()
-        try:
-            try:
-                threading.Thread(target=_fulfil, args=(outcome, work), name="hansa", daemon=True).start()
-            except RuntimeError:
-                # From Python 3.12 no thread starts in an atexit handler, which may save a checkpoint.
-                _fulfil(outcome, work)
-            while not outcome.done():
-                wait([outcome], 0.1)
-        except BaseException:
-            _native.cancel_request(self._cancel)
-            # Nothing is left on the disk by now, so a call that waits for a pipe or a sync can be left to it.
-            wait([outcome], 0.3)
-            raise
-        return outcome.result()
+    def stop(self) -> None:
+        """When this returns, the call's unfinished files are gone."""
+        self.halt.set()
+        _native.cancel_request(self._cancel)
+
+    def issue_warnings(self, stacklevel: int) -> None:
+        while self._warnings:
+            warnings.warn(self._warnings.pop(0), stacklevel=stacklevel + 1)
 
     def run(self, function: Callable[..., _Result], *arguments: Any, stacklevel: int = 3) -> _Result:
         options = self._flags, self._base, self._cancel, self._progress is not None, self
         try:
-            return self._beside_main_thread(lambda: function(options, *arguments))
+            return interruptibly(lambda: function(options, *arguments), self.stop)
         except Exception:
             if self._raised:
                 raise self._raised from None
             raise
         finally:
-            for text in self._warnings:
-                warnings.warn(text, stacklevel=stacklevel)
+            self.issue_warnings(stacklevel)

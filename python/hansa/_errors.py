@@ -1,6 +1,7 @@
 """The exceptions, and the checks on arguments that keep Python's own from leaking out."""
 
 import errno
+import itertools
 import operator
 import os
 from typing import SupportsIndex
@@ -72,6 +73,12 @@ class WrongBaseError(DataError):
     __module__ = "hansa"
 
 
+class MismatchError(Error, RuntimeError):
+    """A file's tensors are not those of the model that they are loaded into."""
+
+    __module__ = "hansa"
+
+
 class OutOfMemoryError(Error, MemoryError):
     """Memory could not be allocated."""
 
@@ -116,7 +123,26 @@ def at_file(error: Error, path: str) -> Error:
     return named
 
 
-def from_status(status: int, path: bytes, cause: bytes, error_number: int) -> Error:
+# A callback can give the library only an errno value. So it leaves its exception here, under a number that no
+# system uses. Of the threads that fail in one call only one is heard, so the oldest are dropped.
+_deposited: dict[int, BaseException] = {}
+_deposits = itertools.count()
+_FIRST_TICKET = 1 << 20
+_MOST_DEPOSITED = 4096
+
+
+def deposit(error: BaseException) -> int:
+    """Returns the errno value under which the library's call will raise this."""
+    number = next(_deposits)
+    _deposited.pop(_FIRST_TICKET + (number - _MOST_DEPOSITED) % (1 << 30), None)
+    ticket = _FIRST_TICKET + number % (1 << 30)
+    _deposited[ticket] = error.with_traceback(None)
+    return ticket
+
+
+def from_status(status: int, path: bytes, cause: bytes, error_number: int) -> BaseException:
+    if _BY_STATUS.get(status) is FileError and error_number in _deposited:
+        return _deposited.pop(error_number)
     kind, text = _BY_STATUS.get(status, Error), cause.decode(errors="replace")
     number = errno.EEXIST if kind is ExistingFileError else error_number
     error = kind(number, text) if issubclass(kind, FileError) else kind(text)

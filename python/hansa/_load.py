@@ -9,10 +9,12 @@ from hansa._brief import shown
 from hansa._cuda import gpu_named, has_cuda
 from hansa._dtype import DType, dtype
 from hansa._errors import ArgumentError, DataError, IndexingError, OutOfMemoryError, UnsupportedError
-from hansa._files import FileName, naming, path_of
+from hansa._files import File, naming
 from hansa._indexing import is_basic, resolve
+from hansa._location import StorageOptions
 from hansa._model import Entry, Model
 from hansa._results import Allocator, OnGpu, allocator_for, is_torch_allocator, new_result
+from hansa._source import Source
 from hansa._tensor import Tensor
 from hansa._torch import torch_if_instance
 
@@ -75,9 +77,18 @@ class _Destination:
         gpu = None if self._device is None else gpu_named(device)
         self.gpu = gpu if gpu is not None and has_cuda(gpu.index) else None
 
+    def _gpu_for(self, model: Model) -> Any:
+        """A remote file is read on another thread, which does not have the caller's GPU."""
+        return None if model.readers else self.gpu
+
+    def batch_size(self, model: Model) -> int:
+        """A remote file's line would stand idle between batches."""
+        has_no_stopover = self._gpu_for(model) is not None or (model.readers and self._device is None)
+        return 8 << 30 if has_no_stopover else 256 << 20
+
     def read_whole(self, model: Model, entries: list[Entry]) -> list[Any]:
         """The entries follow each other in the file."""
-        gpu = self.gpu if all(entry.is_plain for entry in entries) else None
+        gpu = self._gpu_for(model) if all(entry.is_plain for entry in entries) else None
         with naming(model.path):
             _check_size(model, sum(entry.result_size() for entry in entries))
             allocate = self._allocate if gpu is None else OnGpu(gpu)
@@ -172,6 +183,8 @@ class safe_open:
     """Opens a model file or its archive, and reads tensors when asked. Many threads may share it.
 
     The file may be safetensors, torch.save, GGUF, .npy, .npz or ONNX. Nothing in it is ever unpickled or run.
+    It is given by its path, as a binary file object, or by a URL with fsspec's `storage_options`. Only the
+    ranges that are needed are fetched.
 
     `framework` is "np" or "pt", and `device` one of PyTorch's. Each result owns its memory. `backend` is
     accepted as in safetensors, and changes nothing: the file is always read, never mapped.
@@ -183,19 +196,20 @@ class safe_open:
 
     def __init__(
         self,
-        filename: FileName,
+        filename: File | Source,
         framework: str = "np",
         device: Any = "cpu",
         *,
         backend: str = "mmap",
         base: BaseSource | Base | None = None,
+        storage_options: StorageOptions | None = None,
     ) -> None:
         if backend not in ("mmap", "pread"):
             raise ArgumentError(f"backend must be 'mmap' or 'pread', not {shown(backend)}")
         self._destination = _Destination(framework, device)
-        model = Model(path_of(filename))
+        model = Model(Source.of(filename, storage_options))
         self._model: Model | None = model
-        model.set_base(base_of(base))
+        model.set_base(base_of(base, filename, storage_options))
         self._entries = {entry.name: entry for entry in model.entries}
         with naming(model.path):
             _check_loadable(model)
@@ -255,20 +269,23 @@ class safe_open:
                 raise UnsupportedError(f"{model.why_unlisted or cause}; read the others with safe_open")
             _check_size(model, sum(entry.result_size() for entry in model.entries))
         tensors: dict[str, Any] = {}
-        for batch in _batches(model.entries, 256 << 20 if self._destination.gpu is None else 8 << 30):
+        for batch in _batches(model.entries, self._destination.batch_size(model)):
             outs = self._destination.read_whole(model, batch)
             tensors |= {entry.name: out for entry, out in zip(batch, outs, strict=True)}
         return tensors
 
 
 def load_file(
-    filename: FileName,
+    filename: File | Source,
     framework: str = "np",
     device: Any = "cpu",
     *,
     backend: str = "mmap",
     base: BaseSource | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> dict[str, Any]:
     """Returns every tensor of a model file or its archive, by name. The arguments are `safe_open`'s."""
-    with safe_open(filename, framework, device, backend=backend, base=base) as file:
+    with safe_open(
+        filename, framework, device, backend=backend, base=base, storage_options=storage_options
+    ) as file:
         return file.get_tensors()

@@ -8,8 +8,9 @@ from hansa._brief import shown
 from hansa._cuda import GpuCall
 from hansa._dtype import DType, dtype
 from hansa._errors import DataError, UnsupportedError
-from hansa._files import encoded_path, naming
+from hansa._files import naming
 from hansa._indexing import Range
+from hansa._source import Reader, Source, run_reading
 from hansa._views import view_of
 
 if TYPE_CHECKING:
@@ -55,36 +56,44 @@ class Entry(NamedTuple):
 class Model:
     """The file closes when nothing refers to this, so a read on another thread can always finish."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        with naming(path):
-            self.handle = _native.model_open(encoded_path(path))
+    def __init__(self, source: Source) -> None:
+        self.path = source.name
+        # Those of the file and its base, unless the library reads both itself.
+        self.readers: tuple[Reader, ...] = source.readers
+        self._source = source
+        with naming(self.path):
+            self.handle = run_reading(self.readers, lambda: _native.model_open(source.handle))
         self._describe()
 
     def _describe(self) -> None:
         facts = _native.model_describe(self.handle)
-        self.format, self.metadata, self.other_members, self.why_unlisted, self.size, entries = facts
+        self.format, self.metadata, self.other_members, self.why_unlisted, self.size = facts[:5]
+        self.is_delta, entries = facts[5:]
         self.entries = [
             Entry(number, *fields).with_blocks_as_bytes() for number, fields in enumerate(entries)
         ]
 
     def set_base(self, base: "Base | None") -> None:
         self._base = base
+        self.readers = self._source.readers + (base.readers if base else ())
         with naming(self.path):
-            _native.model_set_base(self.handle, base and base.handle)
+            run_reading(self.readers, lambda: _native.model_set_base(self.handle, base and base.handle))
         # A delta of a whole file lists its tensors only now.
         if self.format == "bytes":
             self._describe()
 
     def read(self, entry: Entry, ranges: tuple[Range, ...], out: Any) -> None:
         view = view_of(out)
-        _native.model_read(self.handle, entry.number, ranges, view.layout)
+        run_reading(self.readers, lambda: _native.model_read(self.handle, entry.number, ranges, view.layout))
 
     def read_many(self, first: Entry, outs: list[Any], gpu: Any) -> None:
         """The outs are on `gpu`, unless that is None."""
         views = [view_of(out, gpu) for out in outs]
-        arguments = self.handle, first.number, tuple(view.layout for view in views)
+
+        def read(*stream: int) -> None:
+            _native.model_read_many(self.handle, first.number, tuple(view.layout for view in views), *stream)
+
         if gpu is None:
-            _native.model_read_many(*arguments)
+            run_reading(self.readers, read)
         else:
-            GpuCall(gpu).run(_native.model_read_many, *arguments)
+            GpuCall(gpu).run(read)

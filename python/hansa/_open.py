@@ -4,13 +4,18 @@ import ctypes
 import errno
 import io
 import operator
-from typing import Any
+from functools import partial
+from typing import Any, Literal, overload
 
 from hansa import _native
 from hansa._base import Base, BaseSource, base_of
 from hansa._brief import shown
-from hansa._errors import ArgumentError, DataError, Error, FileError
-from hansa._files import FileName, encoded_path, naming, path_of
+from hansa._errors import ArgumentError, DataError, Error, FileError, flag
+from hansa._files import File, naming
+from hansa._location import StorageOptions
+from hansa._source import Source, run_reading
+from hansa._targets import place_to_write
+from hansa._writer import CompressingFile
 
 # Enough chunks for two threads.
 _READ_AHEAD = 1 << 20
@@ -19,28 +24,17 @@ _LEAST_READ_AHEAD = 16 << 10
 _LARGEST_READ = 128 << 20
 
 
-class Original(io.RawIOBase):
-    """It reads ahead only as far as it has been read in order, so that a jump costs one chunk."""
-
+class _Positioned(io.RawIOBase):
     mode = "rb"
-
-    def __init__(self, path: str, base: Base | None) -> None:
-        self.name = path
-        self.failure: Error | None = None
-        self._base = base
-        self._position = self._run_start = 0
-        with naming(path):
-            self._archive, self._size = _native.archive_open(encoded_path(path), base and base.handle)
+    name: str
+    _size: int
+    _position = _run_start = 0
 
     def readable(self) -> bool:
         return True
 
     def seekable(self) -> bool:
         return True
-
-    def close(self) -> None:
-        super().close()
-        self._archive = self._base = None
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         if whence not in (io.SEEK_SET, io.SEEK_CUR, io.SEEK_END):
@@ -52,16 +46,56 @@ class Original(io.RawIOBase):
             self._position = self._run_start = position
         return position
 
+
+class PlainRanges(_Positioned):
+    """A remote file as it is stored."""
+
+    def __init__(self, source: Source) -> None:
+        (self._reader,) = source.readers
+        self.name, self._size = source.name, self._reader.size
+
+    def readinto(self, buffer: Any, /) -> int:
+        start, ranges = self._position, self._reader.ranges
+        out = memoryview(buffer).cast("B")[: max(self._size - start, 0)]
+        run_reading([self._reader], lambda: ranges.read_into(start, out))
+        self._position += len(out)
+        return len(out)
+
+
+class Original(_Positioned):
+    """It reads ahead only as far as it has been read in order, so that a jump costs one chunk."""
+
+    def __init__(self, source: Source, base: Base | None) -> None:
+        self.name = source.name
+        self.failure: Error | None = None
+        self._base = base
+        self._readers = source.readers + (base.readers if base else ())
+        with naming(self.name):
+            self._archive, self._size = run_reading(
+                self._readers, lambda: _native.archive_open(source.handle, base and base.handle)
+            )
+
+    def close(self) -> None:
+        super().close()
+        self._archive = self._base = None
+        self._readers = ()
+
     def read_at(self, offset: int, out: memoryview) -> int:
-        # These keep both open, should another thread close the file.
-        archive, _base = self._archive, self._base
+        # These keep all open, should another thread close the file.
+        readers, base, archive = self._readers, self._base, self._archive
         if archive is None:
             raise ArgumentError("the file is closed")
         size = max(min(len(out), self._size - offset), 0)
+
+        def read(done: int, _kept_open: object) -> None:
+            first = ctypes.c_char.from_buffer(out, done)
+            _native.archive_read(
+                archive, offset + done, ctypes.addressof(first), min(size - done, _LARGEST_READ)
+            )
+
         for done in range(0, size, _LARGEST_READ):
-            address = ctypes.addressof(ctypes.c_char.from_buffer(out, done))
             try:
-                _native.archive_read(archive, offset + done, address, min(size - done, _LARGEST_READ))
+                run_reading(readers, partial(read, done, base))
             except Error:
                 with naming(self.name):
                     raise
@@ -93,8 +127,8 @@ class Original(io.RawIOBase):
 
 
 class OriginalFile(io.BufferedReader):
-    def __init__(self, path: str, base: Base | None) -> None:
-        self.original = Original(path, base)
+    def __init__(self, file: File | Source, base: Base | None) -> None:
+        self.original = Original(Source.of(file), base)
         super().__init__(self.original, _READ_AHEAD)
 
     def readinto(self, buffer: Any, /) -> int:
@@ -112,11 +146,45 @@ class OriginalFile(io.BufferedReader):
         return size
 
 
-def open(file: FileName, mode: str = "rb", *, base: BaseSource | None = None) -> io.BufferedReader:
-    """Opens what an archive restores to, as a binary file that can seek.
+@overload
+def open(
+    file: File,
+    mode: Literal["rb"] = "rb",
+    *,
+    base: BaseSource | None = None,
+    storage_options: StorageOptions | None = None,
+) -> io.BufferedReader: ...
 
-    Only the chunks that are read are decoded and checked. A delta needs its `base`, as in `safe_open`.
+
+@overload
+def open(
+    file: File,
+    mode: Literal["wb"],
+    *,
+    base: BaseSource | None = None,
+    best: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> CompressingFile: ...
+
+
+def open(
+    file: File,
+    mode: str = "rb",
+    *,
+    base: BaseSource | None = None,
+    best: bool = False,
+    storage_options: StorageOptions | None = None,
+) -> io.BufferedIOBase:
+    """Opens what an archive restores to, as a binary file. `file` and `base` are as in `safe_open`.
+
+    With "rb" it can seek, and only the chunks that are read are decoded and checked. With "wb" what is
+    written is compressed, with `base` and `best` as in `save_file`. The archive takes its name when the file
+    is closed. If the `with` block raises, or the file is dropped unclosed, nothing is changed.
     """
-    if mode not in ("rb", "br"):
-        raise ArgumentError(f"mode must be 'rb', not {shown(mode)}")
-    return OriginalFile(path_of(file), base_of(base))
+    if mode not in ("rb", "br", "wb", "bw"):
+        raise ArgumentError(f"mode must be 'rb' or 'wb', not {shown(mode)}")
+    is_best = flag(best, "best")
+    if "w" in mode:
+        place = place_to_write(file, storage_options)
+        return CompressingFile(place, base_of(base, file, storage_options), is_best)
+    return OriginalFile(Source.of(file, storage_options), base_of(base, file, storage_options))

@@ -1,20 +1,24 @@
 """Saving tensors as a compressed safetensors file."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hansa import _native
-from hansa._base import Base, BaseSource
+from hansa._base import BaseSource, base_of
 from hansa._brief import shown
 from hansa._calls import Call
 from hansa._errors import ArgumentError, encoded_text, flag
-from hansa._files import FileName, encoded_path, naming, path_of
+from hansa._files import File, encoded_path, naming
+from hansa._location import StorageOptions
+from hansa._source import reading
+from hansa._targets import name_of_place, open_target, place_to_write
 from hansa._views import operand_view, readable
 
 
 def write_model(
     tensors: Mapping[str, Any],
-    path: str,
+    place: Any,
     metadata: Mapping[str, str] | None,
     *,
     compress: bool,
@@ -23,8 +27,9 @@ def write_model(
     best: bool = False,
     base: BaseSource | None = None,
     superseded: Sequence[str] = (),
+    storage_options: StorageOptions | None = None,
 ) -> None:
-    """A `durable` file is synced, and gets any folders that it lacks."""
+    """`place` is from `place_to_write`. A `durable` file is synced, and gets any folders that it lacks."""
     if not isinstance(tensors, Mapping) or not isinstance(metadata, Mapping | None):
         raise ArgumentError("tensors must map names to tensors, and metadata strings to strings")
     pairs = metadata or {}
@@ -37,33 +42,36 @@ def write_model(
         (tensor, operand_view(readable(tensor), f"tensor {shown(name)}")) for name, tensor in tensors.items()
     ]
     layouts = tuple(view.layout for _, view in saved)
-    earlier = None if base is None else Base(base, saved)
+    earlier = base_of(base, name_of_place(place), storage_options, saved)
+    call = Call(force=replace, sync=durable, parents=durable)
 
-    def save(options: Any, _kept_alive: object) -> None:
-        _native.model_save(
-            options,
-            encoded_path(path),
-            texts,
-            layouts,
-            metadata is not None,
-            compress,
-            best,
-            earlier and earlier.handle,
-            tuple(map(encoded_path, superseded)),
-        )
+    def save(options: Any, given: object, _kept_alive: object) -> None:
+        destination = options, given, best, earlier and earlier.handle
+        paths = tuple(map(encoded_path, superseded))
+        with reading(earlier.readers if earlier else (), call.halt):
+            _native.model_save(destination, texts, layouts, metadata is not None, compress, paths)
 
-    with naming(path):
-        Call(force=replace, sync=durable, parents=durable).run(save, saved, stacklevel=4)
+    with naming(name_of_place(place)):
+        target = open_target(place, earlier, call.halt)
+        try:
+            call.run(save, target or encoded_path(place), saved, stacklevel=4)
+            if target:
+                target.commit()
+        except BaseException:
+            if target:
+                target.discard()
+            raise
 
 
 def save_file(
     tensors: Mapping[str, Any],
-    filename: FileName,
+    filename: File,
     metadata: Mapping[str, str] | None = None,
     *,
     compress: bool | None = None,
     best: bool = False,
     base: BaseSource | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> None:
     """Saves tensors as safetensors does, but as an archive of that file, which is never made itself.
 
@@ -72,13 +80,35 @@ def save_file(
     `hansa.compress`. With `base`, as in `safe_open`, only what differs from it is stored.
 
     The tensors may be of any kind, have any strides and share memory. An existing file is replaced once the
-    new one is whole.
+    new one is whole. `filename` may also be a binary file object, or a URL with fsspec's `storage_options`.
     """
-    path = path_of(filename)
+    place = place_to_write(filename, storage_options)
+    path = name_of_place(place)
     has_plain_name = path.lower().endswith((".safetensors", ".sft"))
     compresses = not has_plain_name if compress is None else flag(compress, "compress")
     if not compresses and (flag(best, "best") or base is not None):
         raise ArgumentError(f"best and base need an archive, and {path!r} would be a plain file")
     write_model(
-        tensors, path, metadata, compress=compresses, durable=False, best=flag(best, "best"), base=base
+        tensors,
+        place,
+        metadata,
+        compress=compresses,
+        durable=False,
+        best=flag(best, "best"),
+        base=base,
+        storage_options=storage_options,
     )
+
+
+def save(
+    tensors: Mapping[str, Any],
+    metadata: Mapping[str, str] | None = None,
+    *,
+    compress: bool = True,
+    best: bool = False,
+    base: BaseSource | None = None,
+) -> bytes:
+    """Returns what `save_file` would write: an archive, or without `compress` the safetensors file itself."""
+    file = io.BytesIO()
+    save_file(tensors, file, metadata, compress=flag(compress, "compress"), best=best, base=base)
+    return file.getvalue()

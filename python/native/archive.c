@@ -3,37 +3,46 @@
 
 static const char capsule_name[] = "hansa.archive";
 
-static void destroy_capsule(PyObject *capsule) {
-    hansa_archive_close(PyCapsule_GetPointer(capsule, capsule_name));
-    hansa_source_close(PyCapsule_GetContext(capsule));
+static void close_archive(hansa_archive *archive, input *from) {
+    hansa_archive_close(archive);
+    close_input(from);
+    PyMem_Free(from);
 }
 
-/* (path, base) gives (capsule, the original's size) */
+static void destroy_capsule(PyObject *capsule) {
+    close_archive(PyCapsule_GetPointer(capsule, capsule_name), PyCapsule_GetContext(capsule));
+}
+
+/* (path or source, base), or with no base to learn only the size, gives (capsule, the original's size) */
 static PyObject *archive_open(PyObject *module, PyObject *arguments) {
     (void)module;
-    const char *path = NULL;
+    PyObject *given = NULL;
     const hansa_base *base = NULL;
-    if (!PyArg_ParseTuple(arguments, "yO&", &path, read_base, &base))
+    if (!PyArg_ParseTuple(arguments, "O|O&", &given, read_base, &base))
         return NULL;
-    hansa_source *source = NULL;
+    input *from = PyMem_Calloc(1, sizeof *from);
+    if (!from)
+        return PyErr_NoMemory();
+    if (!read_input(given, from)) {
+        close_archive(NULL, from);
+        return NULL;
+    }
     hansa_archive *archive = NULL;
+    bool is_to_read = PyTuple_Size(arguments) > 1;
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_check_listed(path);
+    hansa_status status = open_input(from);
     if (status == HANSA_OK)
-        status = hansa_source_from_path(path, &source);
-    if (status == HANSA_OK)
-        status = hansa_archive_open(source, &archive);
-    if (status == HANSA_OK)
+        status = hansa_archive_open(from->source, &archive);
+    if (status == HANSA_OK && is_to_read)
         status = hansa_archive_set_base(archive, base);
     PyEval_RestoreThread(thread);
     PyObject *capsule =
         status == HANSA_OK ? PyCapsule_New(archive, capsule_name, destroy_capsule) : raise_last_error(status);
     if (!capsule) {
-        hansa_archive_close(archive);
-        hansa_source_close(source);
+        close_archive(archive, from);
         return NULL;
     }
-    PyCapsule_SetContext(capsule, source);
+    PyCapsule_SetContext(capsule, from);
     return Py_BuildValue("NK", capsule, (unsigned long long)hansa_archive_size(archive));
 }
 

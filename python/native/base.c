@@ -34,6 +34,26 @@ static PyObject *base_from_path(PyObject *module, PyObject *arguments) {
     return wrap(status, base);
 }
 
+/* ((model, ...), name) */
+static PyObject *base_from_models(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *capsules = NULL;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!y", &PyTuple_Type, &capsules, &name))
+        return NULL;
+    Py_ssize_t count = PyTuple_Size(capsules);
+    const hansa_model **models = PyMem_Calloc((size_t)count, sizeof(hansa_model *));
+    if (!models)
+        return PyErr_NoMemory();
+    bool are_read = true;
+    for (Py_ssize_t i = 0; are_read && i < count; i++)
+        are_read = read_model(PyTuple_GetItem(capsules, i), &models[i]);
+    hansa_base *base = NULL;
+    hansa_status status = are_read ? hansa_base_from_models(models, (size_t)count, name, &base) : HANSA_OK;
+    PyMem_Free(models);
+    return are_read ? wrap(status, base) : NULL;
+}
+
 static PyObject *base_from_tensors(PyObject *module, PyObject *arguments) {
     (void)module;
     PyObject *strings = NULL;
@@ -54,6 +74,7 @@ static PyObject *base_from_tensors(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef base_methods[] = {
+    {"base_from_models", base_from_models, METH_VARARGS, NULL},
     {"base_from_path", base_from_path, METH_VARARGS, NULL},
     {"base_from_tensors", base_from_tensors, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -41,6 +41,21 @@ static bool leave_python(PyObject *result, PyGILState_STATE state) {
     return is_true;
 }
 
+int call_for_errno(PyObject *object, const char *method, const char *format, ...) {
+    PyGILState_STATE state = PyGILState_Ensure();
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    PyObject *function = arguments ? PyObject_GetAttrString(object, method) : NULL;
+    PyObject *result = function ? PyObject_CallObject(function, arguments) : NULL;
+    int error = result ? (int)PyLong_AsLong(result) : ENOMEM;
+    Py_XDECREF(function);
+    Py_XDECREF(arguments);
+    leave_python(result, state);
+    return error;
+}
+
 /* Taking the GIL for each chunk would make the work wait for every busy thread of the program. */
 static bool pass_progress(void *user, const hansa_progress *progress) {
     enum { CALLS_PER_SECOND = 20 };

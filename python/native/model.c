@@ -5,13 +5,13 @@
 static const char capsule_name[] = "hansa.model";
 
 typedef struct open_model {
-    hansa_source *source;
+    input from;
     hansa_model *model;
 } open_model;
 
 static void close_model(open_model *opened) {
     hansa_model_close(opened->model);
-    hansa_source_close(opened->source);
+    close_input(&opened->from);
     PyMem_Free(opened);
 }
 
@@ -19,26 +19,25 @@ static void destroy_capsule(PyObject *capsule) {
     close_model(PyCapsule_GetPointer(capsule, capsule_name));
 }
 
-static int read_model(PyObject *capsule, void *result) {
+int read_model(PyObject *capsule, void *result) {
     const open_model *opened = PyCapsule_GetPointer(capsule, capsule_name);
     *(hansa_model **)result = opened ? opened->model : NULL;
     return opened != NULL;
 }
 
-static PyObject *model_open(PyObject *module, PyObject *arguments) {
+static PyObject *model_open(PyObject *module, PyObject *given) {
     (void)module;
-    const char *path = NULL;
-    if (!PyArg_ParseTuple(arguments, "y", &path))
-        return NULL;
     open_model *opened = PyMem_Calloc(1, sizeof *opened);
     if (!opened)
         return PyErr_NoMemory();
+    if (!read_input(given, &opened->from)) {
+        close_model(opened);
+        return NULL;
+    }
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_check_listed(path);
+    hansa_status status = open_input(&opened->from);
     if (status == HANSA_OK)
-        status = hansa_source_from_path(path, &opened->source);
-    if (status == HANSA_OK)
-        status = hansa_model_open(NULL, opened->source, &opened->model);
+        status = hansa_model_open(NULL, opened->from.source, &opened->model);
     PyEval_RestoreThread(thread);
     PyObject *capsule =
         status == HANSA_OK ? PyCapsule_New(opened, capsule_name, destroy_capsule) : raise_last_error(status);
@@ -53,7 +52,10 @@ static PyObject *model_set_base(PyObject *module, PyObject *arguments) {
     const hansa_base *base = NULL;
     if (!PyArg_ParseTuple(arguments, "O&O&", read_model, &model, read_base, &base))
         return NULL;
-    return none_or_error(hansa_model_set_base(model, base));
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_model_set_base(model, base);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status);
 }
 
 /* Reading blocks gives their bytes. */
@@ -69,8 +71,8 @@ static PyObject *describe_entry(const hansa_model_entry *entry) {
         PyBool_FromLong(entry->is_big_endian), block.length, block.size);
 }
 
-/* (format, metadata, other members, why it lists nothing, size, [(name, type, the file's name for it, shape,
- * offset, size, may expand, is big-endian, (a block's length, its size))]) */
+/* (format, metadata, other members, why it lists nothing, size, whether it is a delta, [(name, type, the
+ * file's name for it, shape, offset, size, may expand, is big-endian, (a block's length, its size))]) */
 static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     (void)module;
     hansa_model *model = NULL;
@@ -83,9 +85,10 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
         if (!fields || PyList_SetItem(entries, (Py_ssize_t)i, fields) != 0)
             Py_CLEAR(entries);
     }
-    return Py_BuildValue("sy#nzKN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
+    return Py_BuildValue("sy#nzKNN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
                          (Py_ssize_t)info->other_member_count, info->why_unlisted,
-                         (unsigned long long)(info->size + info->external_size), entries);
+                         (unsigned long long)(info->size + info->external_size),
+                         PyBool_FromLong(info->needed_base != NULL), entries);
 }
 
 /* (model, the entry's number, ((start, count, step), ...), out) */
@@ -146,7 +149,7 @@ static PyObject *model_read_many(PyObject *module, PyObject *arguments) {
 
 PyMethodDef model_methods[] = {
     {"model_describe", model_describe, METH_O, NULL},
-    {"model_open", model_open, METH_VARARGS, NULL},
+    {"model_open", model_open, METH_O, NULL},
     {"model_read", model_read, METH_VARARGS, NULL},
     {"model_read_many", model_read_many, METH_VARARGS, NULL},
     {"model_set_base", model_set_base, METH_VARARGS, NULL},

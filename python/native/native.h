@@ -21,6 +21,7 @@ extern PyMethodDef quantize_methods[];
 extern PyMethodDef save_methods[];
 extern PyMethodDef source_methods[];
 extern PyMethodDef type_methods[];
+extern PyMethodDef writer_methods[];
 
 /* Both return NULL. */
 PyObject *raise_error(hansa_status status, const char *message);
@@ -72,6 +73,45 @@ int read_base(PyObject *capsule, void *result);
 /* "O&" converters from a number to a pointer, and from a capsule to a hansa_source pointer. */
 int read_address(PyObject *number, void *result);
 int read_source(PyObject *capsule, void *result);
+
+/* An "O&" converter from a capsule to a hansa_model pointer. */
+int read_model(PyObject *capsule, void *result);
+
+/* Takes the GIL on any thread, and calls a method that returns 0 or an errno value, as this does. */
+int call_for_errno(PyObject *object, const char *method, const char *format, ...);
+
+/* What a model or an archive is read from: a path, or a source's capsule, which it keeps alive. */
+typedef struct input {
+    PyObject *given;
+    const char *path;
+    hansa_source *source;
+} input;
+
+/* An "O&" converter. Close the input once it has succeeded. */
+int read_input(PyObject *given, void *result);
+
+/* Needs no GIL. */
+hansa_status open_input(input *from);
+void close_input(input *from);
+
+/* Where a file is written: a path, which gets it only when it is whole, or a hansa._targets.Target. */
+typedef struct destination {
+    path_arguments how;
+    PyObject *given; /* borrowed */
+    const char *path;
+    hansa_compress_options options;
+    hansa_output *output;
+    hansa_sink *sink;
+} destination;
+
+/* An "O&" converter from (the call's options, path or target, best, base). The result must stay where it is.
+ */
+int read_destination(PyObject *fields, void *result);
+
+/* These need no GIL. Close it whatever the result. */
+hansa_status open_destination(destination *to);
+hansa_status commit_destination(destination *to);
+void close_destination(destination *to);
 
 enum { HANS_OPERANDS = 5 };
 

@@ -1,48 +1,39 @@
-/* Saving tensors to a path. */
+/* Saving tensors. */
 #include "native.h"
 
 typedef struct save_job {
-    path_arguments how;
-    const char *path;
+    destination to;
     const char **superseded; /* ends in NULL */
     int compresses;
-    hansa_compress_options options;
 } save_job;
 
-static void pass_warning(void *user, const char *message) {
-    const save_job *job = user;
-    job->how.options.warning(job->how.options.user, &(hansa_path_warning){job->path, message});
-}
-
-static hansa_status save(const save_job *job, const hansa_model_content *content) {
-    hansa_output *output = NULL;
-    hansa_status status = hansa_output_open(job->path, job->options.base, &job->how.options, &output);
+static hansa_status save(save_job *job, const hansa_model_content *content) {
+    destination *to = &job->to;
+    hansa_status status = open_destination(to);
     for (const char **path = job->superseded; status == HANSA_OK && *path; path++)
-        status = hansa_output_supersede(output, *path);
+        status = hansa_output_supersede(to->output, *path);
     if (status == HANSA_OK)
-        status = job->compresses ? hansa_model_save(NULL, content, hansa_output_sink(output), &job->options)
-                                 : hansa_model_save_plain(NULL, content, hansa_output_sink(output));
+        status = job->compresses ? hansa_model_save(NULL, content, to->sink, &to->options)
+                                 : hansa_model_save_plain(NULL, content, to->sink);
     if (status == HANSA_OK)
-        status = hansa_output_commit(output);
-    hansa_output_close(output);
+        status = commit_destination(to);
+    close_destination(to);
     return status;
 }
 
-/* (options, path, (the names, then the metadata's keys, then its values), layouts, has metadata, compresses,
- * best, base, (paths to delete afterwards)) */
+/* (destination, (the names, then the metadata's keys, then its values), layouts, has metadata, compresses,
+ * (paths to delete afterwards)) */
 static PyObject *model_save(PyObject *module, PyObject *arguments) {
     (void)module;
-    save_job job = {.options = {.struct_size = sizeof job.options, .warning = pass_warning, .user = &job}};
+    save_job job = {.superseded = NULL};
     PyObject *strings = NULL;
     PyObject *layouts = NULL;
     PyObject *superseded = NULL;
     int has_metadata = 0;
-    int best = 0;
-    if (!PyArg_ParseTuple(arguments, "O&yO!O!pppO&O!", read_path_arguments, &job.how, &job.path,
-                          &PyTuple_Type, &strings, &PyTuple_Type, &layouts, &has_metadata, &job.compresses,
-                          &best, read_base, &job.options.base, &PyTuple_Type, &superseded))
+    if (!PyArg_ParseTuple(arguments, "O&O!O!ppO!", read_destination, &job.to, &PyTuple_Type, &strings,
+                          &PyTuple_Type, &layouts, &has_metadata, &job.compresses, &PyTuple_Type,
+                          &superseded))
         return NULL;
-    job.options.flags = best ? HANSA_COMPRESS_BEST : 0;
     tensor_arguments list;
     hansa_text *texts = read_tensor_list(layouts, &list) ? read_texts(strings) : NULL;
     job.superseded = texts && !PyErr_Occurred() ? read_strings(superseded) : NULL;

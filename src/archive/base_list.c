@@ -30,6 +30,14 @@ static hansa_status resolve(const hansa_base *base, uint64_t key, base_match *ma
     return HANSA_OK;
 }
 
+static size_t sample_size(const base_part *part) {
+    return min_u64(part->size, FINGERPRINTED_SIZE);
+}
+
+static uint64_t sample_start(const base_part *part) {
+    return (part->size - sample_size(part)) / 2;
+}
+
 /* In the parts' first order, since neighbours in an archive can share a chunk. */
 static hansa_status take_fingerprint(const base_list *list, uint64_t *fingerprint) {
     const base_part **in_order = malloc((list->count + 1) * sizeof(base_part *));
@@ -37,12 +45,15 @@ static hansa_status take_fingerprint(const base_list *list, uint64_t *fingerprin
         return FAIL_MEMORY("a base");
     for (size_t i = 0; i < list->count; i++)
         in_order[list->parts[i].order] = &list->parts[i];
+    for (size_t i = 0; i < list->count; i++)
+        source_expect(in_order[i]->source, in_order[i]->offset + sample_start(in_order[i]),
+                      sample_size(in_order[i]));
     buffer room = {0};
     hansa_status status = HANSA_OK;
     for (size_t i = 0; status == HANSA_OK && i < list->count; i++) {
         const uint8_t *start = NULL;
-        size_t size = min_u64(in_order[i]->size, FINGERPRINTED_SIZE);
-        status = hansa_base_view(in_order[i], (in_order[i]->size - size) / 2, size, &room, &start);
+        size_t size = sample_size(in_order[i]);
+        status = hansa_base_view(in_order[i], sample_start(in_order[i]), size, &room, &start);
         *fingerprint += status == HANSA_OK ? hash_bytes(start, size, in_order[i]->key) : 0;
     }
     hansa_buffer_free(&room);

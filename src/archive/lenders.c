@@ -29,6 +29,8 @@ hansa_status hansa_find_lenders(borrowing *borrowed, const hansa_source *source)
         path_text path = {""};
         if (is_itself(borrowed, from))
             from->is_there = source_can_seek(source);
+        else if (source->open_neighbour)
+            from->is_there = true; /* until it is asked for */
         else if (source->place)
             TRY(hansa_find_neighbour(*source->place, borrowed->own_name, from->name, &path, &from->is_there));
         if (*path.text && !(from->path = hansa_copy_text(path.text)))
@@ -47,10 +49,13 @@ hansa_status hansa_blame_lender(hansa_status status, const char *name) {
 }
 
 static hansa_status refuse_missing(const borrowing *borrowed, const lender *from) {
-    const char *cause = !borrowed->source->place ? ", so it must be opened there by its path"
-                        : from->path
-                            ? ", which is missing"
-                            : ", but is not in that folder, or the folder has lost its " MANIFEST_NAME;
+    const char *cause = ", but is not in that folder, or the folder has lost its " MANIFEST_NAME;
+    if (borrowed->source->open_neighbour)
+        cause = ", which is missing, or the folder has lost its " MANIFEST_NAME;
+    else if (!borrowed->source->place)
+        cause = ", so it must be opened there by its path";
+    else if (from->path)
+        cause = ", which is missing";
     return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_FILE "%s; its own place there is '%s'",
                 hansa_printable(from->name).text, cause, hansa_printable(borrowed->own_name).text);
 }
@@ -101,7 +106,17 @@ hansa_status hansa_reach_lender(const borrowing *borrowed, size_t number, const 
     if (borrowed->level == MOST_LOAN_DEPTH)
         return FAIL(HANSA_ERROR_LIMIT, "a tensor is reached through more than %d files, or in a circle",
                     MOST_LOAN_DEPTH);
+    hansa_source *given = NULL;
+    if (borrowed->source->open_neighbour && !is_itself(borrowed, from)) {
+        TRY(hansa_ask_for_neighbour(borrowed->source, borrowed->own_name, from->name, &given));
+        if (!given)
+            return refuse_missing(borrowed, from);
+    }
     open_lender *opened = calloc(1, sizeof *opened);
+    if (opened)
+        opened->source = given;
+    else
+        hansa_source_close(given);
     hansa_status status = opened ? open_one(borrowed, number, opened) : FAIL_MEMORY("a shared file");
     if (status != HANSA_OK || !atomic_compare_exchange_strong(&from->opened, &(open_lender *){NULL}, opened))
         close_one(opened);

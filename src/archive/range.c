@@ -7,6 +7,26 @@
 
 #include <assert.h>
 
+static bool is_duplicate(const record_table *table, size_t number) {
+    return need_of(*table_entry(table, number)) == NEEDS_PRECEDENT;
+}
+
+/* A tensor is repeated as a whole, so the duplicates after the first will need the chunks after its
+ * precedent. */
+static void expect_precedents(const hansa_archive *archive, size_t number, uint64_t precedent_offset,
+                              const decode_target *target) {
+    const record_table *table = &archive->records;
+    if (!is_duplicate(table, number) || (!target->is_first && is_duplicate(table, number - 1)))
+        return;
+    uint64_t wanted_end = table->places[number + 1].content_offset + target->following;
+    size_t end = number + 1;
+    while (table->places[end].content_offset < wanted_end && is_duplicate(table, end))
+        end++;
+    if (end > number + 1)
+        source_expect(&archive->original, precedent_offset,
+                      table->places[end].content_offset - table->places[number].content_offset);
+}
+
 static hansa_status decode_chunk(const hansa_archive *archive, size_t number, decode_target target) {
     record_decoder *decoder = NULL;
     checked_record chunk;
@@ -14,8 +34,10 @@ static hansa_status decode_chunk(const hansa_archive *archive, size_t number, de
     hansa_status status = hansa_table_load(&archive->records, number, &decoder->input, &chunk);
     if (status == HANSA_OK)
         status = hansa_follow_references(decoder, &archive->records, number, &chunk);
-    if (status == HANSA_OK)
+    if (status == HANSA_OK) {
+        expect_precedents(archive, number, chunk.place.content_offset, &target);
         status = hansa_decode_record(decoder, &chunk, target);
+    }
     hansa_return_decoder(decoder);
     return status;
 }

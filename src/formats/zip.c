@@ -138,7 +138,13 @@ hansa_status hansa_zip_read_directory(file_window *window, zip_directory *direct
     for (; from.left; directory->count++)
         if (!read_member(&from, &directory->members[directory->count]))
             return INVALID("entry %zu of its zip directory is damaged", directory->count + 1);
-    return put_in_order(directory);
+    TRY(put_in_order(directory));
+    /* Each member is about to be entered, and a remote file would take a round trip for each. */
+    const hansa_source *source = window->file->source;
+    for (size_t i = 0; i < directory->count; i++)
+        if (directory->members[i].header_offset < source->size)
+            source_expect(source, directory->members[i].header_offset, 1);
+    return HANSA_OK;
 }
 
 void hansa_zip_directory_free(zip_directory *directory) {

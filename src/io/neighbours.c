@@ -76,14 +76,19 @@ hansa_status hansa_find_root(file_place place, const char *own_name, path_text *
     return find_root_of(file.text, place.named_folder, own_name, root);
 }
 
+static size_t common_folders_size(const char *own_name, const char *name) {
+    size_t common = 0;
+    for (size_t i = 0; own_name[i] && own_name[i] == name[i]; i++)
+        common = name[i] == '/' ? i + 1 : common;
+    return common;
+}
+
 /* It climbs no further than it must, so a part of a folder can be moved if it needs nothing of the rest. */
 static hansa_status name_neighbour(const char *file, const char *named_folder, const char *own_name,
                                    const char *name, path_text *path) {
     path_text root;
     TRY(find_root_of(file, named_folder, own_name, &root));
-    size_t common = 0;
-    for (size_t i = 0; own_name[i] && own_name[i] == name[i]; i++)
-        common = name[i] == '/' ? i + 1 : common;
+    size_t common = common_folders_size(own_name, name);
     if (climb(file, own_name + common, path) && hansa_lies_within(path->text, root.text))
         return hansa_join_path(path->text, name + common, path);
     path->text[0] = '\0';
@@ -131,4 +136,33 @@ hansa_status hansa_find_neighbour(file_place place, const char *own_name, const 
         return HANSA_OK;
     TRY(hansa_join_path(place.other_root, name, &candidate));
     return take_if_there(&candidate, path, is_there);
+}
+
+/* Asks for `name` in the folder that lies as far above the source's as `own_name` has folders. */
+static hansa_status ask_above(const hansa_source *source, const char *own_name, const char *name,
+                              hansa_source **found) {
+    path_text path;
+    TRY(hansa_print_path(&path, "%s", name));
+    for (const char *slash = own_name; (slash = strchr(slash, '/')); slash++) {
+        const path_text below = path;
+        TRY(hansa_print_path(&path, "../%s", below.text));
+    }
+    int error = source->open_neighbour(source->user, path.text, found);
+    if (error)
+        *found = NULL;
+    return error && error != ENOENT ? FAIL_IO("cannot open", error) : HANSA_OK;
+}
+
+hansa_status hansa_ask_for_neighbour(const hansa_source *source, const char *own_name, const char *name,
+                                     hansa_source **neighbour) {
+    size_t common = common_folders_size(own_name, name);
+    *neighbour = NULL;
+    if (strchr(own_name + common, '/')) {
+        hansa_source *manifest = NULL;
+        TRY(ask_above(source, own_name, MANIFEST_NAME, &manifest));
+        if (!manifest)
+            return HANSA_OK;
+        hansa_source_close(manifest);
+    }
+    return ask_above(source, own_name + common, name + common, neighbour);
 }

@@ -31,4 +31,8 @@ hansa_status hansa_find_root(file_place place, const char *own_name, path_text *
 hansa_status hansa_find_neighbour(file_place place, const char *own_name, const char *name, path_text *path,
                                   bool *is_there);
 
+/* The same for a source that opens its own neighbours. Gives NULL if the file is missing or out of reach. */
+hansa_status hansa_ask_for_neighbour(const hansa_source *source, const char *own_name, const char *name,
+                                     hansa_source **neighbour);
+
 #endif

@@ -59,11 +59,22 @@ static void call_expect(const hansa_source *source, uint64_t offset, uint64_t si
     ((const given_source *)source)->expect(source->user, offset, size);
 }
 
-hansa_status hansa_source_set_expect(hansa_source *source, hansa_expect_fn *expect) {
+static hansa_status check_takes_callback(const hansa_source *source, const char *purpose) {
     REQUIRE_POINTER(source);
     if (source->read_at != call_read_at)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                    "only a source from hansa_source_from_read_at() takes a callback for hints");
+                    "only a source from hansa_source_from_read_at() takes a callback for %s", purpose);
+    return HANSA_OK;
+}
+
+hansa_status hansa_source_set_neighbours(hansa_source *source, hansa_neighbour_fn *open) {
+    TRY(check_takes_callback(source, "neighbours"));
+    source->open_neighbour = open;
+    return HANSA_OK;
+}
+
+hansa_status hansa_source_set_expect(hansa_source *source, hansa_expect_fn *expect) {
+    TRY(check_takes_callback(source, "hints"));
     ((given_source *)source)->expect = expect;
     source->expect = expect ? call_expect : NULL;
     return HANSA_OK;

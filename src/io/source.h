@@ -14,7 +14,8 @@ struct hansa_source {
     hansa_status (*read_at)(const hansa_source *source, uint64_t offset, uint8_t *out, size_t size);
     /* Gives no bytes only at the end. */
     hansa_status (*read)(const hansa_source *source, uint8_t *out, size_t capacity, size_t *size);
-    /* These two may be NULL. */
+    /* These three may be NULL. */
+    hansa_neighbour_fn *open_neighbour;
     void (*expect)(const hansa_source *source, uint64_t offset, uint64_t size);
     void (*release)(hansa_source *source);
     void *user;

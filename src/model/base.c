@@ -59,9 +59,10 @@ hansa_status hansa_model_set_base(hansa_model *model, const hansa_base *base) {
         TRY(hansa_archive_set_base(model->archive, base));
     TRY(hansa_model_list_with_base(model));
     for (const data_file *file = data_files_of(model);
-         file && file < data_files_of(model) + data_file_count(model); file++)
-        if (file->model->archive)
-            TRY(hansa_blame_path(hansa_archive_set_base(file->model->archive, base),
-                                 file->source->place->path));
+         file && file < data_files_of(model) + data_file_count(model); file++) {
+        hansa_status status =
+            file->model->archive ? hansa_archive_set_base(file->model->archive, base) : HANSA_OK;
+        TRY(file->source->place ? hansa_blame_path(status, file->source->place->path) : status);
+    }
     return HANSA_OK;
 }

@@ -25,6 +25,10 @@ static bool is_fatal(hansa_status status) {
 /* The source holds no descriptor, since a model can have a file for each tensor. */
 static hansa_status open_neighbour(const hansa_source *from, const char *name, model_extent extent,
                                    data_file *file) {
+    if (from->open_neighbour) {
+        TRY(hansa_ask_for_neighbour(from, "", name, &file->source));
+        return file->source ? hansa_model_open_to(NULL, file->source, extent, &file->model) : HANSA_OK;
+    }
     path_text path;
     file_facts facts = {.kind = IS_MISSING};
     bool is_there = false;
@@ -69,14 +73,16 @@ static hansa_status open_data_file(const hansa_model *model, const char *name, d
     path_text archived;
     if (!hansa_is_inner_name(name, strlen(name)))
         return FAIL(HANSA_ERROR_WRONG_FORMAT, "that path leads out of the model's folder");
-    if (!model->stored->place)
+    if (!model->stored->place && !model->stored->open_neighbour)
         return FAIL(HANSA_ERROR_WRONG_FORMAT, "it can be found only if the model is opened by its path");
     TRY(hansa_print_path(&archived, "%s" ARCHIVE_SUFFIX, name));
     TRY(open_neighbour(model->stored, model->archive ? archived.text : name, ONLY_BYTES, file));
     if (!file->source)
         TRY(open_neighbour(model->stored, model->archive ? name : archived.text, ONLY_BYTES, file));
-    return file->source ? check_link(model->stored->place->path, file->source->place->path)
-                        : FAIL(HANSA_ERROR_WRONG_FORMAT, "it is missing");
+    if (!file->source)
+        return FAIL(HANSA_ERROR_WRONG_FORMAT, "it is missing");
+    return model->stored->place ? check_link(model->stored->place->path, file->source->place->path)
+                                : HANSA_OK;
 }
 
 static hansa_status check_reach(const external_entry *first, size_t count, uint64_t size) {

@@ -95,9 +95,10 @@ static void add_hints(hint_joiner *hints, const hansa_model *model, const hansa_
     }
 }
 
-/* One short range would be read before its hint could help. */
-static void finish_hints(const hint_joiner *hints) {
-    if (hints->ranges > 1 || hints->end - hints->start > CHUNK_SIZE)
+/* One short range within a chunk would be read before its hint could help. */
+static void finish_hints(const hint_joiner *hints, const hansa_archive *archive) {
+    if (hints->ranges > 1 || hints->end - hints->start > CHUNK_SIZE ||
+        (archive && hints->ranges && hansa_archive_chunk_end(archive, hints->start) < hints->end))
         source_expect(hints->source, hints->start, hints->end - hints->start);
 }
 
@@ -204,7 +205,7 @@ static hansa_status run(read_job *job, const hansa_read_options *options) {
         if (hints.source->expect && !job->entries[i]->holder)
             add_hints(&hints, job->model, job->entries[i], &plan);
     }
-    finish_hints(&hints);
+    finish_hints(&hints, job->model->archive);
     TRY(hansa_pipeline_run(job->context, shares_bytes ? 1 : threads_for_size(size), &stages, job));
     for (size_t i = 0; i < job->count && shares_bytes; i++)
         if (hansa_view_import(job->outs[i], &plan.out) == HANSA_OK)

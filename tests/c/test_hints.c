@@ -39,6 +39,8 @@ static void long_and_strided_reads_are_hinted(void **state) {
         read_elements(&it, (hansa_range){CHUNK_SIZE + 5, 3, 3 * CHUNK_SIZE / 2});
         assert_well_hinted(&it, 3);
         if (is_archive) {
+            read_elements(&it, (hansa_range){7 * CHUNK_SIZE - 2, 4, 1});
+            assert_well_hinted(&it, 1);
             assert_ok(hansa_model_read_bytes(NULL, it.model, TENSOR_SIZE + 1000, out, 1 << 20));
             assert_well_hinted(&it, 1);
             assert_ok(hansa_decompress_stream(NULL, it.source, NULL, NULL));
@@ -75,11 +77,32 @@ static void hints_reach_a_base_through_its_archive(void **state) {
     close_watched(&old);
 }
 
+static void a_duplicate_announces_the_chunks_that_it_repeats(void **state) {
+    (void)state;
+    watched it;
+    bytes plain = make_model(TENSOR_SIZE);
+    open_watched(&it, copy_of(plain.data, plain.size), false);
+    const hansa_model_entry first = *hansa_model_get_entry(it.model, 0);
+    const hansa_model_entry second = *hansa_model_get_entry(it.model, 1);
+    close_watched(&it);
+    assert_int_equal(first.size, second.size);
+    memcpy(plain.data + second.offset, plain.data + first.offset, first.size);
+
+    open_watched(&it, archive_of(plain, NULL), true);
+    assert_ok(hansa_model_read_bytes(NULL, it.model, second.offset, out, second.size));
+    assert_int_equal(it.hint_count, 2);
+    assert_in_range(it.bytes_read, second.size / 2, second.size);
+    /* The first says where they are. */
+    assert_in_range(it.bytes_unhinted, 1, CHUNK_SIZE);
+    close_watched(&it);
+}
+
 static void only_a_callback_that_can_seek_takes_them(void **state) {
     (void)state;
     hansa_source *source = NULL;
     assert_ok(hansa_source_from_read(trickle, NULL, &source));
     assert_fails(hansa_source_set_expect(source, NULL), HANSA_ERROR_INVALID_ARGUMENT, "from_read_at");
+    assert_fails(hansa_source_set_neighbours(source, NULL), HANSA_ERROR_INVALID_ARGUMENT, "from_read_at");
     hansa_source_close(source);
 }
 
@@ -87,6 +110,7 @@ int main(void) {
     hansa_set_num_threads(NULL, 1);
     const struct CMUnitTest tests[] = {SEEDED_TEST(long_and_strided_reads_are_hinted),
                                        SEEDED_TEST(hints_reach_a_base_through_its_archive),
+                                       SEEDED_TEST(a_duplicate_announces_the_chunks_that_it_repeats),
                                        SEEDED_TEST(only_a_callback_that_can_seek_takes_them)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -122,7 +122,7 @@ def test_saving_into_a_compressed_folder_keeps_its_manifest_true(folder, name):
         lambda: hansa.cast_path("plain", "out", "float16", keep=3),
         lambda: hansa.cast_path("plain", "out", "float\0"),
         lambda: hansa.info("plain", tensor=3),
-        lambda: hansa.open("plain", "wb"),
+        lambda: hansa.open("plain", "ab"),
     ],
 )
 def test_a_bad_argument_changes_nothing(folder, call):
