@@ -46,6 +46,16 @@ def served(command: list[str | Path], at: Path, model: Path, peaks: list[int]) -
             subprocess.run(["fusermount3", "-uz", at], check=True)
 
 
+@contextlib.contextmanager
+def with_usual_window(place: Place) -> Iterator[Path]:
+    """Only root can have the kernel read further ahead, so this shows what other users get."""
+    with place() as folder:
+        device = folder.stat().st_dev
+        with contextlib.suppress(OSError):
+            Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb").write_text("128")
+        yield folder
+
+
 def read_in_order(folder: Path) -> None:
     room = bytearray(MEBIBYTE)
     with (folder / WEIGHTS).open("rb", buffering=0) as file:
@@ -81,11 +91,13 @@ def mount_table(build: Path) -> Table:
         subprocess.run([hansa, "compress", "-q", plain, "-o", small], check=True)
         subprocess.run([*lmzip, "add", "-q", "--store", store, plain], check=True)
         peaks: dict[str, list[int]] = {"hansa mount": [], "lmzip's mount": []}
+        ours = partial(
+            served, [hansa, "mount", "-q", "--foreground", small, at], at, at, peaks["hansa mount"]
+        )
         places: dict[str, Place] = {
             "the plain folder": lambda: contextlib.nullcontext(plain),
-            "hansa mount": partial(
-                served, [hansa, "mount", "-q", "--foreground", small, at], at, at, peaks["hansa mount"]
-            ),
+            "hansa mount": ours,
+            "hansa mount, without root": partial(with_usual_window, ours),
             "lmzip's mount": partial(
                 served,
                 [*lmzip, "mount", "-q", "--store", store, at],

@@ -9,7 +9,7 @@ enum {
     BLOCK_SIZE = 1 << 20,
     MOST_BLOCKS = 32,
     /* Requests that are served side by side arrive out of order. */
-    RUN_SLACK = 256 << 10,
+    RUN_SLACK = 1 << 20,
     SHORTEST_RUN = 256 << 10
 };
 
@@ -20,6 +20,7 @@ typedef struct block {
     uint64_t start;
     block_state state;
     size_t users;
+    size_t given;         /* bytes, in answers */
     uint64_t last_wanted; /* by the clock */
     uint8_t *bytes;
 } block;
@@ -51,7 +52,11 @@ static block *oldest(bool is_wanted) {
     return found;
 }
 
-static void leave(block *used) {
+/* The kernel keeps what it was given. So such a block is used again first, while the CPU still has it cached. */
+static void leave(block *used, size_t given) {
+    used->given += given;
+    if (used->given >= BLOCK_SIZE)
+        used->last_wanted = 0;
     if (!--used->users)
         pthread_cond_broadcast(&block_is_done);
 }
@@ -131,7 +136,7 @@ static block *hold(const open_file *file, uint64_t start) {
         pthread_cond_wait(&block_is_done, &lock);
     if (own->state == READY)
         return own;
-    leave(own);
+    leave(own, 0);
     return NULL;
 }
 
@@ -156,7 +161,7 @@ bool answer_from_read_ahead(open_file *file, uint64_t offset, size_t size, answe
         pthread_mutex_lock(&lock);
     }
     for (size_t i = 0; i < 2 && held[i]; i++)
-        leave(held[i]);
+        leave(held[i], !is_whole ? 0 : i ? size - head : head);
     pthread_mutex_unlock(&lock);
     return is_whole;
 }

@@ -1,4 +1,4 @@
-/* Decoding what a program will read next. The kernel asks for 128 KiB at a time and hardly looks further, so
+/* Decoding what a program will read next. The kernel asks for little at a time, and hardly looks further, so
  * without this one reader would keep only one core busy. */
 #ifndef HANSA_MOUNT_READ_AHEAD_H
 #define HANSA_MOUNT_READ_AHEAD_H

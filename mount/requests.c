@@ -4,17 +4,20 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* Nothing that is shown ever changes, so the kernel may keep it all. */
 #define FOR_EVER 1e9
 
-enum { PREFERRED_READ_SIZE = 1 << 20, SECTOR_SIZE = 512 };
+enum { PREFERRED_READ_SIZE = 1 << 20, WIDE_WINDOW = 2 << 20, SECTOR_SIZE = 512 };
 
 static mount_service served;
+static uint64_t served_device;
 
 /* The kernel numbers the top 1. */
 static const hansa_folder_entry *entry_of(fuse_ino_t inode) {
@@ -56,8 +59,23 @@ static void refuse(fuse_req_t request, hansa_status status) {
     fuse.reply_err(request, status == HANSA_ERROR_OUT_OF_MEMORY ? ENOMEM : EIO);
 }
 
+/* A program that maps a file waits for each window of the kernel's, and those of 128 KiB make a model load
+ * 1.5 times as slowly. A server can only lower that limit, unless it may write to sysfs as root. */
+static void widen_window(struct fuse_conn_info *connection) {
+    char path[64];
+    snprintf(path, sizeof path, "/sys/class/bdi/%u:%u/read_ahead_kb", major(served_device),
+             minor(served_device));
+    FILE *setting = fopen(path, "we");
+    if (!setting)
+        return;
+    fprintf(setting, "%d", WIDE_WINDOW >> 10);
+    if (fclose(setting) == 0)
+        connection->max_readahead = WIDE_WINDOW;
+}
+
 static void agree_on_features(void *user, struct fuse_conn_info *connection) {
     (void)user;
+    widen_window(connection);
     /* With the first, the kernel would check a file's time on reads. The second needs a pipe for each thread.
      */
     connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
@@ -179,7 +197,12 @@ static void read_some(fuse_req_t request, fuse_ino_t inode, size_t wanted, off_t
         read_directly(request, file, offset, size);
 }
 
-const struct fuse_lowlevel_ops *operations_for(const mount_service *service) {
+void prepare_answers(const mount_service *service, const mount_point *point) {
+    served = *service;
+    served_device = point->device;
+}
+
+const struct fuse_lowlevel_ops *mount_operations(void) {
     static const struct fuse_lowlevel_ops operations = {.init = agree_on_features,
                                                         .lookup = look_up,
                                                         .getattr = describe,
@@ -189,6 +212,5 @@ const struct fuse_lowlevel_ops *operations_for(const mount_service *service) {
                                                         .open = open_one,
                                                         .release = release,
                                                         .read = read_some};
-    served = *service;
     return &operations;
 }

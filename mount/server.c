@@ -73,7 +73,7 @@ static bool open_session(const mount_service *service) {
     char *name = NULL;
     if (options && asprintf(&name, "fsname=%s", service->source) >= 0 &&
         fuse.opt_add_opt_escaped(&options, name) == 0)
-        session = new_fuse_session(options, operations_for(service));
+        session = new_fuse_session(options, mount_operations());
     free(name);
     free(options);
     return session;
@@ -89,11 +89,14 @@ mount_failure mount_start(const mount_service *service, const char *path, mount_
         return mount_fail(HANSA_ERROR_UNSUPPORTED, 0,
                           "libfuse could not mount here; that takes fusermount3 (in the package fuse3), a "
                           "folder that you may write to, and in a container the capability SYS_ADMIN");
+    failure = mount_find(path, point);
+    if (failure.status)
+        return failure;
     finish = service->finish;
+    prepare_answers(service, point);
     if (start_serving(service->threads))
-        return mount_find(path, point);
+        return failure;
     failure = mount_fail_to("start a thread");
-    if (!mount_find(path, point).status)
-        mount_detach(point);
+    mount_detach(point);
     return failure;
 }
