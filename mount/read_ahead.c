@@ -52,7 +52,8 @@ static block *oldest(bool is_wanted) {
     return found;
 }
 
-/* The kernel keeps what it was given. So such a block is used again first, while the CPU still has it cached. */
+/* The kernel keeps what it was given. So such a block is used again first, while the CPU still has it cached.
+ */
 static void leave(block *used, size_t given) {
     used->given += given;
     if (used->given >= BLOCK_SIZE)

@@ -121,8 +121,9 @@ class Ranges:
                 self._plan(end, (end + reach) // stride * stride)
 
     def _make_room(self, size: int) -> bool:
+        """The file's tail stays, or a read of everything would end with one more round trip for it."""
         for piece in list(self._started) if self._held + size > _MOST_HELD else ():
-            if self._held + size > _MOST_HELD and piece.outcome is not None:
+            if self._held + size > _MOST_HELD and piece.outcome is not None and piece.end < self._store.size:
                 self._drop(piece)
         return self._held + size <= _MOST_HELD
 

@@ -59,7 +59,8 @@ static hansa_status open_parts(hansa_folder_file *file) {
     }
     TRY(check_open_file(file));
     TRY(hansa_source_of_written(file->fd, stored->facts.size, &file->source));
-    /* The kernel's own reading ahead takes large pages, and a hint takes small ones at five times the cost. */
+    /* The kernel's own reading ahead takes large pages, and a hint takes small ones at five times the cost.
+     */
     file->source->expect = NULL;
     return file->own->is_archived ? open_archive(file) : HANSA_OK;
 }
