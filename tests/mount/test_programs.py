@@ -54,6 +54,8 @@ def test_onnxruntime():
         lambda at: runtime.InferenceSession(at / "onnx/model.onnx").run(None, inputs)[0],
     )
     assert np.array_equal(ours, theirs)
+    with hansa.open("small/onnx/model.onnx.hansa") as file:
+        assert np.array_equal(runtime.InferenceSession(file.read()).run(None, inputs)[0], theirs)
 
 
 @pytest.mark.skipif(not shutil.which("llama-completion"), reason="llama.cpp is not on the PATH")
