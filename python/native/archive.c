@@ -3,7 +3,7 @@
 
 static const char capsule_name[] = "hansa.archive";
 
-static void close_archive(hansa_archive *archive, input *from) {
+static void close_archive(hansa_archive *archive, given_input *from) {
     hansa_archive_close(archive);
     close_input(from);
     PyMem_Free(from);
@@ -20,7 +20,7 @@ static PyObject *archive_open(PyObject *module, PyObject *arguments) {
     const hansa_base *base = NULL;
     if (!PyArg_ParseTuple(arguments, "O|O&", &given, read_base, &base))
         return NULL;
-    input *from = PyMem_Calloc(1, sizeof *from);
+    given_input *from = PyMem_Calloc(1, sizeof *from);
     if (!from)
         return PyErr_NoMemory();
     if (!read_input(given, from)) {

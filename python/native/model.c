@@ -5,7 +5,7 @@
 static const char capsule_name[] = "hansa.model";
 
 typedef struct open_model {
-    input from;
+    given_input from;
     hansa_model *model;
 } open_model;
 

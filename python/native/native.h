@@ -81,18 +81,18 @@ int read_model(PyObject *capsule, void *result);
 int call_for_errno(PyObject *object, const char *method, const char *format, ...);
 
 /* What a model or an archive is read from: a path, or a source's capsule, which it keeps alive. */
-typedef struct input {
+typedef struct given_input {
     PyObject *given;
     const char *path;
     hansa_source *source;
-} input;
+} given_input;
 
 /* An "O&" converter. Close the input once it has succeeded. */
 int read_input(PyObject *given, void *result);
 
 /* Needs no GIL. */
-hansa_status open_input(input *from);
-void close_input(input *from);
+hansa_status open_input(given_input *from);
+void close_input(given_input *from);
 
 /* Where a file is written: a path, which gets it only when it is whole, or a hansa._targets.Target. */
 typedef struct destination {

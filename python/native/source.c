@@ -107,22 +107,22 @@ static PyObject *memory_at(PyObject *module, PyObject *arguments) {
 /* ---- A path or a source ---- */
 
 int read_input(PyObject *given, void *result) {
-    input *from = result;
-    *from = (input){.path = PyBytes_Check(given) ? PyBytes_AsString(given) : NULL};
+    given_input *from = result;
+    *from = (given_input){.path = PyBytes_Check(given) ? PyBytes_AsString(given) : NULL};
     if (!from->path && !read_source(given, &from->source))
         return 0;
     from->given = Py_NewRef(given);
     return 1;
 }
 
-hansa_status open_input(input *from) {
+hansa_status open_input(given_input *from) {
     if (!from->path)
         return HANSA_OK;
     hansa_status status = hansa_check_listed(from->path);
     return status == HANSA_OK ? hansa_source_from_path(from->path, &from->source) : status;
 }
 
-void close_input(input *from) {
+void close_input(given_input *from) {
     if (from->path)
         hansa_source_close(from->source);
     Py_XDECREF(from->given);
