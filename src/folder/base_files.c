@@ -103,6 +103,7 @@ static hansa_status open_folder(path_call *call, const buffer *inputs, base_file
         return FAIL_FILE(own->path.text, EBUSY, "another program is changing this base; try again");
     if (!(own->files = calloc(own->folder.found.count, sizeof *own->files)))
         return FAIL_MEMORY("a base");
+    own->count = 0;
     TRY(add_files(call, inputs, false, own));
     if (!own->count)
         TRY(add_files(call, inputs, true, own));

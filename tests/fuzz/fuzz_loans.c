@@ -56,7 +56,7 @@ static void check_loan(const loan *each, const uint8_t *lent) {
     else
         assert_ok(hansa_cast_buffer(NULL, turned, terms.size, terms.from, expected, sizeof expected, terms.to,
                                     (int64_t)count, NULL));
-    size_t first = each->part.size / count * (count / 3);
+    size_t first = count ? each->part.size / count * (count / 3) : 0;
     assert_ok(hansa_source_read(&each->source, first, got + first, each->part.size - first));
     assert_ok(hansa_source_read(&each->source, 0, got, first));
     assert_memory_equal(got, expected, each->part.size);

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import hansa
-from hansa._pretrained import _find_weights
+from hansa._weights import Load
 from helpers import run, weights
 from model_files import both_forms, compressed, fault_of, names_in, size_of
 
@@ -332,7 +332,7 @@ def test_a_plain_file_and_its_archive_must_hold_the_same_values():
     torch.save({"w": square}, "model/pytorch_model.bin")
     compressed("model/pytorch_model.bin")
     torch.save({"moved": True, "w": square}, "model/pytorch_model.bin")
-    assert len(_find_weights("model", None)[0]) == 1
+    assert len(Load(None).find("model", {}).files) == 1
     torch.save({"w": square.T}, "model/pytorch_model.bin")
     with pytest.raises(hansa.DataError, match="the two differ"):
-        _find_weights("model", None)
+        Load(None).find("model", {})
