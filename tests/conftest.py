@@ -1,10 +1,14 @@
 import os
+import signal
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
 
 from helpers import ROOT, safetensors_bytes, two_tensors
+
+# A shell starts a job in the background with this signal ignored, and tests of Ctrl-C need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def fail_unlisted_skip(report):
