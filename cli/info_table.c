@@ -96,13 +96,38 @@ static void print_table(json_t *report, void (*list)(json_t *, table *, row_acti
     putchar('\n');
 }
 
+static void print_checkpoints(const json_t *checkpoints) {
+    int width = (int)strlen("checkpoint");
+    for (size_t i = 0; i < json_array_size(checkpoints); i++) {
+        int own = columns_taken(shown(text_of(json_array_get(checkpoints, i), "path")).text);
+        width = own > width && own <= WIDEST_COLUMN ? own : width;
+    }
+    print_cell(stdout, "checkpoint", width, false);
+    printf("%8s  %8s  %6s  %5s  %s\n", "size", "stored", "share", "depth", "deleting it frees");
+    for (size_t i = 0; i < json_array_size(checkpoints); i++) {
+        const json_t *each = json_array_get(checkpoints, i);
+        uint64_t size = number_of(each, "size");
+        uint64_t stored = number_of(each, "stored_size");
+        char depth[24] = "plain";
+        if (json_is_true(json_object_get(each, "archive")))
+            snprintf(depth, sizeof depth, "%u", (unsigned)number_of(each, "depth"));
+        print_cell(stdout, shown(text_of(each, "path")).text, width, false);
+        printf("%8s  %8s  %6s  %5s  %17s\n", shown_size(size).text, shown_size(stored).text,
+               shown_share(stored, size).text, depth, shown_size(number_of(each, "frees")).text);
+    }
+    putchar('\n');
+}
+
 void print_info_tables(json_t *report) {
+    const json_t *checkpoints = json_object_get(report, "checkpoints");
     size_t tensors = json_array_size(json_object_get(report, "tensors"));
-    if (tensors) {
+    if (tensors && !checkpoints) {
         print_table(report, list_tensors);
         print_table(report, list_types);
     }
-    if (json_object_get(report, "files"))
+    if (checkpoints)
+        print_checkpoints(checkpoints);
+    else if (json_object_get(report, "files"))
         print_table(report, list_files);
     uint64_t size = number_of(report, "size");
     uint64_t stored = number_of(report, "stored_size");
@@ -118,6 +143,9 @@ void print_info_tables(json_t *report) {
     if (json_object_get(report, "unlisted"))
         printf("not listed: %s\n", text_of(report, "unlisted"));
     const json_t *needs = json_object_get(report, "needs");
-    for (size_t i = 0; i < json_array_size(needs); i++)
-        printf("needs '%s' of its shared folder\n", shown(json_string_value(json_array_get(needs, i))).text);
+    for (size_t i = 0; i < json_array_size(needs); i++) {
+        const char *name = json_string_value(json_array_get(needs, i));
+        printf("needs '%s' of its %s\n", shown(name).text,
+               strstr(name, ".hansa-bases/") == name ? "checkpoint" : "shared folder");
+    }
 }

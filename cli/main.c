@@ -111,6 +111,8 @@ static hansa_status call_library(const options *settings, const hansa_path_optio
         return hansa_verify_paths(NULL, paths, count, how, settings->json ? report : NULL);
     case INFO:
         return hansa_info_path(NULL, paths[0], settings->tensor, how, report);
+    case SERIES:
+        return hansa_series_path(NULL, paths[0], settings->chain ? settings->chain : HANSA_USUAL_CHAIN, how);
     default:
         return hansa_cast_path(NULL, paths[0], settings->output, &settings->target, how,
                                settings->json || !settings->quiet ? report : NULL);
@@ -129,14 +131,16 @@ static void print_report(const options *settings, json_t *report) {
 static bool carry_out(run *own, hansa_cancel *cancel) {
     const options *settings = &own->settings;
     hansa_path_options how = {.struct_size = sizeof how,
-                              .flags = settings->flags | HANSA_PATH_STREAMS,
-                              .base = settings->base,
+                              .flags = settings->flags | (settings->command != SERIES ? HANSA_PATH_STREAMS
+                                                          : settings->all             ? HANSA_PATH_ALL
+                                                                                      : 0),
                               .cancel = cancel,
                               .progress = show_progress,
                               .warning = show_warning,
                               .result = show_result,
                               .name_option = name_option,
                               .user = own};
+    give_bases(settings, &how);
     hansa_sink *report = NULL;
     hansa_sink_from_write(take_report, own, &report);
     hansa_status status = call_library(settings, &how, checked(report));

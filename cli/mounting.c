@@ -92,11 +92,9 @@ static bool start(mounting *own, sigset_t *signals) {
                              hansa_get_num_threads(NULL), log_line, finish};
     /* The mount has threads of its own. */
     hansa_set_num_threads(NULL, 1);
-    hansa_path_options how = {.struct_size = sizeof how,
-                              .base = settings->base,
-                              .warning = note_warning,
-                              .name_option = name_option,
-                              .user = own};
+    hansa_path_options how = {
+        .struct_size = sizeof how, .warning = note_warning, .name_option = name_option, .user = own};
+    give_bases(settings, &how);
     hansa_status status = hansa_folder_open(NULL, source, &how, &service.folder);
     if (status != HANSA_OK)
         return note_failure(own, status, status == HANSA_ERROR_IO ? hansa_last_errno() : 0, NULL,

@@ -19,6 +19,7 @@ static const char help[] =
     "  verify PATH...      check every byte of an archive, and write nothing\n"
     "  info PATH           list the tensors of a model or an archive\n"
     "  cast PATH           convert a safetensors model, and show what that costs\n"
+    "  series RUN          store a training run's checkpoints as deltas of each other\n"
     "  mount PATH DIR      show the original at DIR, read-only, to any program\n"
     "  unmount DIR         take that away again\n"
     "\n"
@@ -30,12 +31,13 @@ static const char help[] =
     "                      exists receives files, or the outputs of several PATHs\n"
     "      --best          compress about a point smaller, and up to 15 times slower\n"
     "      --base PATH     store only what differs from this file, archive or folder;\n"
-    "                      reading the result needs the same weights again\n"
+    "                      reading the result needs the same weights again. If PATH\n"
+    "                      is a delta, a further --base names its own base\n"
     "      --share         store a tensor once, however many files of a folder hold\n"
     "                      it; the archives must then stay together\n"
     "      --rm            delete the input once the output is synced and verified\n"
     "      --raw           compress even what looks like a failed download\n"
-    "      --json          give the results as JSON (not for compress or decompress)\n"
+    "      --json          give the results as JSON (for verify, info, cast and mount)\n"
     "  -f, --force         replace existing files; allow an archive on a terminal\n"
     "  -q, --quiet         show no progress, summary or warning\n"
     "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"
@@ -45,6 +47,10 @@ static const char help[] =
     "For info:\n"
     "      --histogram     draw how magnitudes are spread, beside the narrow types\n"
     "      --tensor NAME   look at this tensor alone\n"
+    "\n"
+    "For series, which leaves the newest checkpoint plain:\n"
+    "      --all           store that one too\n"
+    "      --chain N       store every Nth checkpoint whole (default: 8)\n"
     "\n"
     "For mount:\n"
     "      --foreground    stay in the foreground, until a signal or unmount\n"
@@ -63,8 +69,8 @@ static const char help[] =
     "Exit status: 0 for success, 1 for a failure, 2 for bad usage.\n";
 
 static const char *const command_names[] = {
-    [COMPRESS] = "compress", [DECOMPRESS] = "decompress", [VERIFY] = "verify",  [INFO] = "info",
-    [CAST] = "cast",         [MOUNT] = "mount",           [UNMOUNT] = "unmount"};
+    [COMPRESS] = "compress", [DECOMPRESS] = "decompress", [VERIFY] = "verify", [INFO] = "info",
+    [CAST] = "cast",         [SERIES] = "series",         [MOUNT] = "mount",   [UNMOUNT] = "unmount"};
 
 enum {
     OPTION_RM = 256,
@@ -76,6 +82,7 @@ enum {
     OPTION_HISTOGRAM,
     OPTION_TENSOR,
     OPTION_ALL,
+    OPTION_CHAIN,
     OPTION_FOREGROUND,
     OPTION_WHILE,
     OPTION_SATURATE,
@@ -102,6 +109,12 @@ static command parse_command(const char *name) {
     usage_error("there is no command '%s'", shown(name).text);
 }
 
+void give_bases(const options *settings, hansa_path_options *how) {
+    how->base = *settings->bases;
+    how->earlier_bases = settings->bases + 1;
+    how->earlier_base_count = settings->base_count - (how->base != NULL);
+}
+
 bool is_pipe_name(const char *path) {
     return strcmp(path, "-") == 0;
 }
@@ -111,6 +124,7 @@ const char *name_option(const char *option) {
                                            {"output", "-o"},
                                            {"remove", "--rm"},
                                            {"base", "--base"},
+                                           {"earlier_bases", "a further --base"},
                                            {"raw", "--raw"},
                                            {"best", "--best"},
                                            {"to", "--to"},
@@ -169,7 +183,12 @@ static void take_option(int option, char **argv, options *parsed) {
         parsed->flags |= HANSA_PATH_SHARE;
         break;
     case OPTION_BASE:
-        parsed->base = optarg;
+        if (!*optarg || is_pipe_name(optarg))
+            usage_error("--base needs the name of a file or a folder");
+        parsed->bases[parsed->base_count++] = optarg;
+        break;
+    case OPTION_CHAIN:
+        parsed->chain = parse_number(optarg, "the length of a chain", 1, HANSA_LONGEST_CHAIN);
         break;
     case OPTION_HISTOGRAM:
         parsed->flags |= HANSA_PATH_HISTOGRAM;
@@ -212,13 +231,15 @@ static void check_option(const options *parsed, const char *name, bool given, bo
 static void check_options_apply(const options *parsed) {
     const hansa_cast_target *target = &parsed->target;
     bool casts = parsed->command == CAST;
+    bool is_series = parsed->command == SERIES;
     bool writes = parsed->command == COMPRESS || parsed->command == DECOMPRESS;
     check_option(parsed, "-o", parsed->output, writes || casts);
     check_option(parsed, "--rm", parsed->flags & HANSA_PATH_REMOVE, writes);
     check_option(parsed, "--raw", parsed->flags & HANSA_COMPRESS_RAW, parsed->command == COMPRESS);
-    check_option(parsed, "--best", parsed->flags & HANSA_COMPRESS_BEST, parsed->command == COMPRESS || casts);
+    check_option(parsed, "--best", parsed->flags & HANSA_COMPRESS_BEST,
+                 parsed->command == COMPRESS || casts || is_series);
     check_option(parsed, "--share", parsed->flags & HANSA_PATH_SHARE, parsed->command == COMPRESS);
-    check_option(parsed, "--json", parsed->json, !writes);
+    check_option(parsed, "--json", parsed->json, !writes && !is_series);
     check_option(parsed, "--histogram", parsed->flags & HANSA_PATH_HISTOGRAM, parsed->command == INFO);
     check_option(parsed, "--tensor", parsed->tensor, parsed->command == INFO);
     check_option(parsed, "--to", target->to, casts);
@@ -228,10 +249,12 @@ static void check_options_apply(const options *parsed) {
     check_option(parsed, "--keep", target->keep_count, casts);
     check_option(parsed, "--as-stored", target->flags & HANSA_TARGET_AS_STORED, casts);
     check_option(parsed, "--ignore-loader", target->flags & HANSA_TARGET_IGNORE_LOADER, casts);
-    check_option(parsed, "--all", parsed->all, casts);
+    check_option(parsed, "--all", parsed->all, casts || is_series);
+    check_option(parsed, "--chain", parsed->chain, is_series);
+    check_option(parsed, "-f", parsed->flags & HANSA_PATH_FORCE, !is_series);
     check_option(parsed, "--foreground", parsed->foreground, parsed->command == MOUNT);
     check_option(parsed, "--while", parsed->owner, parsed->command == MOUNT);
-    check_option(parsed, "--base", parsed->base, parsed->command != UNMOUNT);
+    check_option(parsed, "--base", parsed->base_count, parsed->command != UNMOUNT && !is_series);
 }
 
 static void check_combination(const options *parsed) {
@@ -240,14 +263,14 @@ static void check_combination(const options *parsed) {
         usage_error("mount takes a compressed PATH, and the DIR to show it at");
     if (parsed->command == UNMOUNT && parsed->path_count != 1)
         usage_error("unmount takes one DIR");
+    if (parsed->command == SERIES && (parsed->path_count != 1 || is_pipe_name(*parsed->paths)))
+        usage_error("series takes one RUN, the folder that holds the checkpoints");
     if (!parsed->path_count)
         usage_error("%s needs a PATH, or - for standard input", command_names[parsed->command]);
     if ((parsed->command == INFO || casts) && parsed->path_count > 1)
         usage_error("%s takes one PATH", command_names[parsed->command]);
     if (casts && (!parsed->target.to || !parsed->output))
         usage_error("cast needs --to TYPE and -o OUT");
-    if (parsed->base && (!*parsed->base || is_pipe_name(parsed->base)))
-        usage_error("--base needs the name of a file or a folder");
     bool piped = parsed->output && is_pipe_name(parsed->output);
     for (size_t i = 0; i < parsed->path_count; i++)
         piped |= is_pipe_name(parsed->paths[i]);
@@ -289,6 +312,7 @@ options parse_options(int argc, char **argv) {
         {"as-stored", no_argument, NULL, OPTION_AS_STORED},
         {"ignore-loader", no_argument, NULL, OPTION_IGNORE_LOADER},
         {"all", no_argument, NULL, OPTION_ALL},
+        {"chain", required_argument, NULL, OPTION_CHAIN},
         {"foreground", no_argument, NULL, OPTION_FOREGROUND},
         {"while", required_argument, NULL, OPTION_WHILE},
         {"version", no_argument, NULL, 'V'},
@@ -296,6 +320,7 @@ options parse_options(int argc, char **argv) {
     };
     options parsed = {.target = HANSA_CAST_TARGET_INIT};
     parsed.target.keep = checked(calloc((size_t)argc, sizeof(char *)));
+    parsed.bases = checked(calloc((size_t)argc + 1, sizeof(char *)));
     for (int option, matched = -1;
          (option = getopt_long(argc, argv, ":o:T:fqhV", long_options, &matched)) != -1; matched = -1) {
         if (matched >= 0)
@@ -304,7 +329,8 @@ options parse_options(int argc, char **argv) {
             take_option(option, argv, &parsed);
     }
     if (optind == argc)
-        usage_error("a command is needed: compress, decompress, verify, info, cast, mount or unmount");
+        usage_error(
+            "a command is needed: compress, decompress, verify, info, cast, series, mount or unmount");
     parsed.command = parse_command(argv[optind]);
     parsed.paths = (const char *const *)argv + optind + 1;
     parsed.path_count = (size_t)(argc - optind - 1);
@@ -315,4 +341,5 @@ options parse_options(int argc, char **argv) {
 
 void free_options(options *settings) {
     free((void *)settings->target.keep);
+    free(settings->bases);
 }

@@ -4,16 +4,18 @@
 
 #include <hansa.h>
 
-typedef enum command { COMPRESS, DECOMPRESS, VERIFY, INFO, CAST, MOUNT, UNMOUNT } command;
+typedef enum command { COMPRESS, DECOMPRESS, VERIFY, INFO, CAST, SERIES, MOUNT, UNMOUNT } command;
 
 typedef struct options {
     command command;
     const char *const *paths;
     size_t path_count;
     const char *output;
-    const char *base;
+    const char **bases; /* from the latest of a chain; the first is NULL if there is none */
+    size_t base_count;
     uint64_t flags; /* as the library takes them */
     int threads;
+    int chain; /* 0 if it is not given */
     bool quiet;
     bool json;
     bool all;
@@ -27,6 +29,8 @@ typedef struct options {
 options parse_options(int argc, char **argv);
 
 void free_options(options *settings);
+
+void give_bases(const options *settings, hansa_path_options *how);
 
 bool is_pipe_name(const char *path);
 

@@ -36,6 +36,7 @@
 #include <hansa/quantize.h>
 #include <hansa/save.h>
 #include <hansa/select.h>
+#include <hansa/series.h>
 #include <hansa/shards.h>
 #include <hansa/status.h>
 #include <hansa/tensor.h>

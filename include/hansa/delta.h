@@ -30,8 +30,9 @@ typedef struct hansa_base_info {
         fingerprint; /* of their names, types, shapes and middle 4 KiB; the same however they are stored */
 } hansa_base_info;
 
-/* From the files of one model, plain or archived. None may be a delta itself. The first 255 bytes of `name`,
- * which may be NULL, go into each delta. */
+/* From the files of one model, plain or archived. One that is a delta must have been given its own base,
+ * which must outlive this one, and a chain has at most 64 deltas. The first 255 bytes of `name`, which may be
+ * NULL, go into each delta. */
 HANSA_API hansa_status hansa_base_from_models(const struct hansa_model *const *models, size_t count,
                                               const char *name, hansa_base **base);
 

@@ -41,6 +41,8 @@ HANSA_API void hansa_cancel_close(hansa_cancel *cancel);
 /* Let the archives of a folder refer to each other, so that a tensor is stored once, and keep its inner
  * links. */
 #define HANSA_PATH_SHARE 0x4000U
+/* Have hansa_series_path() take the newest checkpoint too. */
+#define HANSA_PATH_ALL 0x8000U
 
 /* The library owns these two structs, and later versions may add fields at their ends. Their paths are not
  * escaped: pass them through hansa_escape_text() before printing. */
@@ -79,10 +81,13 @@ typedef struct hansa_path_options {
      * it, or NULL. */
     const char *(*name_option)(const char *option);
     void *user;
+    /* If `base` is a delta: its own base, then the base of that, and so on. */
+    const char *const *earlier_bases;
+    size_t earlier_base_count;
 } hansa_path_options;
 
 /* clang-format off */
-#define HANSA_PATH_OPTIONS_INIT {sizeof(hansa_path_options), 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL}
+#define HANSA_PATH_OPTIONS_INIT {sizeof(hansa_path_options), 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0}
 /* clang-format on */
 
 /* Writes NAME.hansa for each file or folder NAME. An `output` that is not NULL names the result, or a folder
@@ -105,8 +110,8 @@ HANSA_API hansa_status hansa_info_path(hansa_context *context, const char *path,
                                        const hansa_path_options *options, hansa_sink *report);
 
 /* Opens a file, an archive or a folder of them as a base, which holds only a few descriptors however many
- * files it has. In a folder, deltas are passed over, and so with a warning are files that cannot be opened.
- * Close it with hansa_base_close(). */
+ * files it has. In a folder, deltas are passed over unless the options name earlier bases, and so with a
+ * warning are files that cannot be opened. Close it with hansa_base_close(). */
 HANSA_API hansa_status hansa_base_from_path(hansa_context *context, const char *path,
                                             const hansa_path_options *options, hansa_base **base);
 

@@ -25,7 +25,7 @@ from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_si
 from hansa._load import TensorSlice, load_file, safe_open
 from hansa._mount import mount
 from hansa._open import open as open
-from hansa._paths import cast_path, compress_path, decompress_path, info, verify
+from hansa._paths import cast_path, compress_path, decompress_path, info, series, verify
 from hansa._pretrained import from_pretrained
 from hansa._quantize import Quantized, dequantize, quantize
 from hansa._runtime import get_num_threads, isa, set_num_threads
@@ -97,6 +97,7 @@ __all__ = [
     "select_max_tmp_size",
     "select_min_tmp_size",
     "select_tmp_size",
+    "series",
     "set_num_threads",
     "to_format",
     "verify",

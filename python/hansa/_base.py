@@ -4,25 +4,25 @@ import bisect
 import errno
 import itertools
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from hansa import _native
 from hansa._brief import shown
-from hansa._calls import Call
-from hansa._errors import FileError, encoded_text
+from hansa._calls import Call, chain_of
+from hansa._errors import ArgumentError, FileError, encoded_text
 from hansa._files import File, encoded_path, is_file_object, local_path, name_of_object, naming
 from hansa._location import Location, StorageOptions, options_for_base
 from hansa._model import Model
 from hansa._source import Reader, Source
 from hansa._tensor import Tensor
 from hansa._torch import torch_if_instance
-from hansa._urls import public_name
+from hansa._urls import is_url, public_name
 from hansa._views import View, operand_view, readable, view_of
 
-BaseSource = File | Mapping[str, Any]
+BaseSource = File | Mapping[str, Any] | Sequence[File]
 
 _WEIGHT_SUFFIXES = (".hansa", ".safetensors", ".sft", ".gguf", ".bin", ".pt", ".pth", ".npy", ".npz", ".onnx")
 
@@ -65,8 +65,8 @@ def _without_hidden_aliases(base: dict[str, Viewed], saved: list[Viewed]) -> dic
     return {name: each for name, each in base.items() if not is_shared(*_extent(*each))}
 
 
-def _remote_models(location: Location) -> list[Model]:
-    """A folder's files are chosen by name, since a look at each would cost requests. Deltas are no base."""
+def _remote_models(location: Location, takes_deltas: bool) -> list[Model]:
+    """A folder's files are chosen by name, since a look at each would cost requests."""
     try:
         return [Model(Source.at(location))]
     except FileError as error:
@@ -76,7 +76,9 @@ def _remote_models(location: Location) -> list[Model]:
         files = [location.inside(name) for name in sorted(names) if name.lower().endswith(_WEIGHT_SUFFIXES)]
         if not files:
             raise
-    return [model for model in (Model(Source.at(file)) for file in files) if not model.is_delta]
+    return [
+        model for model in (Model(Source.at(file)) for file in files) if takes_deltas or not model.is_delta
+    ]
 
 
 class Base:
@@ -90,13 +92,22 @@ class Base:
         self.is_on_disk = False
         if isinstance(source, Mapping):
             self._hold_tensors(source, list(saved))
-        elif is_file_object(source, "read"):
-            self._hold_models([Model(Source.of(source))], name_of_object(source))
-        elif (path := local_path(source)) is None:
-            self._hold_models(_remote_models(Location.of_url(str(source), options)), str(source))
-        else:
-            self.handle = Call().run(_native.base_from_path, encoded_path(path), stacklevel=5)
+            return
+        first, *rest = chain = chain_of(source)
+        if any(isinstance(each, Mapping) for each in chain):
+            raise ArgumentError("a list of bases must hold only paths, URLs and file objects")
+        paths = [None if is_file_object(each, "read") else local_path(each) for each in chain]
+        if None not in paths:
+            self.handle = Call([path or "" for path in paths]).run(_native.base_from_path, stacklevel=5)
             self.is_on_disk = True
+            return
+        shared = options_for_base(first, rest[0], options) if rest and is_url(first) else None
+        earlier = Base(rest, (), shared) if rest else None
+        if is_file_object(first, "read") or paths[0] is not None:
+            self._hold_models([Model(Source.of(first))], paths[0] or name_of_object(first), earlier)
+        else:
+            location = Location.of_url(str(first), options)
+            self._hold_models(_remote_models(location, bool(rest)), str(first), earlier)
 
     def _hold_tensors(self, source: Mapping[str, Any], saved: list[Viewed]) -> None:
         given = {
@@ -109,13 +120,23 @@ class Base:
             tuple(view.layout for _, view in self.tensors.values()),
         )
 
-    def _hold_models(self, models: list[Model], url: str) -> None:
+    def _hold_models(self, models: list[Model], url: str, earlier: "Base | None") -> None:
         self._models = models
+        for model in models if earlier else ():
+            model.set_base(earlier)
         self.readers = tuple(reader for model in models for reader in model.readers)
         name = public_name(url)
         last_name = name.rstrip("/").rpartition("/")[2].encode(errors="replace")
         with naming(name):
             self.handle = _native.base_from_models(tuple(model.handle for model in models), last_name)
+
+
+class LinkingBase(Base):
+    """A checkpoint that deltas in `folder` reach through hard links, so that they are read without a base."""
+
+    def __init__(self, earlier: str, folder: str, chain: int) -> None:
+        self.tensors, self.readers, self.is_on_disk = {}, (), True
+        self.handle = Call().run(_native.base_to_link, encoded_path(earlier), encoded_path(folder), chain)
 
 
 def base_of(
@@ -127,7 +148,7 @@ def base_of(
     """`options` are those that were given with `file`."""
     if source is None or isinstance(source, Base):
         return source
-    return Base(source, saved, options_for_base(file, source, options))
+    return Base(source, saved, options_for_base(file, chain_of(source)[0], options))
 
 
 class AliasWatch:

@@ -4,15 +4,20 @@ import enum
 import os
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from hansa import _native
+from hansa._brief import shown
 from hansa._errors import ArgumentError, flag
 from hansa._files import FileName, encoded_path
 
 Progress = Callable[[int, int], object]
+
+BasePath = FileName | Sequence[FileName]
+
+_LONGEST_CHAIN = 64
 
 _Result = TypeVar("_Result")
 
@@ -28,6 +33,20 @@ class _Flag(enum.IntFlag):
     histogram = 0x1000
     parents = 0x2000
     share = 0x4000
+    all = 0x8000
+
+
+def chain_of(base: Any) -> tuple[Any, ...]:
+    """A base, or a list of a delta and its bases from the latest on."""
+    if isinstance(base, list | tuple) and not base:
+        raise ArgumentError("base is an empty list")
+    return () if base is None else tuple(base) if isinstance(base, list | tuple) else (base,)
+
+
+def chain_length(chain: object) -> int:
+    if type(chain) is not int or not 1 <= chain <= _LONGEST_CHAIN:
+        raise ArgumentError(f"chain must be a whole number from 1 to {_LONGEST_CHAIN}, not {shown(chain)}")
+    return chain
 
 
 def _fulfil(outcome: "Future[_Result]", work: Callable[[], _Result]) -> None:
@@ -61,17 +80,17 @@ def interruptibly(work: Callable[[], _Result], stop: Callable[[], None]) -> _Res
 class Call:
     """One call. The library comes back to the `note_` methods, on any of its threads."""
 
-    def __init__(self, base: FileName | None = None, progress: Progress | None = None, **flags: bool) -> None:
+    def __init__(self, base: BasePath | None = None, progress: Progress | None = None, **flags: bool) -> None:
         if progress is not None and not callable(progress):
             raise ArgumentError(f"progress must be a function, not {type(progress).__name__}")
         self._flags = sum(_Flag[name] for name, value in flags.items() if flag(value, name))
-        self._base = None if base is None else encoded_path(base)
+        self._base = tuple(map(encoded_path, chain_of(base)))
         self._progress = progress
         self._cancel = _native.cancel_create()
         self._raised: BaseException | None = None
         self._warnings: list[str] = []
         self.halt = threading.Event()
-        self.output = ""
+        self.outputs: list[str] = []
 
     def note_progress(self, done: int, total: int) -> bool:
         try:
@@ -86,7 +105,8 @@ class Call:
         self._warnings.append(f"{os.fsdecode(path)!r}: {text}" if path else text)
 
     def note_output(self, path: bytes | None) -> None:
-        self.output = os.fsdecode(path or b"")
+        if path:
+            self.outputs.append(os.fsdecode(path))
 
     def stop(self) -> None:
         """When this returns, the call's unfinished files are gone."""

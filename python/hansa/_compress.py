@@ -5,6 +5,7 @@ from typing import Any
 from hansa import _native
 from hansa._base import Base, Viewed
 from hansa._brief import shown
+from hansa._calls import chain_of
 from hansa._cuda import GpuCall, gpu_named
 from hansa._dtype import dtype
 from hansa._errors import UnsupportedError, WrongBaseError, flag
@@ -17,10 +18,17 @@ from hansa._views import address_of, mark_written, operand_view, readable, view_
 def _base_of(base: Any, *saved: Viewed) -> Base | None:
     if base is None:
         return None
-    try:
-        tensor = decompress(base) if isinstance(base, bytes | bytearray | memoryview) else base
-    except WrongBaseError:
-        raise WrongBaseError("a delta cannot be a base; decompress it first") from None
+    tensor = None
+    for each in reversed(chain_of(base)):
+        is_archive = isinstance(each, bytes | bytearray | memoryview)
+        try:
+            tensor = decompress(each, base=tensor) if is_archive else each
+        except WrongBaseError:
+            if tensor is not None:
+                raise
+            raise WrongBaseError(
+                "this base is itself a delta; name its base after it, as in base=[delta, its_base]"
+            ) from None
     earlier = Base({"": tensor}, saved)
     return earlier if earlier.tensors else None
 
@@ -33,7 +41,8 @@ def compress(x: Any, *, best: bool = False, base: Any = None) -> bytearray:
     slower both ways. A tensor on a GPU is first copied to the CPU.
 
     `base` is a tensor of the same type and shape, or an archive of one. Only what differs from it is stored,
-    and `decompress` needs it again. A base that shares memory with `x` is not used.
+    and `decompress` needs it again. A base that shares memory with `x` is not used. If it is a delta,
+    give a list of it and its bases, from the latest on.
     """
     view = view_of(readable(x) if gpu_of(x) else x)
     earlier = _base_of(base, (x, view))

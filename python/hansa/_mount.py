@@ -10,12 +10,10 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from hansa._calls import BasePath, chain_of
 from hansa._errors import ArgumentError, FileError, MissingFileError, from_status
 from hansa._files import FileName, encoded_path, naming
-from hansa._runtime import get_num_threads
-
-# The server is a process of its own, since a thread that holds the GIL may wait for a page of the mount.
-_COMMAND = Path(__file__).parent / "bin/hansa"
+from hansa._runtime import COMMAND, get_num_threads
 
 
 def _argument(path: FileName) -> bytes:
@@ -26,9 +24,10 @@ def _argument(path: FileName) -> bytes:
 
 
 def _run(*arguments: str | bytes) -> None:
-    with naming(str(_COMMAND)):
+    """The server is a process, since a thread that holds the GIL may wait for a page of the mount."""
+    with naming(str(COMMAND)):
         done = subprocess.run(
-            [_COMMAND, "--json", *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+            [COMMAND, "--json", *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
         )
     if not done.stdout:
         raise FileError(errno.EIO, f"the mount's server ended with the status {done.returncode}")
@@ -50,14 +49,14 @@ def _unmount(folder: bytes) -> None:
 
 
 @contextlib.contextmanager
-def mount(path: FileName, at: FileName | None = None, *, base: FileName | None = None) -> Iterator[Path]:
+def mount(path: FileName, at: FileName | None = None, *, base: BasePath | None = None) -> Iterator[Path]:
     """Shows a compressed folder or an archive as its original, read-only, and gives the folder that shows it.
 
     `at` is an empty or missing folder; by default a temporary one. The mount goes when the block or this
     process ends. Files that are open or mapped by then, as a loaded model's may be, can still be read.
     """
     options = [f"--threads={get_num_threads()}".encode(), f"--while={os.getpid()}".encode()]
-    options += [] if base is None else [b"--base", _argument(base)]
+    options += [b"--base=" + _argument(each) for each in chain_of(base)]
     source, owner = _argument(path), os.getpid()
     folder = _argument(tempfile.mkdtemp(prefix="hansa-") if at is None else at)
     try:

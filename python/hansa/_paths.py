@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hansa import _native
-from hansa._calls import Call, Progress
+from hansa._calls import BasePath, Call, Progress, chain_length
 from hansa._dtype import DType
 from hansa._errors import ArgumentError, encoded_text, flag
 from hansa._files import FileName, encoded_path
@@ -26,7 +26,7 @@ def _optional_word(text: object, what: str) -> bytes | None:
 def _transfer(call: Call, src: FileName, dst: FileName | None, compresses: bool) -> Path:
     output = None if dst is None else encoded_path(dst)
     call.run(_native.transfer_path, encoded_path(src), output, compresses, stacklevel=4)
-    return Path(call.output)
+    return Path(call.outputs[0])
 
 
 def compress_path(
@@ -34,7 +34,7 @@ def compress_path(
     dst: FileName | None = None,
     *,
     best: bool = False,
-    base: FileName | None = None,
+    base: BasePath | None = None,
     share: bool = False,
     raw: bool = False,
     force: bool = False,
@@ -59,13 +59,26 @@ def decompress_path(
     src: FileName,
     dst: FileName | None = None,
     *,
-    base: FileName | None = None,
+    base: BasePath | None = None,
     force: bool = False,
     remove: bool = False,
     progress: Progress | None = None,
 ) -> Path:
     """Restores a file or a folder, and returns its path. The arguments are those of `compress_path`."""
     return _transfer(Call(base, progress, force=force, remove=remove), src, dst, False)
+
+
+def series(
+    run: FileName, *, all: bool = False, chain: int = 8, best: bool = False, progress: Progress | None = None
+) -> list[Path]:
+    """Stores the checkpoints in a folder as deltas of each other, and returns those that it has written.
+
+    The newest stays plain unless `all` is set, and one in each `chain` is stored whole. Afterwards any
+    checkpoint can be deleted or copied alone, and is read without a base. Call it again at any time.
+    """
+    call = Call(None, progress, all=all, best=best)
+    call.run(_native.series_path, encoded_path(run), chain_length(chain))
+    return [Path(each) for each in call.outputs]
 
 
 def cast_path(
@@ -80,7 +93,7 @@ def cast_path(
     as_stored: bool = False,
     ignore_loader: bool = False,
     best: bool = False,
-    base: FileName | None = None,
+    base: BasePath | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
@@ -108,7 +121,7 @@ def cast_path(
 
 
 def info(
-    path: FileName, *, tensor: str | None = None, histogram: bool = False, base: FileName | None = None
+    path: FileName, *, tensor: str | None = None, histogram: bool = False, base: BasePath | None = None
 ) -> dict[str, Any]:
     """Returns what a model, an archive or a folder holds, as `hansa info --json` gives it."""
     call = Call(base, histogram=histogram)
@@ -116,7 +129,7 @@ def info(
 
 
 def verify(
-    path: FileName, *, base: FileName | None = None, progress: Progress | None = None
+    path: FileName, *, base: BasePath | None = None, progress: Progress | None = None
 ) -> dict[str, Any]:
     """Checks every byte of an archive or a compressed folder, and raises the first fault that it finds.
 

@@ -1,7 +1,12 @@
 """Threads and instruction sets. Neither ever changes a result."""
 
+from pathlib import Path
+
 from hansa import _native
 from hansa._errors import whole_number
+
+# The package has its own copy of the command.
+COMMAND = Path(__file__).parent / "bin/hansa"
 
 
 def set_num_threads(n: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hansa import _native
-from hansa._base import BaseSource, base_of
+from hansa._base import Base, BaseSource, base_of
 from hansa._brief import shown
 from hansa._calls import Call
 from hansa._errors import ArgumentError, encoded_text, flag
@@ -25,7 +25,7 @@ def write_model(
     durable: bool,
     replace: bool = True,
     best: bool = False,
-    base: BaseSource | None = None,
+    base: BaseSource | Base | None = None,
     superseded: Sequence[str] = (),
     storage_options: StorageOptions | None = None,
 ) -> None:

@@ -33,10 +33,13 @@ from torch.distributed.checkpoint.planner import (
 from torch.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult
 from torch.futures import Future
 
+from hansa import _native
+from hansa._base import LinkingBase
 from hansa._brief import shown
+from hansa._calls import chain_length
 from hansa._checkpoint_items import StoredItem, read_part, store_item, unpickle_part
 from hansa._errors import DataError, Error, FileError, MissingFileError, UnsupportedError
-from hansa._files import FileName, naming, path_of
+from hansa._files import FileName, encoded_path, naming, path_of
 from hansa._load import safe_open
 from hansa._save import write_model
 
@@ -119,10 +122,18 @@ class HansaStorageWriter(_InFolder, StorageWriter):
 
     Files reach the disk before the index names them. A checkpoint that was there stays whole until then,
     and is deleted afterwards; `overwrite=False` refuses to replace one.
+
+    With `base`, the folder of an earlier checkpoint, only what differs from that is stored. The new folder
+    keeps hard links to what it needs, so it loads without a base, and the earlier one may be deleted. One
+    checkpoint in each `chain` is stored whole.
     """
 
-    def __init__(self, path: FileName, *, overwrite: bool = True) -> None:
+    def __init__(
+        self, path: FileName, *, overwrite: bool = True, base: FileName | None = None, chain: int = 8
+    ) -> None:
         super().__init__(path)
+        self._base = None if base is None else path_of(base)
+        self._chain = chain_length(chain)
         self._overwrite = overwrite
         self._rank = 0
         self._own_index: int | None = None
@@ -169,10 +180,19 @@ class HansaStorageWriter(_InFolder, StorageWriter):
                     Path(self.path, file).unlink(missing_ok=True)
             raise
 
-    def _write_file(self, file: str, batch: list[tuple[WriteItem, StoredItem]]) -> Iterator[WriteResult]:
+    def _open_base(self) -> LinkingBase | None:
+        if self._base is None:
+            return None
+        with naming(self.path):
+            os.makedirs(self.path, exist_ok=True)
+        return LinkingBase(self._base, self.path, self._chain)
+
+    def _write_file(
+        self, file: str, batch: list[tuple[WriteItem, StoredItem]], base: LinkingBase | None
+    ) -> Iterator[WriteResult]:
         names = [f"{item.index.fqn}@{list(item.index.offset or ())}" for item, _ in batch]
         tensors = {name: stored.values for name, (_, stored) in zip(names, batch, strict=True)}
-        write_model(tensors, os.path.join(self.path, file), None, compress=True, durable=True)
+        write_model(tensors, os.path.join(self.path, file), None, compress=True, durable=True, base=base)
         for name, (item, stored) in zip(names, batch, strict=True):
             place = (file, name, _PICKLED) if stored.is_pickled else (file, name)
             yield WriteResult(item.index, stored.values.nbytes, place)
@@ -181,14 +201,14 @@ class HansaStorageWriter(_InFolder, StorageWriter):
         results: list[WriteResult] = []
         files: list[str] = []
         batch: list[tuple[WriteItem, StoredItem]] = []
-        size = 0
+        size, base = 0, self._open_base()
         with self._removing_on_failure(files):
             for item in plan.items:
                 batch.append((item, store_item(item, planner)))
                 size += batch[-1][1].values.nbytes
                 if size >= _FILE_SIZE or item is plan.items[-1]:
                     files.append(f"rank{self._rank}-{uuid.uuid4().hex}.safetensors.hansa")
-                    results += self._write_file(files[-1], batch)
+                    results += self._write_file(files[-1], batch, base)
                     batch, size = [], 0
         return _finished(results)
 
@@ -216,6 +236,10 @@ class HansaStorageWriter(_InFolder, StorageWriter):
                 replace=self._overwrite,
                 superseded=replaced,
             )
+        # Without collectives another rank may have made links for a file that it is still writing.
+        if replaced and self._own_index is None:
+            with contextlib.suppress(Error):
+                _native.drop_unused_links(encoded_path(self.path))
 
 
 class HansaStorageReader(_InFolder, StorageReader):

@@ -21,15 +21,31 @@ static PyObject *wrap(hansa_status status, hansa_base *base) {
     return capsule;
 }
 
+/* The options name the whole chain. */
 static PyObject *base_from_path(PyObject *module, PyObject *arguments) {
     (void)module;
     path_arguments how;
-    const char *path = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&y", read_path_arguments, &how, &path))
+    if (!PyArg_ParseTuple(arguments, "O&", read_path_arguments, &how))
         return NULL;
     hansa_base *base = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    hansa_status status = hansa_base_from_path(NULL, path, &how.options, &base);
+    hansa_status status = hansa_base_from_path(NULL, how.options.base, &how.options, &base);
+    PyEval_RestoreThread(thread);
+    return wrap(status, base);
+}
+
+/* (options, earlier, folder, chain) */
+static PyObject *base_to_link(PyObject *module, PyObject *arguments) {
+    (void)module;
+    path_arguments how;
+    const char *earlier = NULL;
+    const char *folder = NULL;
+    int chain = 0;
+    if (!PyArg_ParseTuple(arguments, "O&yyi", read_path_arguments, &how, &earlier, &folder, &chain))
+        return NULL;
+    hansa_base *base = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_base_to_link(NULL, earlier, folder, chain, &how.options, &base);
     PyEval_RestoreThread(thread);
     return wrap(status, base);
 }
@@ -77,5 +93,6 @@ PyMethodDef base_methods[] = {
     {"base_from_models", base_from_models, METH_VARARGS, NULL},
     {"base_from_path", base_from_path, METH_VARARGS, NULL},
     {"base_from_tensors", base_from_tensors, METH_VARARGS, NULL},
+    {"base_to_link", base_to_link, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -93,6 +93,7 @@ static const char *name_option(const char *option) {
                                            {"output", "dst"},
                                            {"remove", "remove=True"},
                                            {"base", "base="},
+                                           {"earlier_bases", "in base=[delta, its_base]"},
                                            {"raw", "raw=True"},
                                            {"best", "best=True"},
                                            {"to", "to="},
@@ -112,6 +113,21 @@ int read_optional_text(PyObject *text, void *result) {
     return (*(const char **)result = text == Py_None ? NULL : PyBytes_AsString(text)) || text == Py_None;
 }
 
+static bool read_bases(PyObject *bases, path_arguments *own) {
+    Py_ssize_t count = PyTuple_Size(bases);
+    if (count > HANSA_LONGEST_CHAIN) {
+        raise_error(HANSA_ERROR_LIMIT, "too many bases are named for one chain");
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!(own->bases[i] = PyBytes_AsString(PyTuple_GetItem(bases, i))))
+            return false;
+    own->options.base = own->bases[0];
+    own->options.earlier_bases = own->bases + 1;
+    own->options.earlier_base_count = count ? (size_t)count - 1 : 0;
+    return true;
+}
+
 int read_path_arguments(PyObject *fields, void *result) {
     path_arguments *own = result;
     *own = (path_arguments){.options = {.struct_size = sizeof own->options,
@@ -120,10 +136,12 @@ int read_path_arguments(PyObject *fields, void *result) {
                                         .name_option = name_option,
                                         .user = own}};
     unsigned long long flags = 0;
+    PyObject *bases = NULL;
     PyObject *cancel = NULL;
     int wants_progress = 0;
-    if (!PyArg_ParseTuple(fields, "KO&OpO", &flags, read_optional_text, &own->options.base, &cancel,
-                          &wants_progress, &own->listener))
+    if (!PyArg_ParseTuple(fields, "KO!OpO", &flags, &PyTuple_Type, &bases, &cancel, &wants_progress,
+                          &own->listener) ||
+        !read_bases(bases, own))
         return 0;
     own->options.flags = flags;
     own->options.progress = wants_progress ? pass_progress : NULL;

@@ -59,12 +59,13 @@ int read_optional_text(PyObject *text, void *result);
 
 typedef struct path_arguments {
     hansa_path_options options;
+    const char *bases[HANSA_LONGEST_CHAIN];
     PyObject *listener;
     double next_call; /* of its progress */
     uint64_t last_read;
 } path_arguments;
 
-/* An "O&" converter from (flags, base, cancel, wants progress, listener). */
+/* An "O&" converter from (flags, (base, ...), cancel, wants progress, listener). */
 int read_path_arguments(PyObject *fields, void *result);
 
 /* An "O&" converter from a capsule to a hansa_base pointer, which is NULL for None. */

@@ -17,6 +17,30 @@ static PyObject *transfer_path(PyObject *module, PyObject *arguments) {
     return none_or_error(status);
 }
 
+static PyObject *series_path(PyObject *module, PyObject *arguments) {
+    (void)module;
+    path_arguments how;
+    const char *run = NULL;
+    int chain = 0;
+    if (!PyArg_ParseTuple(arguments, "O&yi", read_path_arguments, &how, &run, &chain))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_series_path(NULL, run, chain, &how.options);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status);
+}
+
+static PyObject *drop_unused_links(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *folder = NULL;
+    if (!PyArg_ParseTuple(arguments, "y", &folder))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hansa_status status = hansa_drop_unused_links(folder);
+    PyEval_RestoreThread(thread);
+    return none_or_error(status);
+}
+
 /* A call that gives a report, made without the GIL. */
 typedef struct reporting_call {
     PyThreadState *thread;
@@ -149,7 +173,12 @@ static PyObject *find_weights(PyObject *module, PyObject *arguments) {
 }
 
 PyMethodDef path_methods[] = {
-    {"cast_path", cast_path, METH_VARARGS, NULL},     {"find_weights", find_weights, METH_VARARGS, NULL},
-    {"info_path", info_path, METH_VARARGS, NULL},     {"transfer_path", transfer_path, METH_VARARGS, NULL},
-    {"verify_path", verify_path, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL},
+    {"cast_path", cast_path, METH_VARARGS, NULL},
+    {"find_weights", find_weights, METH_VARARGS, NULL},
+    {"info_path", info_path, METH_VARARGS, NULL},
+    {"transfer_path", transfer_path, METH_VARARGS, NULL},
+    {"verify_path", verify_path, METH_VARARGS, NULL},
+    {"series_path", series_path, METH_VARARGS, NULL},
+    {"drop_unused_links", drop_unused_links, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
 };

@@ -65,6 +65,11 @@ hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info) 
     return base->resolver->describe(base, info);
 }
 
+hansa_status hansa_refuse_long_chain(void) {
+    return FAIL(HANSA_ERROR_LIMIT, "this chain has more than %d deltas, or leads in a circle",
+                MOST_CHAIN_DEPTH);
+}
+
 typedef struct base_text {
     char text[sizeof(printable) + 100];
 } base_text;

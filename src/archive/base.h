@@ -9,6 +9,9 @@
 
 #include <hansa/archive.h>
 
+/* How many deltas may lie between a file and one that is whole. */
+enum { MOST_CHAIN_DEPTH = 64 };
+
 /* It lasts as long as its base. */
 typedef struct base_part {
     uint64_t key;
@@ -43,6 +46,11 @@ struct hansa_base {
     /* The files of a base that was opened by its path, which it closes; or NULL. */
     void *owner;
     void (*release_owner)(void *owner);
+    unsigned depth; /* of its deepest file, as a delta */
+    /* NULL, unless a delta is to borrow from this base through hard links, and so need none. It makes the
+     * links for the source of a part, and gives that lender's name, or HANSA_ERROR_UNSUPPORTED where there
+     * can be no links. */
+    hansa_status (*link)(const hansa_base *base, const hansa_source *source, const char **name);
 };
 
 uint64_t hansa_base_key(hansa_text name, hansa_dtype dtype, int32_t rank, const int64_t *shape,
@@ -66,6 +74,8 @@ hansa_status hansa_base_view(const base_part *part, uint64_t offset, size_t size
                              const uint8_t **data);
 
 hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info);
+
+hansa_status hansa_refuse_long_chain(void);
 
 /* Any message that giving another base could answer has this in it. */
 #define NEEDS_THE_BASE "this delta needs the base"

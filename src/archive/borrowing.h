@@ -46,7 +46,8 @@ typedef struct borrowing {
 
     const hansa_source *source; /* of the archive that is being read */
     const hansa_base *base;
-    unsigned level; /* how many loans have led to it */
+    unsigned level; /* how many loans within a shared folder have led to it */
+    unsigned links; /* and how many from linked bases */
 } borrowing;
 
 static inline lender *lenders_of(const borrowing *borrowed) {

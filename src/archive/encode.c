@@ -11,8 +11,7 @@ enum {
     /* A chunk that has shrunk this many times is not worth another codec's try. */
     GOOD_ENOUGH = 32,
     /* Below this, a scale model costs more than it saves. */
-    SMALLEST_MODELLED = 16 << 10,
-    COMPARED_SAMPLE = 2048
+    SMALLEST_MODELLED = 16 << 10
 };
 
 /* Elements of one type within a span. */
@@ -65,9 +64,9 @@ static hansa_status try_duplicate(record_encoder *encoder, const span_job *job, 
     return HANSA_OK;
 }
 
-static hansa_status choose_part(record_encoder *encoder, base_match match, uint64_t offset, run piece,
-                                const base_part **chosen) {
-    size_t size = min_u64(piece.size, COMPARED_SAMPLE);
+hansa_status hansa_choose_part(record_encoder *encoder, base_match match, uint64_t offset,
+                               const uint8_t *data, size_t data_size, const base_part **chosen) {
+    size_t size = min_u64(data_size, COMPARED_SAMPLE);
     size_t most_alike = 0;
     *chosen = match.parts;
     for (size_t i = 0; match.count > 1 && i < match.count; i++) {
@@ -75,7 +74,7 @@ static hansa_status choose_part(record_encoder *encoder, base_match match, uint6
         TRY(hansa_base_view(&match.parts[i], offset, size, &encoder->base, &sample));
         size_t alike = 0;
         for (size_t at = 0; at < size; at++)
-            alike += sample[at] == piece.data[at];
+            alike += sample[at] == data[at];
         *chosen = alike > most_alike ? &match.parts[i] : *chosen;
         most_alike = max_u64(alike, most_alike);
     }
@@ -88,7 +87,7 @@ static hansa_status try_delta(record_encoder *encoder, const span_job *job, run 
     uint64_t offset = piece.offset - range->offset;
     const base_part *part = NULL;
     const uint8_t *base = job->base ? job->base + offset : NULL;
-    TRY(choose_part(encoder, range->base, offset, piece, &part));
+    TRY(hansa_choose_part(encoder, range->base, offset, piece.data, piece.size, &part));
     if (!offset && part->size > piece.size)
         source_expect(part->source, part->offset, part->size);
     if (!base)

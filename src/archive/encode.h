@@ -21,6 +21,12 @@ typedef struct record_encoder {
 
 void hansa_record_encoder_free(record_encoder *encoder);
 
+enum { COMPARED_SAMPLE = 2048 };
+
+/* Gives the part that is most like the first COMPARED_SAMPLE bytes of `data`, from `offset` on. */
+hansa_status hansa_choose_part(record_encoder *encoder, base_match match, uint64_t offset,
+                               const uint8_t *data, size_t data_size, const base_part **chosen);
+
 typedef struct span_job {
     const hansa_source *source;
     source_span span;

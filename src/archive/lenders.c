@@ -39,16 +39,25 @@ hansa_status hansa_find_lenders(borrowing *borrowed, const hansa_source *source)
     return HANSA_OK;
 }
 
+#define WHICH_IS_NEEDED "', which this archive needs: "
+
+/* Of a chain only the file at fault is named, or the cause would not fit the message. */
 hansa_status hansa_blame_lender(hansa_status status, const char *name) {
-    if (status == HANSA_OK)
-        return HANSA_OK;
+    if (status == HANSA_OK || (hansa_is_linked_name(name) && strstr(hansa_last_cause(), WHICH_IS_NEEDED)))
+        return status;
     bool is_its_fault = status == HANSA_ERROR_CORRUPT || status == HANSA_ERROR_TRUNCATED ||
                         status == HANSA_ERROR_WRONG_FORMAT;
-    return FAIL(is_its_fault ? HANSA_ERROR_WRONG_BASE : status, "in '%s', which this archive needs: %s",
+    return FAIL(is_its_fault ? HANSA_ERROR_WRONG_BASE : status, "in '%s" WHICH_IS_NEEDED "%s",
                 hansa_printable(name).text, hansa_last_cause());
 }
 
 static hansa_status refuse_missing(const borrowing *borrowed, const lender *from) {
+    if (hansa_is_linked_name(from->name))
+        return FAIL(HANSA_ERROR_WRONG_BASE, "this archive needs the file '%s' of its checkpoint, %s",
+                    hansa_printable(from->name).text,
+                    borrowed->source->place || borrowed->source->open_neighbour
+                        ? "which is missing; copy a checkpoint's folder whole, with its hidden files"
+                        : "so it must be opened there by its path");
     const char *cause = ", but is not in that folder, or the folder has lost its " MANIFEST_NAME;
     if (borrowed->source->open_neighbour)
         cause = ", which is missing, or the folder has lost its " MANIFEST_NAME;
@@ -63,7 +72,7 @@ static hansa_status refuse_missing(const borrowing *borrowed, const lender *from
 static hansa_status open_file(const borrowing *borrowed, size_t number, hansa_source **source) {
     file_place place = *borrowed->source->place;
     place.path = lenders_of(borrowed)[number].path;
-    if (!borrowed->level && number < MOST_HELD_LENDERS) {
+    if (!borrowed->level && !borrowed->links && number < MOST_HELD_LENDERS) {
         TRY(hansa_source_from_path(place.path, source));
     } else {
         file_facts facts;
@@ -79,7 +88,9 @@ static hansa_status open_one(const borrowing *borrowed, size_t number, open_lend
     TRY(hansa_archive_open(opened->source ? opened->source : (hansa_source *)borrowed->source,
                            &opened->archive));
     opened->archive->base = opened->archive->borrowed.base = borrowed->base;
-    opened->archive->borrowed.level = borrowed->level + 1;
+    bool is_linked = hansa_is_linked_name(lenders_of(borrowed)[number].name);
+    opened->archive->borrowed.level = borrowed->level + !is_linked;
+    opened->archive->borrowed.links = borrowed->links + is_linked;
     return HANSA_OK;
 }
 
@@ -103,12 +114,16 @@ hansa_status hansa_reach_lender(const borrowing *borrowed, size_t number, const 
         return HANSA_OK;
     if (!from->is_there)
         return refuse_missing(borrowed, from);
-    if (borrowed->level == MOST_LOAN_DEPTH)
+    bool is_linked = hansa_is_linked_name(from->name);
+    if (is_linked && borrowed->links == MOST_CHAIN_DEPTH)
+        return hansa_refuse_long_chain();
+    if (!is_linked && borrowed->level == MOST_LOAN_DEPTH)
         return FAIL(HANSA_ERROR_LIMIT, "a tensor is reached through more than %d files, or in a circle",
                     MOST_LOAN_DEPTH);
     hansa_source *given = NULL;
     if (borrowed->source->open_neighbour && !is_itself(borrowed, from)) {
-        TRY(hansa_ask_for_neighbour(borrowed->source, borrowed->own_name, from->name, &given));
+        const char *name = is_linked && borrowed->links ? hansa_last_name(from->name) : from->name;
+        TRY(hansa_ask_for_neighbour(borrowed->source, is_linked ? "" : borrowed->own_name, name, &given));
         if (!given)
             return refuse_missing(borrowed, from);
     }
@@ -130,6 +145,13 @@ hansa_status hansa_open_lenders(borrowing *borrowed, const hansa_base *base) {
     borrowed->base = base;
     for (size_t i = 0; i < lender_count(borrowed); i++)
         TRY(hansa_reach_lender(borrowed, i, &(const hansa_source *){NULL}));
+    /* One line of a chain is followed to its end, so that a gap or a circle usually shows before any output.
+     */
+    for (const borrowing *link = borrowed;
+         lender_count(link) && hansa_is_linked_name(lenders_of(link)->name);) {
+        TRY(hansa_reach_lender(link, 0, &(const hansa_source *){NULL}));
+        link = &atomic_load(&lenders_of(link)->opened)->archive->borrowed;
+    }
     return HANSA_OK;
 }
 

@@ -27,7 +27,7 @@ static void expect_precedents(const hansa_archive *archive, size_t number, uint6
                       table->places[end].content_offset - table->places[number].content_offset);
 }
 
-static hansa_status decode_chunk(const hansa_archive *archive, size_t number, decode_target target) {
+static hansa_status load_and_decode(const hansa_archive *archive, size_t number, decode_target target) {
     record_decoder *decoder = NULL;
     checked_record chunk;
     TRY(hansa_borrow_decoder(archive, &decoder));
@@ -39,6 +39,20 @@ static hansa_status decode_chunk(const hansa_archive *archive, size_t number, de
         status = hansa_decode_record(decoder, &chunk, target);
     }
     hansa_return_decoder(decoder);
+    return status;
+}
+
+/* In a chain that Hansa wrote, a chunk needs one chunk at each depth. In a made-up one it could need two, and
+ * each of those two more. So below the depth that sharing reaches, the work is counted. */
+static hansa_status decode_chunk(const hansa_archive *archive, size_t number, decode_target target) {
+    enum { UNCOUNTED_NESTING = MOST_LOAN_DEPTH + 1, MOST_DEEP_CHUNKS = 128 * MOST_CHAIN_DEPTH };
+    static _Thread_local unsigned nesting, deep_chunks;
+    deep_chunks = nesting > UNCOUNTED_NESTING ? deep_chunks + 1 : 0;
+    if (deep_chunks > MOST_DEEP_CHUNKS)
+        return FAIL(HANSA_ERROR_LIMIT, "one chunk needs more than %d chunks of its bases", MOST_DEEP_CHUNKS);
+    nesting++;
+    hansa_status status = load_and_decode(archive, number, target);
+    nesting--;
     return status;
 }
 

@@ -11,11 +11,16 @@
 typedef struct base_files {
     survey folder; /* which has the paths */
     path_text path;
+    path_text beside;  /* of the earlier base, if that was found by its name */
     input_file *files; /* once the base is made, by identity */
     size_t count;
     buffer data_files;   /* the facts of the other files that hold their tensors, by identity */
     buffer fingerprints; /* of the bases that the folder's deltas need */
     buffer inputs; /* the facts of those in the folder, by identity, if one of its deltas may need them */
+    hansa_base *earlier;    /* of its deltas; or NULL */
+    size_t level;           /* how many bases come before it in the chain */
+    hansa_base_info passed; /* what the last delta that was left out needs; its name is below */
+    char passed_name[LONGEST_BASE_NAME + 1];
 } base_files;
 
 static void release_files(void *owner) {
@@ -23,6 +28,7 @@ static void release_files(void *owner) {
     for (size_t i = 0; i < own->count; i++)
         hansa_input_close(&own->files[i]);
     free(own->files);
+    hansa_base_close(own->earlier);
     hansa_buffer_free(&own->data_files);
     hansa_buffer_free(&own->fingerprints);
     hansa_buffer_free(&own->inputs);
@@ -57,6 +63,17 @@ static bool is_unusable(hansa_status status) {
     return status != HANSA_OK && status != HANSA_ERROR_OUT_OF_MEMORY && status != HANSA_ERROR_CANCELLED;
 }
 
+static hansa_status pass_over(const hansa_base_info *needed, base_files *own) {
+    own->passed = *needed;
+    own->passed.name = memcpy(own->passed_name, needed->name, strlen(needed->name) + 1);
+    return hansa_buffer_append(&own->fingerprints, &needed->fingerprint, sizeof needed->fingerprint);
+}
+
+static hansa_status ask_for_earlier(const path_call *call, const hansa_base_info *needed) {
+    return FAIL(HANSA_ERROR_WRONG_BASE, "this base is itself a delta against '%s'; name that after it, as %s",
+                hansa_printable(needed->name).text, hansa_option_name(call, "earlier_bases"));
+}
+
 /* A delta that needs a file which is left out says so when it is read. */
 static hansa_status add_file(path_call *call, const tree_entry *entry, base_files *own) {
     input_file *file = &own->files[own->count];
@@ -68,8 +85,8 @@ static hansa_status add_file(path_call *call, const tree_entry *entry, base_file
     const hansa_base_info *needed =
         status == HANSA_OK ? hansa_model_get_info(file->model)->needed_base : NULL;
     if (needed)
-        status = hansa_buffer_append(&own->fingerprints, &needed->fingerprint, sizeof needed->fingerprint);
-    if (status == HANSA_OK && !needed)
+        status = own->earlier ? hansa_model_set_base(file->model, own->earlier) : pass_over(needed, own);
+    if (status == HANSA_OK && (!needed || own->earlier))
         own->count++;
     else
         hansa_input_close(file);
@@ -108,17 +125,50 @@ static hansa_status open_folder(path_call *call, const buffer *inputs, base_file
     if (!own->count)
         TRY(add_files(call, inputs, true, own));
     if (!own->count)
-        return FAIL(HANSA_ERROR_WRONG_BASE,
-                    "this base holds no weight file or archive; a delta cannot be a base");
+        return own->passed.name ? ask_for_earlier(call, &own->passed)
+                                : FAIL(HANSA_ERROR_WRONG_BASE, "this base holds no weight file or archive");
+    if (own->passed.name && hansa_own_manifest(&own->folder))
+        hansa_warn(call, own->path.text,
+                   "its deltas are left out of the base; to use them, name '%s' after it, as %s",
+                   hansa_printable(own->passed.name).text, hansa_option_name(call, "earlier_bases"));
     return HANSA_OK;
 }
 
+/* Leaves `path` empty if there is none. The name is text from a file, so it may not lead out of the folder.
+ */
+static hansa_status find_beside(const char *delta, const char *name, path_text *path) {
+    for (int form = 0; form < 3 && !strchr(name, '/') && hansa_is_inner_name(name, strlen(name)); form++) {
+        file_facts facts;
+        hansa_parent_path(delta, path);
+        TRY(hansa_join_path(path->text, name, path));
+        if (form)
+            TRY(hansa_name_as(path->text, form == 1, path));
+        TRY(hansa_look_up(path->text, true, &facts));
+        if (facts.kind == IS_FILE || facts.kind == IS_FOLDER)
+            return HANSA_OK;
+    }
+    path->text[0] = '\0';
+    return HANSA_OK;
+}
+
+static hansa_status open_level(path_call *call, const char *path, size_t level, const buffer *inputs,
+                               hansa_base **base);
+
+/* NOLINTBEGIN(misc-no-recursion): a chain has at most MOST_CHAIN_DEPTH levels. */
 static hansa_status open_file(path_call *call, base_files *own) {
     if (!(own->files = calloc(1, sizeof *own->files)))
         return FAIL_MEMORY("a base");
     own->count = 1;
     TRY(hansa_input_open(call, own->path.text, own->files));
-    return hansa_input_list(call, own->files);
+    TRY(hansa_input_list(call, own->files));
+    const hansa_base_info *needed = hansa_model_get_info(own->files->model)->needed_base;
+    if (needed && !own->earlier) {
+        TRY(find_beside(own->path.text, needed->name, &own->beside));
+        if (!*own->beside.text)
+            return ask_for_earlier(call, needed);
+        TRY(open_level(call, own->beside.text, own->level + 1, &(buffer){0}, &own->earlier));
+    }
+    return needed ? hansa_model_set_base(own->files->model, own->earlier) : HANSA_OK;
 }
 
 static int by_identity(const void *a, const void *b) {
@@ -176,31 +226,59 @@ static hansa_status make_base(base_files *own, hansa_base **base) {
     return HANSA_OK;
 }
 
-static hansa_status fill(path_call *call, const buffer *inputs, base_files *own) {
+static hansa_status fill(path_call *call, const char *path, const buffer *inputs, base_files *own) {
     file_facts facts;
-    TRY(hansa_tidy_path(call->options.base, &own->path));
+    const hansa_path_options *options = &call->options;
+    bool has_earlier = own->level < options->earlier_base_count;
+    if (has_earlier)
+        TRY(open_level(call, options->earlier_bases[own->level], own->level + 1, inputs, &own->earlier));
+    TRY(hansa_tidy_path(path, &own->path));
     TRY(hansa_look_up(own->path.text, true, &facts));
     TRY(facts.kind == IS_FOLDER ? open_folder(call, inputs, own) : open_file(call, own));
+    bool has_delta = false;
+    for (size_t i = 0; i < own->count; i++)
+        has_delta |= hansa_model_get_info(own->files[i].model)->needed_base != NULL;
+    if (has_earlier && !has_delta)
+        return FAIL(HANSA_ERROR_WRONG_BASE, "this base needs no other, yet another follows it; name the "
+                                            "bases of a chain from the latest to the earliest");
     for (size_t i = 0; call_has(call, HANSA_PATH_REMOVE) && i < own->count; i++) {
         hansa_os->await_later_stamps(own->files[i].facts.touched);
         for (size_t number = 0; number < data_file_count(own->files[i].model); number++)
             hansa_os->await_later_stamps(data_files_of(own->files[i].model)[number].facts.touched);
     }
-    return make_base(own, &call->base);
+    return HANSA_OK;
 }
+
+/* Close the base whatever the result. */
+static hansa_status open_level(path_call *call, const char *path, size_t level, const buffer *inputs,
+                               hansa_base **base) {
+    REQUIRE_POINTER(path);
+    if (level == MOST_CHAIN_DEPTH)
+        return hansa_refuse_long_chain();
+    base_files *own = calloc(1, sizeof *own);
+    if (!own)
+        return FAIL_MEMORY("a base");
+    own->level = level;
+    hansa_status status = fill(call, path, inputs, own);
+    if (status == HANSA_OK)
+        status = make_base(own, base);
+    if (status != HANSA_OK)
+        release_files(own);
+    else if (call_has(call, HANSA_PATH_REMOVE))
+        status = judge_inputs(own, *base);
+    return hansa_blame_path(status, path);
+}
+/* NOLINTEND(misc-no-recursion) */
 
 hansa_status hansa_open_base(path_call *call, const char *const *compressed, size_t count) {
     if (!call->options.base)
         return HANSA_OK;
+    if (call->options.earlier_base_count)
+        REQUIRE_POINTER(call->options.earlier_bases);
     buffer inputs = {0};
-    base_files *own = calloc(1, sizeof *own);
-    hansa_status status = own ? resolve_all(compressed, count, &inputs) : FAIL_MEMORY("a base");
+    hansa_status status = resolve_all(compressed, count, &inputs);
     if (status == HANSA_OK)
-        status = fill(call, &inputs, own);
-    if (status != HANSA_OK && own)
-        release_files(own);
-    else if (status == HANSA_OK && call_has(call, HANSA_PATH_REMOVE))
-        status = judge_inputs(own, call->base);
+        status = open_level(call, call->options.base, 0, &inputs, &call->base);
     hansa_buffer_free(&inputs);
     return hansa_blame_path(status, call->options.base);
 }
@@ -222,17 +300,25 @@ bool hansa_base_is_on_disk(const hansa_base *base) {
     return base->owner;
 }
 
+/* NULL after the last, and for any other kind of base. */
+static const base_files *files_of(const hansa_base *base) {
+    return base && base->release_owner == release_files ? base->owner : NULL;
+}
+
 bool hansa_base_holds(const hansa_base *base, const file_facts *file) {
-    const base_files *own = base ? base->owner : NULL;
-    return own && file->kind == IS_FILE &&
-           (bsearch(&(input_file){.facts = *file}, own->files, own->count, sizeof *own->files, by_identity) ||
-            is_among(&own->data_files, file));
+    for (const base_files *own = files_of(base); own && file->kind == IS_FILE; own = files_of(own->earlier))
+        if (bsearch(&(input_file){.facts = *file}, own->files, own->count, sizeof *own->files, by_identity) ||
+            is_among(&own->data_files, file))
+            return true;
+    return false;
 }
 
 /* Whether a file lies in the base's folder, beside deltas that may have been made against it. */
 static bool deltas_may_need(const hansa_base *base, const file_facts *file) {
-    const base_files *own = base ? base->owner : NULL;
-    return own && is_among(&own->inputs, file);
+    for (const base_files *own = files_of(base); own; own = files_of(own->earlier))
+        if (is_among(&own->inputs, file))
+            return true;
+    return false;
 }
 
 const char *hansa_reason_against_delta(const path_call *call, const file_facts *file) {
@@ -243,9 +329,8 @@ const char *hansa_reason_against_delta(const path_call *call, const file_facts *
     return NULL;
 }
 
-hansa_status hansa_need_base(transaction *change, const hansa_base *base) {
-    const base_files *own = base ? base->owner : NULL;
-    for (size_t i = 0; own && i < own->count; i++) {
+static hansa_status need_files(transaction *change, const base_files *own) {
+    for (size_t i = 0; i < own->count; i++) {
         const input_file *file = &own->files[i];
         for (size_t number = 0; number < data_file_count(file->model); number++) {
             const data_file *data = &data_files_of(file->model)[number];
@@ -258,5 +343,11 @@ hansa_status hansa_need_base(transaction *change, const hansa_base *base) {
                            "this base is not a file, so %s cannot know that it is kept",
                            hansa_option_name(change->plan.call, "remove"));
     }
+    return HANSA_OK;
+}
+
+hansa_status hansa_need_base(transaction *change, const hansa_base *base) {
+    for (const base_files *own = files_of(base); own; own = files_of(own->earlier))
+        TRY(need_files(change, own));
     return HANSA_OK;
 }

@@ -23,6 +23,7 @@ typedef struct path_call {
     hansa_context *context;
     hansa_path_options options;
     hansa_base *base;
+    const char *stage_prefix;         /* which starts with PARTIAL_PREFIX; or NULL for just that */
     hansa_progress done;              /* of the present input's finished files */
     hansa_progress latest;            /* as it was last reported */
     uint64_t input_room, output_room; /* of the present input */

@@ -154,6 +154,8 @@ static hansa_status remove_retired(transaction *change) {
 }
 
 hansa_status hansa_commit_held(transaction *change) {
+    if (change->plan.swaps_folder)
+        return hansa_swap_folder(change);
     TRY(check_retired(change));
     TRY(check_needed(change, item_count(&change->retired) ? is_untouched : same_version,
                      "nothing is written"));

@@ -7,6 +7,9 @@
 
 hansa_status hansa_commit_held(transaction *change);
 
+/* All of the commit, for a transaction that swaps its folder. */
+hansa_status hansa_swap_folder(transaction *change);
+
 /* Puts the staged files into the folder that exists, in place of the displaced ones: all of them, or none. */
 hansa_status hansa_merge(transaction *change);
 

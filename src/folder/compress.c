@@ -36,7 +36,7 @@ static void check_safetensors_name(const file_job *job) {
     hansa_model_close(model);
 }
 
-static hansa_status compress_file(treatment *own, file_job *job) {
+hansa_status hansa_compress_job(treatment *own, file_job *job) {
     (void)own;
     const path_call *call = job->call;
     check_safetensors_name(job);
@@ -76,7 +76,7 @@ static hansa_status transfer(hansa_context *context, treatment how, uint64_t fla
 
 hansa_status hansa_compress_paths(hansa_context *context, const char *const *inputs, size_t count,
                                   const char *output, const hansa_path_options *options) {
-    return transfer(context, (treatment){COMPRESSING, plan_folder, fate_of, compress_file},
+    return transfer(context, (treatment){COMPRESSING, plan_folder, fate_of, hansa_compress_job},
                     HANSA_COMPRESS_RAW | HANSA_COMPRESS_BEST | HANSA_PATH_SHARE, inputs, count, output,
                     options);
 }

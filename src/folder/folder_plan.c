@@ -45,7 +45,17 @@ static bool is_compressed(const survey *input) {
     return own || is_listed_above || hansa_has_archive_name(input->found.entries[0].path);
 }
 
+/* A manifest lists linked bases only if they were in a folder when that was compressed, as mere files. */
+static bool serves_archives(const folder_plan *plan, const tree_entry *entry) {
+    const tree *found = &plan->input.found;
+    bool has_content = entry_is_folder(entry) && entry + 1 < found->entries + found->count &&
+                       found->entries + entry[1].parent == entry;
+    return entry->role == ROLE_LINKED_BASE && plan->input_is_compressed && !entry[has_content].listed;
+}
+
 static file_fate fate_of(const folder_plan *plan, const tree_entry *entry) {
+    if (serves_archives(plan, entry))
+        return plan->how->direction == COMPRESSING ? FILE_IS_COPIED : FILE_IS_LEFT_OUT;
     bool is_out_of_reach = plan->is_in_place && *entry->relative &&
                            (entry->is_behind_link || (entry->is_link && entry_is_folder(entry)));
     if (is_out_of_reach || entry->is_redundant || (entry->role == ROLE_MANIFEST && plan->input_is_compressed))
@@ -68,6 +78,8 @@ static hansa_status check_is_archive(const folder_plan *plan, const tree_entry *
 static hansa_status plan_step(folder_plan *plan, const tree_entry *entry, folder_step *step) {
     step->entry = entry;
     step->fate = fate_of(plan, entry);
+    /* File managers change and delete their litter as they please, and a series renews linked bases. */
+    step->is_unlisted = entry->role == ROLE_LITTER || serves_archives(plan, entry);
     if (step->fate == FILE_IS_LEFT_OUT)
         return HANSA_OK;
     inner_link link;

@@ -11,6 +11,7 @@ typedef struct folder_step {
     char *name;                       /* within the output; NULL if it is left out */
     listed_kind kind;                 /* of the output */
     bool is_reused;                   /* the output folder has it already */
+    bool is_unlisted;                 /* in the output's manifest */
     char *link_text;                  /* of a link that leads to another file of the output; or NULL */
     const char *known_as;             /* for a cache's blob, the path of a link to it; or NULL */
     const struct shared_file *shared; /* if its archive is for a shared folder */

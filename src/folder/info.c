@@ -2,6 +2,7 @@
 #include "archive/index.h"
 #include "folder/base_files.h"
 #include "folder/cancel.h"
+#include "folder/checkpoints.h"
 #include "folder/histogram.h"
 #include "folder/input.h"
 #include "folder/report.h"
@@ -20,6 +21,7 @@ typedef struct listing {
     json_t *types, *files;
     json_t *whole; /* what is said of one file, for all of them together */
     magnitudes *counts;
+    bool may_be_run;
 } listing;
 
 static bool is_wanted(const listing *own, const hansa_model_entry *entry) {
@@ -155,6 +157,7 @@ static hansa_status add_folder(listing *own, const char *path) {
     hansa_status status = hansa_survey_folder(&own->call, path, FOLLOW_ALL_LINKS, &folder);
     if (status == HANSA_OK)
         status = add_tree(own, &folder);
+    own->may_be_run = !own->wanted && !hansa_own_manifest(&folder);
     hansa_survey_free(&folder);
     return status;
 }
@@ -174,6 +177,8 @@ static hansa_status list_path(listing *own, const char *path, bool is_folder) {
             hansa_report_add(report, NULL, json_incref(json_array_get(own->files, i)));
         hansa_report_close_list(report);
     }
+    if (own->may_be_run)
+        TRY(hansa_report_checkpoints(&own->call, path, report));
     hansa_report_add(report, "types", json_incref(own->types));
     for (void *member = json_object_iter(own->whole); member;
          member = json_object_iter_next(own->whole, member))

@@ -1,5 +1,6 @@
 #include "folder/items.h"
 
+#include "folder/trainer_files.h"
 #include "io/file.h"
 
 #include <stdlib.h>
@@ -55,8 +56,18 @@ int hansa_rename_if_free(const char *from, const char *to, bool is_folder) {
     return error == ENOTSUP ? claim_and_rename(from, to) : error;
 }
 
-/* The name ends in the file's own, so that whoever finds it after a crash can tell what it is. */
-static hansa_status name_beside(const char *path, const char *prefix, path_text *beside) {
+static int add_name(void *list, const char *name) {
+    return hansa_add_item(list, name, &(file_facts){0}) == HANSA_OK ? 0 : ECANCELED;
+}
+
+hansa_status hansa_list_names(const char *folder, item_list *list) {
+    int error = hansa_os->list(folder, add_name, list);
+    return error == ECANCELED ? FAIL_MEMORY("the list of files")
+           : error            ? FAIL_IO_AT(folder, "cannot read", error)
+                              : HANSA_OK;
+}
+
+hansa_status hansa_name_beside(const char *path, const char *prefix, path_text *beside) {
     enum { LONGEST_END = 200 };
     const char *name = hansa_last_name(path);
     size_t length = strlen(name);
@@ -83,7 +94,7 @@ static void forget_aside(item *each) {
 
 static hansa_status set_one_aside(const char *folder, item *each) {
     two_names names;
-    TRY(name_beside(each->path, ASIDE_PREFIX, &names.aside));
+    TRY(hansa_name_beside(each->path, ASIDE_PREFIX, &names.aside));
     if (!(each->aside = hansa_copy_text(names.aside.text)))
         return FAIL_MEMORY("a path");
     hansa_status status = name_both(folder, each, &names);
@@ -100,9 +111,10 @@ static hansa_status set_one_aside(const char *folder, item *each) {
 }
 
 hansa_status hansa_set_aside(const char *folder, item_list *list) {
-    for (size_t i = 0; i < item_count(list); i++)
-        if (items_of(list)[i].facts.kind != IS_FOLDER)
-            TRY(set_one_aside(folder, &items_of(list)[i]));
+    for (int models = 1; models >= 0; models--)
+        for (item *each = items_of(list); each && each < items_of(list) + item_count(list); each++)
+            if (each->facts.kind != IS_FOLDER && hansa_has_trainer_model_name(each->path) == models)
+                TRY(set_one_aside(folder, each));
     return HANSA_OK;
 }
 
@@ -110,7 +122,7 @@ static hansa_status put_one_back(const two_names *names, hansa_status status) {
     path_text kept;
     if (!hansa_rename_if_free(names->aside.text, names->own.text, false))
         return status;
-    if (name_beside(names->own.text, "kept-", &kept) != HANSA_OK ||
+    if (hansa_name_beside(names->own.text, KEPT_PREFIX, &kept) != HANSA_OK ||
         hansa_os->rename(names->aside.text, kept.text, RENAME_REPLACING))
         kept = names->aside;
     return FAIL(status, "%s; '%s' could not take its name again, and is now beside it as '%s'",
@@ -119,9 +131,11 @@ static hansa_status put_one_back(const two_names *names, hansa_status status) {
 }
 
 hansa_status hansa_put_back(const char *folder, item_list *list, hansa_status status) {
-    for (size_t i = 0; i < item_count(list); i++) {
-        item *each = &items_of(list)[i];
+    for (size_t turn = 0, count = item_count(list); turn < 2 * count; turn++) {
+        item *each = &items_of(list)[turn % count];
         two_names names;
+        if (hansa_has_trainer_model_name(each->path) != (turn >= count))
+            continue;
         if (each->aside && name_both(folder, each, &names) == HANSA_OK)
             status = put_one_back(&names, status);
         forget_aside(each);
@@ -157,6 +171,38 @@ hansa_status hansa_delete_aside(const char *folder, item_list *list) {
         forget_aside(each);
     }
     return HANSA_OK;
+}
+
+/* Some file systems copy instead, or hide that two names are one file. Nothing could then count its users. */
+hansa_status hansa_make_hard_link(const char *file, const char *name, file_facts *facts) {
+    char resolved[PATH_CAPACITY];
+    file_facts old;
+    int error = hansa_os->resolve(file, resolved);
+    if (!error)
+        error = hansa_os->describe(resolved, false, &old);
+    if (!error && !(error = hansa_os->add_name(resolved, name))) {
+        if (!(error = hansa_os->describe(name, false, facts)) && !same_file(facts, &old))
+            error = ENOTSUP;
+        if (error)
+            hansa_os->remove(name, false);
+    }
+    if (error == ENOTSUP || error == EXDEV)
+        return FAIL_AT(file, HANSA_ERROR_UNSUPPORTED, "no hard link to this can be made here");
+    if (error == EEXIST)
+        return FAIL_AT(name, HANSA_ERROR_EXISTS, "this file exists");
+    return error ? FAIL_IO_AT(file, "cannot make a hard link", error) : HANSA_OK;
+}
+
+hansa_status hansa_sync_file(const char *path) {
+    int fd = NO_FILE;
+    int error = hansa_os->open(path, OPEN_TO_READ, &fd);
+    if (!error) {
+        error = hansa_os->sync(fd);
+        hansa_os->close(fd);
+    }
+    return error && error != EINVAL && error != EROFS && error != ENOENT
+               ? FAIL_IO_AT(path, "cannot sync", error)
+               : HANSA_OK;
 }
 
 hansa_status hansa_sync_folder(const char *path) {

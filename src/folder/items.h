@@ -29,8 +29,14 @@ hansa_status hansa_add_item(item_list *list, const char *path, const file_facts 
 void hansa_drop_last_item(item_list *list);
 void hansa_drop_items(item_list *list);
 
+/* Adds the names in a folder, in any order and with no facts. */
+hansa_status hansa_list_names(const char *folder, item_list *list);
+
 /* Never replaces another run's file, whatever the file system. Returns an errno value. */
 int hansa_rename_if_free(const char *from, const char *to, bool is_folder);
+
+/* A new name that ends in the file's own, so that whoever finds it after a crash can tell what it is. */
+hansa_status hansa_name_beside(const char *path, const char *prefix, path_text *beside);
 
 /* In these, the items' paths start from `folder`, which may be "". Folders among them are not moved.
  *
@@ -48,6 +54,12 @@ hansa_status hansa_delete_aside(const char *folder, item_list *list);
 /* The same for files whose names others have taken, so that a failure leaves that one hidden. */
 hansa_status hansa_delete_replaced(const char *folder, item_list *list);
 
+/* Gives HANSA_ERROR_EXISTS if the name is taken, and HANSA_ERROR_UNSUPPORTED where there can be no such link.
+ */
+hansa_status hansa_make_hard_link(const char *file, const char *name, file_facts *facts);
+
+/* Whoever wrote it may have left it in memory. A file system that is read-only has nothing to sync. */
+hansa_status hansa_sync_file(const char *path);
 hansa_status hansa_sync_folder(const char *path);
 /* Makes one name survive a power cut. */
 hansa_status hansa_sync_name(const char *path);

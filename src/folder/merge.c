@@ -1,5 +1,7 @@
 #include "folder/commit.h"
 
+#include "folder/trainer_files.h"
+
 #include <string.h>
 
 typedef struct merge_job {
@@ -35,11 +37,18 @@ static hansa_status place(const merge_job *job, item *each) {
 /* The manifest goes first. A second run into the same folder then fails at once, and a folder that a crash
  * has left unfinished does not pass as whole. */
 static hansa_status place_all(const merge_job *job) {
+    enum { MANIFEST_TURN, USUAL_TURN, MODEL_TURN };
     const item_list *staged = &job->change->staged;
-    for (int manifests = 1; manifests >= 0; manifests--)
-        for (size_t i = 1; i < item_count(staged); i++)
-            if ((strcmp(items_of(staged)[i].path, MANIFEST_NAME) == 0) == manifests)
-                TRY(place(job, &items_of(staged)[i]));
+    for (int turn = MANIFEST_TURN; turn <= MODEL_TURN; turn++) {
+        for (size_t i = 1; i < item_count(staged); i++) {
+            item *each = &items_of(staged)[i];
+            bool is_model = each->facts.kind != IS_FOLDER && hansa_has_trainer_model_name(each->path);
+            if (turn == (strcmp(each->path, MANIFEST_NAME) == 0 ? MANIFEST_TURN
+                         : is_model                             ? MODEL_TURN
+                                                                : USUAL_TURN))
+                TRY(place(job, each));
+        }
+    }
     return HANSA_OK;
 }
 

@@ -125,7 +125,7 @@ static hansa_status reuse(folder_plan *plan, folder_step *step, const char *path
     plan->call->output_room += facts->size;
     TRY(hansa_need(&plan->change, path, facts));
     file_digest present;
-    if (step->entry->role == ROLE_LITTER)
+    if (step->is_unlisted)
         return HANSA_OK;
     if (!digest)
         TRY(hansa_digest_path(plan->call, path, step->kind, &present));

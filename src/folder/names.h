@@ -7,6 +7,7 @@
 /* What has the first is an unfinished output. What has the second is a user's file, about to be deleted. */
 #define PARTIAL_PREFIX ".hansa-partial-"
 #define ASIDE_PREFIX ".hansa-aside-"
+#define KEPT_PREFIX "kept-"
 #define LOCK_NAME PARTIAL_PREFIX "lock"
 
 /* Adds or drops the suffix of an archive, unless the path is so already. */

@@ -92,13 +92,9 @@ static hansa_status open_output(const char *path, const hansa_base *base, const 
     TRY(hansa_call_begin(NULL, options,
                          HANSA_PATH_FORCE | HANSA_PATH_SYNC | HANSA_PATH_STREAMS | HANSA_PATH_PARENTS, call));
     TRY(hansa_print_path(&output->path, "%s", path));
-    transaction_plan plan = {call,
-                             output->path.text,
-                             false,
-                             call_has(call, HANSA_PATH_PARENTS),
-                             base,
-                             NULL,
-                             call_has(call, HANSA_PATH_FORCE)};
+    transaction_plan plan = {call,  output->path.text,
+                             false, call_has(call, HANSA_PATH_PARENTS),
+                             base,  .last_writer_wins = call_has(call, HANSA_PATH_FORCE)};
     TRY(hansa_lone_output_begin(&plan, NULL, &output->lone));
     return base && !hansa_base_is_on_disk(base) ? check_base_is_elsewhere(output) : HANSA_OK;
 }

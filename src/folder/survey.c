@@ -87,6 +87,12 @@ static hansa_status choose_for_file(const survey *folder, tree_entry *entry) {
     return HANSA_OK;
 }
 
+static bool names_linked_base(const tree_entry *entry) {
+    path_text parent;
+    hansa_parent_path(entry->path, &parent);
+    return strcmp(hansa_last_name(entry_is_folder(entry) ? entry->path : parent.text), LINKED_BASES) == 0;
+}
+
 static hansa_status examine(survey *folder, tree_entry *entry) {
     path_text resolved;
     TRY(hansa_join_path(folder->root.text, entry->relative, &resolved));
@@ -96,6 +102,10 @@ static hansa_status examine(survey *folder, tree_entry *entry) {
     entry->listed = listed;
     if ((entry->is_link || entry->is_behind_link) && *entry->relative && entry->role != ROLE_LINK)
         TRY(choose_for_link(folder, entry));
+    if (entry->role != ROLE_LINK && *entry->relative && names_linked_base(entry)) {
+        entry->role = ROLE_LINKED_BASE;
+        return HANSA_OK;
+    }
     if (entry_is_folder(entry))
         return entry->flaw ? HANSA_OK : hansa_cover_folder(&folder->cover, resolved.text);
     return entry->role == ROLE_LINK ? HANSA_OK : choose_for_file(folder, entry);

@@ -123,6 +123,10 @@ void hansa_transaction_end(transaction *change) {
     hansa_drop_items(&change->needed);
 }
 
+static file_facts *last_staged(const transaction *change) {
+    return &items_of(&change->staged)[item_count(&change->staged) - 1].facts;
+}
+
 typedef struct new_thing {
     file_facts facts; /* its kind, and a folder's permissions */
     const char *link_text;
@@ -135,7 +139,9 @@ static int create_stage(transaction *change, const new_thing *thing) {
     path_text home = change->target;
     if (!transaction_merges(change))
         hansa_parent_path(home.text, &home);
-    int error = hansa_create_unique(home.text, PARTIAL_PREFIX, thing->mode, change->stage.text, thing->fd);
+    const char *prefix = change->plan.call->stage_prefix;
+    int error = hansa_create_unique(home.text, prefix ? prefix : PARTIAL_PREFIX, thing->mode,
+                                    change->stage.text, thing->fd);
     if (error)
         change->stage.text[0] = '\0';
     return error;
@@ -216,6 +222,7 @@ hansa_status hansa_stage_file(transaction *change, const char *relative, const f
     TRY(stage(
         change, relative,
         (new_thing){.facts.kind = IS_FILE, .mode = like ? CREATE_PRIVATE : CREATE_USUAL, .fd = &file->fd}));
+    file->number = item_count(&change->staged) - 1;
     if (like)
         hansa_os->copy_access(file->fd, like);
     return HANSA_OK;
@@ -231,7 +238,7 @@ hansa_status hansa_sync_staged(transaction *change, const output_file *file) {
     if ((error = hansa_os->describe_open(file->fd, &facts)))
         return FAIL_IO("cannot write", error);
     hansa_status status = hold(change);
-    *last_staged(change) = facts;
+    *staged_facts(change, file) = facts;
     return release(change, status);
 }
 
@@ -264,22 +271,25 @@ hansa_status hansa_retire(transaction *change, const char *path, const file_fact
     return hansa_add_item(&change->retired, path, &own);
 }
 
-/* Whoever wrote it may have left it in memory. A file system that is read-only has nothing to sync. */
-static hansa_status sync_needed(const char *path) {
-    int fd = NO_FILE;
-    int error = hansa_os->open(path, OPEN_TO_READ, &fd);
-    if (!error) {
-        error = hansa_os->sync(fd);
-        hansa_os->close(fd);
-    }
-    return error && error != EINVAL && error != EROFS && error != ENOENT
-               ? FAIL_IO_AT(path, "cannot sync", error)
-               : HANSA_OK;
+static hansa_status add_hard_link(transaction *change, const char *relative, const char *file) {
+    path_text staged;
+    TRY(hansa_join_path(change->stage.text, relative, &staged));
+    TRY(hansa_add_item(&change->staged, relative, &(file_facts){.kind = IS_FILE}));
+    hansa_status status = hansa_make_hard_link(file, staged.text, last_staged(change));
+    if (status != HANSA_OK)
+        hansa_drop_last_item(&change->staged);
+    return status;
+}
+
+hansa_status hansa_stage_hard_link(transaction *change, const char *relative, const char *file) {
+    TRY(hansa_sync_file(file));
+    hansa_status status = hold(change);
+    return release(change, status == HANSA_OK ? add_hard_link(change, relative, file) : status);
 }
 
 hansa_status hansa_need(transaction *change, const char *path, const file_facts *facts) {
     if (call_has(change->plan.call, HANSA_PATH_REMOVE) && facts->kind == IS_FILE)
-        TRY(sync_needed(path));
+        TRY(hansa_sync_file(path));
     return hansa_add_item(&change->needed, path, facts);
 }
 

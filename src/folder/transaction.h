@@ -24,6 +24,7 @@ typedef struct transaction_plan {
     const hansa_base *base;   /* whose files are neither replaced nor removed; or NULL */
     const char *input_folder; /* which holds all that is retired; or NULL */
     bool last_writer_wins;    /* a file is replaced even if another program has written it since the plan */
+    bool swaps_folder; /* the target folder is replaced as a whole, and all that it holds must be displaced */
 } transaction_plan;
 
 typedef struct transaction {
@@ -43,11 +44,7 @@ typedef struct transaction {
 } transaction;
 
 static inline bool transaction_merges(const transaction *change) {
-    return change->plan.is_folder && change->replaced.kind == IS_FOLDER;
-}
-
-static inline file_facts *last_staged(const transaction *change) {
-    return &items_of(&change->staged)[item_count(&change->staged) - 1].facts;
+    return change->plan.is_folder && !change->plan.swaps_folder && change->replaced.kind == IS_FOLDER;
 }
 
 /* A file that is being written. Its sink fails once the call is cancelled. */
@@ -56,7 +53,12 @@ typedef struct output_file {
     const hansa_cancel *cancel;
     int fd;
     bool has_failed; /* so that the blame can go to the output */
+    size_t number;   /* among what is staged */
 } output_file;
+
+static inline file_facts *staged_facts(const transaction *change, const output_file *file) {
+    return &items_of(&change->staged)[file->number].facts;
+}
 
 output_file hansa_output_file(const path_call *call, int fd);
 
@@ -68,6 +70,9 @@ void hansa_transaction_end(transaction *change);
 /* `relative` is a path within the target, or "" for the target itself. */
 hansa_status hansa_stage_folder(transaction *change, const char *relative, uint32_t permissions);
 hansa_status hansa_stage_link(transaction *change, const char *relative, const char *text);
+
+/* Gives HANSA_ERROR_UNSUPPORTED where there can be no such link. */
+hansa_status hansa_stage_hard_link(transaction *change, const char *relative, const char *file);
 
 /* One file is staged at a time. It takes the owner and permissions of `like`, or with NULL those of any new
  * file. */

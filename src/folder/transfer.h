@@ -4,6 +4,7 @@
 #define HANSA_FOLDER_TRANSFER_H
 
 #include "folder/input.h"
+#include "folder/manifest.h"
 #include "folder/transaction.h"
 #include "folder/tree.h"
 
@@ -29,6 +30,7 @@ typedef struct file_job {
     const char *out_path;
     file_digest *digest;              /* to fill in for a staged output, given its kind; or NULL */
     const struct borrowing *borrowed; /* if the output is for a shared folder */
+    const char *staged_name;          /* its path in the stage, if it may need files that are there */
 } file_job;
 
 typedef struct treatment {
@@ -49,6 +51,9 @@ hansa_status hansa_run_job(treatment *how, file_job *job);
 /* The same for a staged output, which it then finishes and closes. */
 hansa_status hansa_run_staged_job(treatment *how, transaction *change, file_job *job);
 
+/* `folder` is the one whose owner and permissions it takes. */
+hansa_status hansa_stage_manifest(transaction *change, manifest *listing, const file_facts *folder);
+
 hansa_status hansa_transfer_file(path_call *call, treatment *how, const char *path, const char *out_path);
 hansa_status hansa_transfer_folder(path_call *call, treatment *how, const char *path, const char *out_path);
 
@@ -56,7 +61,8 @@ hansa_status hansa_transfer_folder(path_call *call, treatment *how, const char *
 hansa_status hansa_transfer_all(path_call *call, treatment *how, const char *const *inputs, size_t count,
                                 const char *output);
 
-/* A treatment's function that restores an archive. */
+/* The functions of the treatments that lose nothing. */
+hansa_status hansa_compress_job(treatment *own, file_job *job);
 hansa_status hansa_restore_file(treatment *own, file_job *job);
 
 #endif

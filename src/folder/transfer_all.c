@@ -1,6 +1,7 @@
 #include "folder/transfer.h"
 
 #include "folder/base_files.h"
+#include "folder/trainer_files.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -121,8 +122,14 @@ static hansa_status transfer_pairs(path_call *call, treatment *how, const char *
         for (size_t other = 0; pairs[i].ends[OUTPUT].path && other < count; other++)
             TRY(other == i ? HANSA_OK : check_apart(&pairs[i], &pairs[other]));
     TRY(hansa_open_base(call, inputs, how->direction == COMPRESSING ? count : 0));
-    for (size_t i = 0; i < count; i++) {
+    for (size_t turn = 0; turn < 2 * count; turn++) {
+        size_t i = turn % count;
         const end_point *ends = pairs[i].ends;
+        /* A trainer's state goes after its weights, and comes back before them. */
+        bool is_late = how->direction == COMPRESSING ? hansa_has_trainer_state_name(ends[INPUT].path)
+                                                     : hansa_has_trainer_model_name(ends[INPUT].path);
+        if (is_late != (turn >= count))
+            continue;
         call->done = (hansa_progress){0};
         call->input_room = call->output_room = call->repeated_size = 0;
         hansa_status status = hansa_blame_path(transfer_pair(call, how, &pairs[i]), ends[INPUT].path);

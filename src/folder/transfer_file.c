@@ -6,6 +6,7 @@
 #include "folder/compare.h"
 #include "folder/links.h"
 #include "folder/output.h"
+#include "folder/trainer_files.h"
 #include "io/file.h"
 
 bool hansa_job_progress(void *user, const hansa_progress *progress) {
@@ -59,8 +60,9 @@ static hansa_status place_in_stage(const transaction *change, const char *name, 
 
 static hansa_status read_back(const treatment *how, const transaction *change, const file_job *job) {
     hansa_source *written = NULL;
-    TRY(hansa_source_of_written(job->output->fd, last_staged(change)->size, &written));
-    hansa_status status = job->borrowed ? place_in_stage(change, job->borrowed->own_name, written) : HANSA_OK;
+    TRY(hansa_source_of_written(job->output->fd, staged_facts(change, job->output)->size, &written));
+    const char *name = job->borrowed ? job->borrowed->own_name : job->staged_name;
+    hansa_status status = name ? place_in_stage(change, name, written) : HANSA_OK;
     if (status == HANSA_OK && call_has(job->call, HANSA_PATH_REMOVE))
         status = prove(how, job, written);
     if (status == HANSA_OK && job->digest)
@@ -129,6 +131,10 @@ static hansa_status transfer_open_file(path_call *call, treatment *how, input_fi
     if (call_has(call, HANSA_PATH_REMOVE) && !(input->is_named_file && source_can_seek(input->source)))
         return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT, "%s deletes only regular files",
                        hansa_option_name(call, "remove"));
+    if (how->direction == COMPRESSING && call_has(call, HANSA_PATH_REMOVE))
+        TRY(hansa_check_state_may_go(input->path));
+    if (how->direction == RESTORING)
+        TRY(hansa_warn_of_compressed_state(call, out_path));
     if (how->direction != COMPRESSING && input->is_named_file)
         TRY(hansa_check_listed(input->path));
     if (call_has(call, HANSA_PATH_SHARE))
@@ -139,7 +145,7 @@ static hansa_status transfer_open_file(path_call *call, treatment *how, input_fi
     hansa_status status = hansa_lone_output_begin(
         &(transaction_plan){.call = call, .target = out_path, .makes_parents = true, .base = call->base},
         input, &output);
-    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, output.name, NULL, NULL};
+    file_job job = {call, NULL, FILE_IS_TREATED, input, &output.file, .out_path = output.name};
     if (status == HANSA_OK)
         status = output.is_staged ? write_staged(how, &output.change, &job) : write_through(how, &job);
     hansa_lone_output_end(&output);

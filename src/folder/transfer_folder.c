@@ -51,7 +51,7 @@ static hansa_status stage_open_file(folder_plan *plan, const folder_step *step, 
                     &output,
                     final.text,
                     plan->gives_manifest ? digest : NULL,
-                    step->shared ? &step->shared->borrowed : NULL};
+                    .borrowed = step->shared ? &step->shared->borrowed : NULL};
     return hansa_run_staged_job(plan->how, &plan->change, &job);
 }
 
@@ -71,30 +71,29 @@ static hansa_status stage_link(folder_plan *plan, const folder_step *step, file_
     return hansa_stage_link(&plan->change, step->name, text.text);
 }
 
+hansa_status hansa_stage_manifest(transaction *change, manifest *listing, const file_facts *folder) {
+    path_text final;
+    output_file output;
+    TRY(hansa_join_path(change->target.text, MANIFEST_NAME, &final));
+    /* Whoever may list the folder may read it. */
+    file_facts like = *folder;
+    like.permissions &= 0666;
+    like.permissions |= 0600;
+    TRY(hansa_stage_file(change, MANIFEST_NAME, &like, &output));
+    hansa_status status = hansa_manifest_write(listing, &output.sink);
+    if (status == HANSA_OK)
+        status = hansa_sync_staged(change, &output);
+    change->plan.call->output_room += output.sink.size;
+    return hansa_blame_path(hansa_close_staged(&output, status), final.text);
+}
+
 static hansa_status stage_step(folder_plan *plan, const folder_step *step) {
     if (entry_is_folder(step->entry))
         return hansa_stage_folder(&plan->change, step->name, step->entry->facts.permissions);
     file_digest digest = {.kind = step->kind};
     TRY((step->kind == LISTED_LINK ? stage_link : stage_file)(plan, step, &digest));
-    /* File managers change and delete their litter as they please. */
-    bool is_listed = plan->gives_manifest && step->entry->role != ROLE_LITTER;
+    bool is_listed = plan->gives_manifest && !step->is_unlisted;
     return is_listed ? hansa_manifest_add(&plan->listing, step->name, digest) : HANSA_OK;
-}
-
-static hansa_status stage_manifest(folder_plan *plan) {
-    path_text final;
-    output_file output;
-    TRY(hansa_join_path(plan->out_path, MANIFEST_NAME, &final));
-    /* Whoever may list the folder may read it. */
-    file_facts like = plan->input.found.entries[0].facts;
-    like.permissions &= 0666;
-    like.permissions |= 0600;
-    TRY(hansa_stage_file(&plan->change, MANIFEST_NAME, &like, &output));
-    hansa_status status = hansa_manifest_write(&plan->listing, &output.sink);
-    if (status == HANSA_OK)
-        status = hansa_sync_staged(&plan->change, &output);
-    plan->call->output_room += output.sink.size;
-    return hansa_blame_path(hansa_close_staged(&output, status), final.text);
 }
 
 /* A shared archive follows its lenders, so that it can be read back. */
@@ -107,7 +106,9 @@ static hansa_status stage_all(folder_plan *plan, const sharing *shares) {
     for (size_t i = 0; i < shares->count; i++)
         if (shares->files[i].is_written)
             TRY(stage_step(plan, shares->files[i].step));
-    return plan->gives_manifest ? stage_manifest(plan) : HANSA_OK;
+    return plan->gives_manifest
+               ? hansa_stage_manifest(&plan->change, &plan->listing, &plan->input.found.entries[0].facts)
+               : HANSA_OK;
 }
 
 static hansa_status stage_with_shares(folder_plan *plan) {
@@ -149,7 +150,7 @@ hansa_status hansa_transfer_folder(path_call *call, treatment *how, const char *
     hansa_status status = hansa_plan_folder(&plan, path);
     if (status == HANSA_OK) {
         status = hansa_transaction_begin(
-            &(transaction_plan){call, out_path, true, true, call->base, path, false}, &plan.change);
+            &(transaction_plan){call, out_path, true, true, call->base, .input_folder = path}, &plan.change);
         if (status == HANSA_OK)
             status = write_folder(&plan);
         hansa_transaction_end(&plan.change);

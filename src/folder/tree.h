@@ -12,6 +12,7 @@ typedef enum entry_role {
     ROLE_OTHER,
     ROLE_LITTER,
     ROLE_MANIFEST,
+    ROLE_LINKED_BASE,    /* LINKED_BASES, or a file in it */
     ROLE_LINK,           /* one that is not followed */
     ROLE_ARCHIVE,        /* it stands for the file that it restores to */
     ROLE_COPIED_ARCHIVE, /* it was one before its folder was compressed */

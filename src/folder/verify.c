@@ -77,7 +77,8 @@ static hansa_status verify_tree(verification *own, survey *folder, hansa_path_re
         const tree_entry *entry = &found->entries[i];
         if (entry_holds_weights(entry) || entry->flaw == IS_FORBIDDEN)
             TRY(hansa_check_entry(entry));
-        if (entry_is_folder(entry) || entry->role == ROLE_MANIFEST || entry->role == ROLE_LITTER)
+        if (entry_is_folder(entry) || entry->role == ROLE_MANIFEST || entry->role == ROLE_LITTER ||
+            (entry->role == ROLE_LINKED_BASE && !entry->listed))
             continue;
         result->file_count++;
         result->unchecked_count += !is_decoded(entry) && !entry->listed;

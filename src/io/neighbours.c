@@ -39,6 +39,18 @@ bool hansa_is_inner_name(const char *name, size_t size) {
     return true;
 }
 
+bool hansa_is_linked_name(const char *name) {
+    size_t size = strlen(LINKED_BASES "/");
+    return strncmp(name, LINKED_BASES "/", size) == 0 && !strchr(name + size, '/');
+}
+
+hansa_status hansa_linked_bases_of(const char *file, path_text *folder) {
+    hansa_parent_path(file, folder);
+    return strcmp(hansa_last_name(folder->text), LINKED_BASES) == 0
+               ? HANSA_OK
+               : hansa_join_path(folder->text, LINKED_BASES, folder);
+}
+
 /* Leaves the file's own folder and as many above it as `name` has. False if there are not so many. */
 static bool climb(const char *file, const char *name, path_text *folder) {
     hansa_parent_path(file, folder);
@@ -87,6 +99,10 @@ static size_t common_folders_size(const char *own_name, const char *name) {
 static hansa_status name_neighbour(const char *file, const char *named_folder, const char *own_name,
                                    const char *name, path_text *path) {
     path_text root;
+    if (hansa_is_linked_name(name)) {
+        TRY(hansa_linked_bases_of(file, &root));
+        return hansa_join_path(root.text, hansa_last_name(name), path);
+    }
     TRY(find_root_of(file, named_folder, own_name, &root));
     size_t common = common_folders_size(own_name, name);
     if (climb(file, own_name + common, path) && hansa_lies_within(path->text, root.text))

@@ -9,6 +9,8 @@
 #define ARCHIVE_SUFFIX ".hansa"
 /* It marks the top of a compressed folder. */
 #define MANIFEST_NAME ".hansa-manifest"
+/* The folder beside an archive that has hard links to all the archives that it is a delta of. */
+#define LINKED_BASES ".hansa-bases"
 
 /* Where a source's file lies. The last two are resolved, or "". */
 typedef struct file_place {
@@ -22,6 +24,12 @@ hansa_status hansa_source_set_place(hansa_source *source, file_place place);
 
 /* Whether it is a relative path that only leads downwards. */
 bool hansa_is_inner_name(const char *name, size_t size);
+
+/* Whether an inner name is that of a file in LINKED_BASES. */
+bool hansa_is_linked_name(const char *name);
+
+/* Those files find each other beside themselves. */
+hansa_status hansa_linked_bases_of(const char *file, path_text *folder);
 
 /* The widest folder that may be searched from a file which says that its own path in it is `own_name`. */
 hansa_status hansa_find_root(file_place place, const char *own_name, path_text *root);

@@ -1,5 +1,6 @@
 /* The tensors of open models, as a base. */
 #include "archive/base_list.h"
+#include "archive/index.h"
 #include "core/error.h"
 #include "io/neighbours.h"
 #include "model/model.h"
@@ -25,10 +26,17 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
     if (count)
         REQUIRE_POINTER(models);
     size_t parts = 0;
+    unsigned depth = 0;
     for (size_t i = 0; i < count; i++) {
         REQUIRE_POINTER(models[i]);
-        if (models[i]->info.needed_base)
-            return FAIL(HANSA_ERROR_WRONG_BASE, "a delta cannot be a base; decompress it first");
+        const hansa_base_info *needed = models[i]->info.needed_base;
+        const hansa_base *earlier = needed ? models[i]->archive->base : NULL;
+        if (needed && !earlier)
+            return hansa_blame_base(hansa_refuse_base(needed, NULL, NULL));
+        if (earlier && earlier->depth >= depth)
+            depth = earlier->depth + 1;
+        if (depth >= MOST_CHAIN_DEPTH)
+            return hansa_refuse_long_chain();
         parts +=
             models[i]->info.tensor_count + models[i]->list.unlisted_count + models[i]->format->has_whole_key;
     }
@@ -41,13 +49,15 @@ hansa_status hansa_base_from_models(const hansa_model *const *models, size_t cou
             *next++ = part_of(models[i], &whole);
         for (size_t tensor = 0; tensor < models[i]->info.tensor_count; tensor++) {
             const hansa_model_entry *entry = hansa_model_get_entry(models[i], tensor);
-            if (!holder_of(models[i], entry)->info.needed_base)
+            const hansa_model *holder = holder_of(models[i], entry);
+            if (!holder->info.needed_base || holder->archive->base)
                 *next++ = part_of(models[i], entry);
         }
         for (size_t gap = 0; gap < models[i]->list.unlisted_count; gap++)
             *next++ = part_of(models[i], &models[i]->list.unlisted[gap]);
     }
     list->count = (size_t)(next - list->parts);
+    list->base.depth = depth;
     hansa_base_list_sort(list);
     *base = &list->base;
     return HANSA_OK;

@@ -1,5 +1,6 @@
 #include "model/compression.h"
 
+#include "archive/linked_loans.h"
 #include "core/bytes.h"
 #include "core/dtype.h"
 #include "core/error.h"
@@ -156,6 +157,23 @@ static hansa_status warn_of_archive(source_reader *reader, const hansa_compress_
     return HANSA_OK;
 }
 
+/* Ranges that turn out to need no base are planned again, since small ones can then be joined. */
+static hansa_status plan_links(const hansa_source *source, const tensor_list *list,
+                               const hansa_compress_options *options, file_compression *compression) {
+    archive_plan *plan = &compression->plan;
+    hansa_status status = hansa_plan_linked_loans(source, options->base, compression->ranges,
+                                                  plan->range_count, &compression->linked);
+    if (status != HANSA_ERROR_UNSUPPORTED)
+        TRY(status);
+    else if (options->warning)
+        options->warning(options->user, "this is stored whole, since a delta needs hard links to the "
+                                        "checkpoint before it, and none can be made here");
+    plan->borrowed = status == HANSA_OK && loan_count(&compression->linked) ? &compression->linked : NULL;
+    return plan->borrowed ? HANSA_OK
+                          : plan_ranges(compression->format, list, &(base_search){0}, compression->ranges,
+                                        &plan->range_count);
+}
+
 static hansa_status plan_file(source_reader *reader, const hansa_compress_options *options,
                               file_setting setting, tensor_list *list, file_compression *compression) {
     archive_plan *plan = &compression->plan;
@@ -175,7 +193,10 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
     TRY(plan_ranges(compression->format, list, &search, ranges, &plan->range_count));
     if (compression->format->has_whole_key)
         TRY(plan_whole_match(reader->source, &search, ranges, &plan->range_count));
-    plan->base = base_if_matched(plan, &search, is_named, options);
+    if (options->base && options->base->link)
+        TRY(plan_links(reader->source, list, options, compression));
+    else
+        plan->base = base_if_matched(plan, &search, is_named, options);
     hansa_tensor_list_free(list);
     return hansa_find_precedents(reader->source, ranges, plan->range_count);
 }
@@ -219,5 +240,6 @@ hansa_status hansa_compression_end(file_compression *compression, source_reader 
 
 void hansa_compression_free(file_compression *compression) {
     hansa_archive_writer_free(&compression->writer);
+    hansa_borrowing_free(&compression->linked);
     free(compression->ranges);
 }

@@ -5,12 +5,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -93,6 +95,7 @@ static int take_facts(int result, const struct stat *status, file_facts *facts) 
                           .group = status->st_gid,
                           .device = status->st_dev,
                           .inode = status->st_ino,
+                          .name_count = status->st_nlink,
                           .size = size,
                           .room = room && room < size ? room : size,
                           .touched = {status->st_ctim.tv_sec, status->st_ctim.tv_nsec},
@@ -223,6 +226,28 @@ static bool is_terminal(int fd) {
     return isatty(fd);
 }
 
+/* NFS and SMB refuse a lease in the same words whenever their server has granted none. */
+static bool leases_need_a_server(int64_t kind) {
+    const uint32_t nfs = 0x6969;
+    const uint32_t cifs = 0xFF534D42;
+    const uint32_t smb2 = 0xFE534D42;
+    return (uint32_t)kind == nfs || (uint32_t)kind == cifs || (uint32_t)kind == smb2;
+}
+
+/* Linux refuses a lease for reading while there is a writer. One that comes during the lease would have us
+ * sent SIGIO, which kills, so we ask for a signal that is ignored by default. */
+static bool is_being_written(const char *path) {
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return errno == EWOULDBLOCK;
+    struct statfs system;
+    bool is_remote = fstatfs(fd, &system) != 0 || leases_need_a_server(system.f_type);
+    bool has_writer = !is_remote && fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_RDLCK) != 0 &&
+                      errno == EAGAIN;
+    close(fd);
+    return has_writer;
+}
+
 static const file_calls posix_calls = {.open = open_file,
                                        .close = close_file,
                                        .read = read_next,
@@ -248,13 +273,27 @@ static const file_calls posix_calls = {.open = open_file,
                                        .drop_cached = drop_cached,
                                        .expect_read = expect_read,
                                        .await_later_stamps = await_later_stamps,
-                                       .is_terminal = is_terminal};
+                                       .is_terminal = is_terminal,
+                                       .is_being_written = is_being_written};
 
 const file_calls *hansa_os = &posix_calls;
 
 const char *hansa_temporary_folder(void) {
     const char *folder = getenv("TMPDIR");
     return folder && *folder ? folder : P_tmpdir;
+}
+
+int64_t hansa_milliseconds_since(file_time time) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double seconds =
+        (double)now.tv_sec - (double)time.seconds + (double)(now.tv_nsec - time.nanoseconds) * 1e-9;
+    return (int64_t)((seconds > 1e12 ? 1e12 : seconds < -1e12 ? -1e12 : seconds) * 1000);
+}
+
+void hansa_pause(int64_t milliseconds) {
+    struct timespec wait = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+    TEMP_FAILURE_RETRY(nanosleep(&wait, &wait));
 }
 
 uint64_t hansa_fresh_number(void) {

@@ -28,6 +28,7 @@ typedef struct file_facts {
     file_kind kind;
     uint32_t permissions, owner, group;
     uint64_t device, inode;
+    uint64_t name_count; /* of hard links */
     uint64_t size;
     uint64_t room; /* on the disk: less than the size if the file has holes */
     file_time accessed, modified;
@@ -106,6 +107,8 @@ typedef struct file_calls {
      * until it cannot. */
     void (*await_later_stamps)(file_time touched);
     bool (*is_terminal)(int fd);
+    /* Whether a process of this machine has the file open for writing. False if that cannot be told. */
+    bool (*is_being_written)(const char *path);
 } file_calls;
 
 /* Only a test changes it, while no call is running. */
@@ -113,6 +116,10 @@ extern const file_calls *hansa_os;
 
 /* Where temporary files belong. */
 const char *hansa_temporary_folder(void);
+
+/* Negative for a time in the future. */
+int64_t hansa_milliseconds_since(file_time time);
+void hansa_pause(int64_t milliseconds);
 
 /* Differs from call to call and from process to process, for naming a new file. */
 uint64_t hansa_fresh_number(void);
