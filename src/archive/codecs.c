@@ -65,6 +65,7 @@ static const codec_info codecs[] = {
     [CODEC_DIFFERENCE] = {NEEDS_BASE, TAIL_ALL, decode_delta},
     [CODEC_BLOCKS] = {NEEDS_NOTHING, TAIL_ALL, decode_blocks},
     [CODEC_COLUMNS] = {NEEDS_NOTHING, TAIL_ALL, decode_columns},
+    [CODEC_RESIDUAL] = {NEEDS_BASE, TAIL_ALL, decode_delta},
 };
 
 static_assert(COUNT_OF(codecs) == CODEC_COUNT, "each codec has a row");

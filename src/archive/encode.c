@@ -93,7 +93,11 @@ static hansa_status try_delta(record_encoder *encoder, const span_job *job, run 
     if (!base)
         TRY(hansa_base_view(part, offset, piece.size, &encoder->base, &base));
     TRY(hansa_buffer_append(&encoder->payload, (uint64_t[]){part->key, offset}, 16));
-    return hansa_delta_encode(&encoder->space, &encoder->delta, piece.data, base, piece.size, width,
+    delta_elements elements = {
+        width,
+        piece.dtype == HANSA_FLOAT32 && width == 4,
+        {range->row_length, range->row_length ? offset / width % range->row_length : 0}};
+    return hansa_delta_encode(&encoder->space, &encoder->delta, piece.data, base, piece.size, elements,
                               &encoder->payload, chunk);
 }
 

@@ -12,12 +12,16 @@ hansa_status hansa_append_number(buffer *payload, uint64_t value, size_t size) {
 
 hansa_status hansa_part_append(codec_workspace *space, const uint8_t *data, size_t size, unsigned width,
                                bool may_repeat, buffer *payload) {
+    return hansa_part_append_as(space, data, size, (plane_layout){width, 0}, may_repeat, payload);
+}
+
+hansa_status hansa_part_append_as(codec_workspace *space, const uint8_t *data, size_t size,
+                                  plane_layout layout, bool may_repeat, buffer *payload) {
     enum { SIZES = 2 * COUNT_BYTES };
     TRY(hansa_buffer_grow(payload, payload->size + SIZES + size + PAYLOAD_SLACK));
     uint8_t *start = payload->data + payload->size;
     coded_chunk chunk;
-    TRY(hansa_planes_encode(space, data, size, (plane_layout){width, 0}, may_repeat, start + SIZES, &chunk,
-                            NULL));
+    TRY(hansa_planes_encode(space, data, size, layout, may_repeat, start + SIZES, &chunk, NULL));
     store_le(store_le(start, chunk.payload_size - chunk.tail_size, COUNT_BYTES), chunk.tail_size,
              COUNT_BYTES);
     payload->size += SIZES + chunk.payload_size;

@@ -9,6 +9,9 @@
 hansa_status hansa_part_append(codec_workspace *space, const uint8_t *data, size_t size, unsigned width,
                                bool may_repeat, buffer *payload);
 
+hansa_status hansa_part_append_as(codec_workspace *space, const uint8_t *data, size_t size,
+                                  plane_layout layout, bool may_repeat, buffer *payload);
+
 /* For bytes that would gain too little to be worth planning. */
 hansa_status hansa_part_append_raw(const uint8_t *data, size_t size, buffer *payload);
 

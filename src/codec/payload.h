@@ -19,6 +19,7 @@ typedef enum chunk_codec {
     CODEC_DIFFERENCE,
     CODEC_BLOCKS,
     CODEC_COLUMNS,
+    CODEC_RESIDUAL,
     CODEC_COUNT
 } chunk_codec;
 

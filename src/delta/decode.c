@@ -3,6 +3,7 @@
 #include "codec/part.h"
 #include "core/error.h"
 #include "delta/kernels.h"
+#include "delta/residual.h"
 #include "simd/fence.h"
 
 /* Copied, changed and hashed together while it is in the first-level cache. */
@@ -89,6 +90,8 @@ static void change_block(change_list *list, size_t start, size_t size, uint8_t *
 
 hansa_status hansa_delta_decode(codec_workspace *space, delta_workspace *work, const coded_chunk *chunk,
                                 const uint8_t *base, uint8_t *out, bool past_cache, uint64_t *hash) {
+    if (chunk->codec == CODEC_RESIDUAL)
+        return hansa_residual_decode(space, work, chunk, base, out, hash);
     change_list list;
     TRY(read_changes(space, work, chunk, &list));
     _Alignas(CACHE_LINE) uint8_t stage[BLOCK_SIZE];
@@ -113,6 +116,8 @@ hansa_status hansa_delta_decode(codec_workspace *space, delta_workspace *work, c
 
 hansa_status hansa_delta_apply(codec_workspace *space, delta_workspace *work, const coded_chunk *chunk,
                                uint8_t *base) {
+    if (chunk->codec == CODEC_RESIDUAL)
+        return hansa_residual_decode(space, work, chunk, base, base, NULL);
     change_list list;
     TRY(read_changes(space, work, chunk, &list));
     /* Once a quarter of the lines change, fetching them all in order beats waiting for each. */

@@ -26,9 +26,20 @@ static inline void delta_workspace_free(delta_workspace *work) {
     hansa_buffer_free(&work->trial);
 }
 
-/* Appends the smallest of the three delta codecs to `payload`, and describes the whole of that in `chunk`. */
+/* Where a chunk lies in its matrix. A length of 0 or 1 says that there are no rows. */
+typedef struct row_grid {
+    size_t length, first_column;
+} row_grid;
+
+typedef struct delta_elements {
+    unsigned width;
+    bool are_float32;
+    row_grid grid;
+} delta_elements;
+
+/* Appends the smallest of the delta codecs to `payload`, and describes the whole of that in `chunk`. */
 hansa_status hansa_delta_encode(codec_workspace *space, delta_workspace *work, const uint8_t *data,
-                                const uint8_t *base, size_t size, unsigned width, buffer *payload,
+                                const uint8_t *base, size_t size, delta_elements elements, buffer *payload,
                                 coded_chunk *chunk);
 
 /* Gives the hash of the result. With a NULL `out`, that is all it does. */

@@ -3,11 +3,14 @@
 #include "codec/part.h"
 #include "core/error.h"
 #include "delta/kernels.h"
+#include "delta/residual.h"
 
 #include <assert.h>
 
 /* Compared, hashed and picked together while it is in the first-level cache. */
 enum { BLOCK_SIZE = 2048 };
+
+enum { SMALLEST_WORTH_PREDICTING = 512 };
 
 /* The changed elements before `next`, and the gaps between them. */
 typedef struct change_picker {
@@ -137,9 +140,24 @@ static hansa_status append_smaller(delta_encoder *encoder, buffer *payload, uint
     return hansa_buffer_append(payload, trial->data, trial->size);
 }
 
+static hansa_status try_residuals(const delta_encoder *encoder, row_grid grid, size_t start, buffer *payload,
+                                  uint8_t *codec) {
+    buffer *trial = &encoder->work->trial;
+    trial->size = 0;
+    TRY(hansa_residual_encode(encoder->space, encoder->work, encoder->data, encoder->base, encoder->count,
+                              grid, trial));
+    if (!trial->size || start + trial->size >= payload->size)
+        return HANSA_OK;
+    *codec = CODEC_RESIDUAL;
+    payload->size = start;
+    return hansa_buffer_append(payload, trial->data, trial->size);
+}
+
 hansa_status hansa_delta_encode(codec_workspace *space, delta_workspace *work, const uint8_t *data,
-                                const uint8_t *base, size_t size, unsigned width, buffer *payload,
+                                const uint8_t *base, size_t size, delta_elements elements, buffer *payload,
                                 coded_chunk *chunk) {
+    unsigned width = elements.width;
+    size_t start = payload->size;
     assert(is_word_width(width) && size % width == 0);
     hansa_workspace_choose_kernels(space);
     delta_encoder encoder = {
@@ -152,6 +170,8 @@ hansa_status hansa_delta_encode(codec_workspace *space, delta_workspace *work, c
     uint8_t codec = CODEC_UNCHANGED;
     if (encoder.changes)
         TRY(append_smaller(&encoder, payload, &codec));
+    if (elements.are_float32 && payload->size - start > SMALLEST_WORTH_PREDICTING)
+        TRY(try_residuals(&encoder, elements.grid, start, payload, &codec));
     *chunk = (coded_chunk){codec, size, hash, payload->data, payload->size, payload->size};
     return HANSA_OK;
 }
