@@ -34,6 +34,7 @@ from remote import remote_table
 from rounds import Table, print_table
 from scaled import damage_table, quantize_table
 from smallest import best_table, best_types_table, deltas_table, fine_tune_table
+from training import callback_table, training_table
 
 
 def size_table(build: Path) -> Table:
@@ -208,6 +209,8 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "mount": mount_table,
     "short-reads": short_reads_table,
     "remote": remote_table,
+    "training": training_table,
+    "callback": callback_table,
     "copy": copy_table,
     "layouts": layouts_table,
     "select": select_table,

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -165,9 +166,15 @@ static void fill_closed_descriptors(void) {
             exit(EXIT_FAILURE);
 }
 
-/* Jansson does not report every allocation that fails, and would write wrong text. */
+static void *_Atomic reserve;
+
+/* Jansson does not survive every allocation that fails. Ending in the middle of a commit would leave files to
+ * clear up, so a reserve is given up first. */
 static void *allocate_or_exit(size_t size) {
-    return checked(malloc(size));
+    void *memory = malloc(size);
+    if (!memory)
+        free(atomic_exchange(&reserve, NULL));
+    return checked(memory ? memory : malloc(size));
 }
 
 static int run_on_paths(const options *settings) {
@@ -179,6 +186,8 @@ static int run_on_paths(const options *settings) {
 }
 
 int main(int argc, char **argv) {
+    enum { RESERVE_SIZE = 1 << 20 };
+    reserve = malloc(RESERVE_SIZE);
     json_set_alloc_funcs(allocate_or_exit, free);
     fill_closed_descriptors();
     setlocale(LC_CTYPE, "");

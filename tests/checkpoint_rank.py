@@ -43,6 +43,13 @@ def main(action, folder, rank, ranks, store):
     mesh = init_device_mesh("cpu", (int(ranks),))
     if action == "save":
         dcp.save(sharded(whole_state(1), mesh, False), storage_writer=HansaStorageWriter(folder))
+    elif action == "save as a delta":
+        earlier = whole_state(1)
+        earlier["rows"][::10] += 1
+        dcp.save(sharded(earlier, mesh, False), storage_writer=HansaStorageWriter("earlier"))
+        dcp.save(
+            sharded(whole_state(1), mesh, False), storage_writer=HansaStorageWriter(folder, base="earlier")
+        )
     else:
         state = sharded(whole_state(2), mesh, True)
         dcp.load(state, storage_reader=HansaStorageReader(folder))

@@ -103,10 +103,51 @@ def base_key(name, dtype, shape, size):
     return xxh3(b"".join(length.to_bytes(8, "little") for length in shape), xxh3(facts, xxh3(name)))
 
 
+def predict(bits, factor):
+    if factor == 0x3F800000:
+        return bits
+    product = (bits % 2**23 + 2**23) * (factor % 2**23 + 2**23)
+    carry = product >> 47
+    exponent = (bits >> 23) % 256 + (factor >> 23) - 127 + carry
+    is_normal = (bits >> 23) % 256 and 1 <= exponent <= 254
+    return bits & 2**31 | (exponent << 23 | (product >> (23 + carry)) % 2**23 if is_normal else 0)
+
+
+def decode_residuals(fields, elements, seen):
+    factor, flags, length, first = map(fields.number, (4, 1, 3, 3))
+    bits, position = fields.take(fields.number(3)), 0
+    rows = read_part(fields, -(-(first + len(elements)) // length), seen)
+    columns = read_part(fields, length, seen) if flags & 2 else bytes(length)
+    kinds = [rows[(first + i) // length] for i in range(len(elements))]
+    coded, fresh_count = sum(kind < 128 for kind in kinds), kinds.count(129)
+    symbols = iter(read_part(fields, coded, seen) if coded else b"")
+    fresh = iter(numbers(read_part(fields, 4 * fresh_count, seen), 4) if fresh_count else [])
+    seen |= {f"residual flag {flag}" for flag in (1, 2) if flags & flag}
+    seen |= {f"row {max(kind, 127)}" for kind in rows} | {"factor" if factor != 0x3F800000 else "no factor"}
+    for i, kind in enumerate(kinds):
+        if kind == 129:
+            elements[i] = next(fresh)
+        if kind >= 128:
+            continue
+        predicted, symbol = predict(elements[i], factor), next(symbols)
+        offset = kind + columns[(first + i) % length] - (4 * (predicted >> 23) if flags & 1 else 0)
+        level = symbol % 128 and ((symbol + offset) % 128 or offset % 128)
+        assert level < 120
+        width = max(level // 4 - 1, 0)
+        low = int.from_bytes(bits[position // 8 :][:5], "little") >> position % 8
+        position += width
+        magnitude = (level - 4 * width << width) + low % 2**width
+        elements[i] = (predicted + (~magnitude if symbol >> 7 else magnitude)) % 2**32
+    assert -(-position // 8) == len(bits)
+    return b"".join(element.to_bytes(4, "little") for element in elements)
+
+
 def decode_delta(codec, fields, size, tensor_of, seen):
     base = tensor_of(fields.number(8))[fields.number(8) :][:size]
     if codec == 6:
         return base
+    if codec == 11:
+        return decode_residuals(fields, numbers(base, 4), seen)
     width = fields.number(1)
     elements = numbers(base, width)
     places = range(len(elements))
@@ -401,7 +442,8 @@ def record_check(header, tail, content_offset):
 def decode(data, seen, bases=None, folder=None):
     """Returns the original, and (type, flags, shape) if the archive holds one tensor.
 
-    `bases` are by key, and `folder` is the top of a shared one. Hansa lends to itself only backwards.
+    `bases` are by key, and `folder` is the top of a shared one, or holds the linked bases' folder.
+    Hansa lends to itself only backwards.
     """
     archive = Fields(data)
     start = Fields(archive.take(12))
@@ -418,6 +460,8 @@ def decode(data, seen, bases=None, folder=None):
         if path == own_path:
             seen.add("own loan")
             return borrow(terms, original, seen)
+        if path.startswith(b".hansa-bases/"):
+            seen.add("linked base")
         return borrow(terms, decode((folder / path.decode()).read_bytes(), seen, bases, folder)[0], seen)
 
     while True:

@@ -75,11 +75,12 @@ def test_the_reference_decoder_restores_them_all_and_meets_every_feature():
     for name in names_in("archives"):
         assert digest(decode((GOLDEN / name).read_bytes(), seen, bases)[0]) == DIGESTS[name], name
     numbered = (
-        f"{what} {i}" for what, count in (("codec", 11), ("mode", 5), ("level", 3)) for i in range(count)
+        f"{what} {i}" for what, count in (("codec", 12), ("mode", 5), ("level", 3)) for i in range(count)
     )
     cascades = "no tiers", "single escape", "escape bits"
     blocks = *(name for name, *_ in BLOCK_TYPES), "peaks", "no peaks"
-    assert seen == {*numbered, *cascades, *blocks, "coded signs", "raw signs"}
+    residuals = "residual flag 1", "residual flag 2", "row 127", "row 128", "row 129", "factor", "no factor"
+    assert seen == {*numbered, *cascades, *blocks, *residuals, "coded signs", "raw signs"}
 
 
 @pytest.mark.parametrize("name", WHOLE_FILES)
@@ -122,6 +123,17 @@ def test_a_shared_folder(here):
     for name, expected in digests.items():
         assert digest(decode((folder / f"{name}.hansa").read_bytes(), seen, folder=folder)[0]) == expected
     assert seen >= {"own loan", "transposed", "widened 27 to 0", "depth 2", "codec 6", "codec 7", "codec 8"}
+
+
+def test_a_checkpoint_of_a_series(here):
+    folder = GOLDEN / "checkpoint-series/folder"
+    digests = json.loads((folder.parent / "digests.json").read_text())
+    run("decompress", folder, "-o", "back")
+    assert digests_under(here / "back") == digests
+    seen = set()
+    for path in folder.glob("*.hansa"):
+        assert digest(decode(path.read_bytes(), seen, folder=folder)[0]) == digests[path.stem]
+    assert seen >= {"linked base", "codec 11"}
 
 
 def test_an_archive_among_deltas_that_is_no_delta_stands_alone():

@@ -55,9 +55,20 @@ def python_surface(module):
 
 
 @pytest.mark.parametrize(
-    "name", ["hansa", "hansa.cann", "hansa.numpy", "hansa.torch", "hansa.distributed", "hansa.filesystem"]
+    "name",
+    [
+        "hansa",
+        "hansa.cann",
+        "hansa.numpy",
+        "hansa.torch",
+        "hansa.distributed",
+        "hansa.filesystem",
+        "hansa.trainer",
+    ],
 )
 def test_python_has_the_listed_signatures(name):
     if name in ("hansa.torch", "hansa.distributed"):
         pytest.importorskip("torch")
+    if name == "hansa.trainer":
+        pytest.importorskip("transformers")
     assert list(python_surface(importlib.import_module(name))) == recorded(f"{name}.txt")

@@ -84,6 +84,8 @@ def _remote_models(location: Location, takes_deltas: bool) -> list[Model]:
 class Base:
     """Keeps alive any memory that its handle borrows. `saved` is what a new delta is to hold."""
 
+    is_chain = False
+
     def __init__(
         self, source: BaseSource, saved: Iterable[Viewed] = (), options: StorageOptions | None = None
     ) -> None:
@@ -121,7 +123,7 @@ class Base:
         )
 
     def _hold_models(self, models: list[Model], url: str, earlier: "Base | None") -> None:
-        self._models = models
+        self._models, self.is_chain = models, earlier is not None
         for model in models if earlier else ():
             model.set_base(earlier)
         self.readers = tuple(reader for model in models for reader in model.readers)

@@ -102,7 +102,7 @@ class _Upload(Target):
                 self._system.rm_file(self._staged)
 
 
-def _check_base_is_elsewhere(location: Location) -> None:
+def _check_base_is_elsewhere(location: Location, base: Base) -> None:
     """One object can have many URLs, so this is the library's rule for a base that has no path."""
     try:
         is_delta = Model(Source.at(location)).is_delta
@@ -110,7 +110,7 @@ def _check_base_is_elsewhere(location: Location) -> None:
         return
     except DataError:
         is_delta = False
-    if not is_delta:
+    if not is_delta or base.is_chain:
         cause = "this file may be where the base is stored, so a delta does not replace it"
         raise ArgumentError(f"{location.discretion.name!r}: {cause}")
 
@@ -142,5 +142,5 @@ def open_target(place: Any, base: Base | None, halt: threading.Event) -> Target 
     if not isinstance(place, Location):
         return Target(place, Discretion(name_of_object(place)), halt)
     if base and not base.is_on_disk and not place.has_protocol("http"):
-        _check_base_is_elsewhere(place)
+        _check_base_is_elsewhere(place, base)
     return _Upload(place, halt)

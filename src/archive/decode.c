@@ -53,7 +53,7 @@ hansa_status hansa_record_decoder_equip(record_decoder *decoder, const record_de
 }
 
 static hansa_status blame(hansa_status status, const checked_record *culprit) {
-    if (status == HANSA_OK || status == HANSA_ERROR_WRONG_BASE)
+    if (status == HANSA_OK || status == HANSA_ERROR_WRONG_BASE || status == HANSA_ERROR_LIMIT)
         return status;
     hansa_set_error("%s: %s", status == HANSA_ERROR_CORRUPT ? "is damaged" : "cannot be decoded",
                     hansa_last_error());

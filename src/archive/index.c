@@ -227,6 +227,42 @@ bool hansa_archive_refers(const hansa_archive *archive, uint64_t offset, uint64_
     return false;
 }
 
+static hansa_status chunk_gives(const checked_record *chunk, const hansa_base *base, buffer *room,
+                                bool *gives) {
+    base_match match = {0};
+    size_t size = chunk->header.content_size;
+    if (chunk->header.payload_size >= 16)
+        TRY(hansa_base_resolve(base, load_le(chunk->payload, 8), &match));
+    for (size_t i = 0; i < match.count && !*gives; i++) {
+        const uint8_t *bytes = NULL;
+        uint64_t offset = load_le(chunk->payload + 8, 8);
+        if (offset > match.parts[i].size || size > match.parts[i].size - offset)
+            continue;
+        TRY(hansa_base_view(&match.parts[i], offset, size, room, &bytes));
+        *gives = hash_bytes(bytes, size, 0) == chunk->header.hash;
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_delta_gives(const hansa_archive *archive, const hansa_base *base, bool *gives) {
+    const record_table *table = &archive->records;
+    size_t number = 0;
+    while (number < table->count && (need_of(*table_entry(table, number)) != NEEDS_BASE ||
+                                     *table_entry(table, number) == CODEC_UNCHANGED))
+        number++;
+    *gives = false;
+    if (number == table->count)
+        return HANSA_OK;
+    buffer rooms[2] = {{0}};
+    checked_record chunk;
+    hansa_status status = hansa_table_load(table, number, &rooms[0], &chunk);
+    if (status == HANSA_OK)
+        status = chunk_gives(&chunk, base, &rooms[1], gives);
+    hansa_buffer_free(&rooms[0]);
+    hansa_buffer_free(&rooms[1]);
+    return status;
+}
+
 /* The stored offset that corresponds to `offset`, within the chunk that holds `byte`. */
 static uint64_t stored_position(const hansa_archive *archive, uint64_t byte, uint64_t offset) {
     const record_place *place = &archive->records.places[hansa_table_find(&archive->records, byte)];

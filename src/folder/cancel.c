@@ -12,6 +12,9 @@ struct hansa_cancel {
     cancel_duty *duties;
 };
 
+/* A program's allocator for Jansson can run during a commit, and ask to cancel before it exits. */
+static _Thread_local const hansa_cancel *held;
+
 hansa_status hansa_cancel_create(hansa_cancel **cancel) {
     REQUIRE_POINTER(cancel);
     if (!(*cancel = malloc(sizeof **cancel)))
@@ -30,6 +33,8 @@ void hansa_cancel_request(hansa_cancel *cancel) {
     if (!cancel)
         return;
     cancel->is_requested = true;
+    if (cancel == held)
+        return;
     os_acquire(&cancel->lock);
     for (cancel_duty *duty = cancel->duties; duty; duty = duty->next)
         duty->undo(duty);
@@ -43,9 +48,11 @@ hansa_status hansa_check_cancel(const hansa_cancel *cancel) {
 void hansa_cancel_hold(hansa_cancel *cancel) {
     if (cancel)
         os_acquire(&cancel->lock);
+    held = cancel;
 }
 
 void hansa_cancel_release(hansa_cancel *cancel) {
+    held = NULL;
     if (cancel)
         os_release(&cancel->lock);
 }

@@ -1,6 +1,8 @@
 #include "folder/output.h"
 
+#include "archive/index.h"
 #include "folder/base_files.h"
+#include "model/model.h"
 
 #include <hansa/output.h>
 
@@ -78,7 +80,10 @@ static hansa_status check_base_is_elsewhere(hansa_output *output) {
     hansa_status status = hansa_input_open(&output->call, output->path.text, &old);
     if (status == HANSA_OK)
         status = hansa_input_list(&output->call, &old);
-    if (status == HANSA_OK && !hansa_model_get_info(old.model)->needed_base)
+    bool may_be_base = true;
+    if (status == HANSA_OK && hansa_model_get_info(old.model)->needed_base)
+        status = hansa_delta_gives(old.model->archive, output->lone.change.plan.base, &may_be_base);
+    if (status == HANSA_OK && may_be_base)
         status = FAIL_AT(output->path.text, HANSA_ERROR_INVALID_ARGUMENT,
                          "this file may be where the base is stored, so a delta does not replace it");
     hansa_input_close(&old);

@@ -31,8 +31,9 @@ static void structs_that_callers_fill_in(void **state) {
            AT(flags, 48));
     ENDS_WITH(hansa_cast_target, flags);
     PLACES(hansa_path_options, AT(flags, 8), AT(base, 16), AT(cancel, 24), AT(progress, 32), AT(warning, 40),
-           AT(result, 48), AT(name_option, 56), AT(user, 64));
-    ENDS_WITH(hansa_path_options, user);
+           AT(result, 48), AT(name_option, 56), AT(user, 64), AT(earlier_bases, 72),
+           AT(earlier_base_count, 80));
+    ENDS_WITH(hansa_path_options, earlier_base_count);
     PLACES(hansa_weights_query, AT(variant, 8), AT(name, 16), AT(base, 24), AT(flags, 32), AT(absent, 40),
            AT(absent_count, 48));
     ENDS_WITH(hansa_weights_query, absent_count);

@@ -249,10 +249,47 @@ static void an_output_takes_its_name_only_when_committed(void **state) {
     free_disk(&found);
 }
 
+/* A trainer saves three steps, and later deletes the first. */
+static hansa_status keep_a_series(bytes *out) {
+    static uint32_t values[ROWS][COLUMNS];
+    empty_scratch_folder();
+    for (uint32_t step = 1; step <= 3; step++) {
+        char path[64];
+        for (uint32_t i = 0; i < ROWS * COLUMNS; i++)
+            values[i / COLUMNS][i % COLUMNS] =
+                0x3C000000 + (i * i * 2654435761U >> 7) + step * (i * 40503 % 1001);
+        sprintf(path, "run/step-%u/model.safetensors", step);
+        put_matrix(path, "F32", ROWS, values, sizeof values);
+    }
+    hansa_path_options options = {.struct_size = sizeof options, .flags = HANSA_PATH_ALL};
+    hansa_sink *report = NULL;
+    watch_calls(HAS_EVERYTHING, go_on);
+    hansa_status status = open_faulty_sink(out, &report);
+    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, &options));
+    if (status == HANSA_OK)
+        assert_int_equal(unlink("run/step-1/model.safetensors.hansa"), 0);
+    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, &options));
+    THEN(hansa_info_path(context, "run", NULL, NULL, report));
+    THEN(hansa_verify_paths(context, ONE("run/step-3"), NULL, report));
+    stop_watching();
+    hansa_sink_close(report);
+    return status;
+}
+
+static void each_allocation_of_a_series_may_fail(void **state) {
+    (void)state;
+    static char text[RESULT_CAPACITY];
+    assert_ok(keep_a_series(&(bytes){(uint8_t *)text, 0}));
+    assert_non_null(strstr(text, "\"depth\": 1"));
+    assert_null(strstr(text, "\"depth\": 2"));
+    assert_true(fail_each_in_turn(FAULT_ALLOCATION, keep_a_series) > 200);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(a_folder_goes_there_and_back),
                                        SEEDED_TEST(each_allocation_may_fail),
                                        SEEDED_TEST(each_allocation_of_sharing_may_fail),
+                                       SEEDED_TEST(each_allocation_of_a_series_may_fail),
                                        SEEDED_TEST(a_folder_is_read_in_place),
                                        SEEDED_TEST(a_cancelled_call_leaves_nothing),
                                        SEEDED_TEST(an_output_takes_its_name_only_when_committed)};

@@ -65,7 +65,6 @@ def test_a_wrong_base_names_the_right_one(pair):
         assert words in message
     assert "tensor 'b'" in message
     assert not os.path.exists("out")
-    assert "cannot be a base" in refused("compress", "new", "--base", "delta")
     assert "cannot open" in refused("compress", "new", "--base", "absent")
 
 

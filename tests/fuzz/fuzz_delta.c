@@ -6,7 +6,8 @@
 static void add_chunk(record header, bytes payload, uint64_t content_offset) {
     enum { KEY_AND_OFFSET = 16 };
     if (need_of(header.kind) == NEEDS_BASE)
-        ADD_SEED(NUMBER(header.kind, 1), NUMBER(header.content_size - 1, 2), NUMBER(content_offset, 1),
+        ADD_SEED(NUMBER(header.kind == CODEC_RESIDUAL ? 1 : header.kind, 1),
+                 NUMBER(header.content_size - 1, 2), NUMBER(content_offset, 1),
                  {payload.data + KEY_AND_OFFSET, payload.size - KEY_AND_OFFSET});
 }
 
@@ -16,7 +17,8 @@ void make_seeds(void) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cursor from = {.next = data, .left = size};
-    coded_chunk chunk = {.codec = (uint8_t)(CODEC_UNCHANGED + cursor_number(&from, 1) % 3)};
+    static const uint8_t codecs[] = {CODEC_DIFFERENCE, CODEC_RESIDUAL, CODEC_UNCHANGED, CODEC_SPARSE};
+    coded_chunk chunk = {.codec = codecs[cursor_number(&from, 1) % COUNT_OF(codecs)]};
     chunk.size = 1 + cursor_number(&from, 2);
     size_t choice = cursor_number(&from, 1);
     bytes payload = take_copy(&from, size);

@@ -7,6 +7,7 @@ HANSA_BUILD chooses the command that writes them. That of commit 05c67e7 wrote c
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import numpy as np
 import hansa
 from gguf_files import BY_FIELDS, blocks_of, gguf_bytes, packed_codes
 from helpers import info, run, safetensors_bytes, snapshot, stepped, uneven_weights, weights
+from training_runs import adam_steps, write_run
 
 RANDOM = np.random.default_rng(0)
 BASE = {
@@ -23,6 +25,7 @@ BASE = {
     for name, dtype in (("same", "f2"), ("byte", "i1"), ("half", "f2"), ("single", "f4"), ("double", "f8"))
 }
 BASE_TENSOR = weights((30, 50))
+TRAINED = adam_steps(2, (48, 100), seed=3)
 BASE_BYTES = b"PK some header" + weights(1500, np.float32).tobytes()
 
 
@@ -103,6 +106,7 @@ def archives():
             unknown_type(stepped(BASE_TENSOR, 0.05)), "--base=base/unknown.safetensors"
         ),
         "delta-bytes": of_file(BASE_BYTES[:-9] + b"changed!!", "--base=base/bytes.bin"),
+        "delta-residuals": of_file(plain_file(TRAINED[1]), "--base=base/trained.safetensors"),
         "blocks-of-32": of_blocks(*(name for name in BY_FIELDS if not name.endswith(("_K", "_XS")))),
         "blocks-of-256": of_blocks(*(name for name in BY_FIELDS if name.endswith(("_K", "_XS")))),
         "blocks-nibbles": of_tensor(packed_codes((33, 32))),
@@ -243,6 +247,16 @@ def add_shared_folder(out, work):
     (out / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")
 
 
+def add_series(out, work):
+    """The third checkpoint of a run, alone."""
+    write_run(work / "run", 3, (24, 160))
+    originals = snapshot(work / "run/checkpoint-30")
+    run("series", work / "run", "--all")
+    shutil.copytree(work / "run/checkpoint-30", out / "folder")
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in sorted(originals.items())}
+    (out / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")
+
+
 def main():
     os.chdir(Path(__file__).parent)
     listing = Path("digests.json")
@@ -257,6 +271,7 @@ def main():
     add("base/model.safetensors", plain_file(BASE), plain_file(BASE))
     add("base/unknown.safetensors", unknown_type(BASE_TENSOR), unknown_type(BASE_TENSOR))
     add("base/tensor.hansa", *of_tensor(BASE_TENSOR))
+    add("base/trained.safetensors", plain_file(TRAINED[0]), plain_file(TRAINED[0]))
     add("base/bytes.bin", BASE_BYTES, BASE_BYTES)
     for name, (stored, content) in archives().items():
         add(f"archives/{name}.hansa", stored, content)
@@ -275,6 +290,9 @@ def main():
     if not Path("checkpoint-shared").exists():
         with tempfile.TemporaryDirectory() as work:
             add_shared_folder(Path("checkpoint-shared"), Path(work))
+    if not Path("checkpoint-series").exists():
+        with tempfile.TemporaryDirectory() as work:
+            add_series(Path("checkpoint-series"), Path(work))
     listing.write_text(json.dumps(digests, indent=1) + "\n")
 
 

@@ -152,8 +152,6 @@ def test_what_cannot_be_a_base(models):
         hansa.safe_open("new.hansa")
     with pytest.raises(hansa.WrongBaseError, match="no tensor of this name"):
         hansa.load_file("new.hansa", base={"a": old["a"]})
-    with pytest.raises(hansa.WrongBaseError, match="a delta cannot be a base"):
-        hansa.save_file(new, "again.hansa", base="new.hansa")
     with pytest.raises(hansa.MissingFileError):
         hansa.load_file("new.hansa", base="absent")
     with pytest.raises(hansa.ArgumentError, match="need an archive"):

@@ -1,6 +1,7 @@
 import importlib
 import io
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,30 @@ def test_two_ranks_save_and_one_or_two_load(here):
     run("verify", "checkpoint")
     on_ranks("load", 1)
     on_ranks("load", 2)
+
+
+def test_a_delta_outlives_its_base_and_loads_on_other_ranks(here):
+    on_ranks("save as a delta", 2)
+    sizes = [
+        sum(path.stat().st_size for path in Path(each).glob("rank*")) for each in ("checkpoint", "earlier")
+    ]
+    assert sizes[0] < sizes[1] / 5
+    shutil.rmtree("earlier")
+    run("verify", "checkpoint")
+    on_ranks("load", 1)
+
+
+def test_a_chain_of_deltas_in_one_folder_ends_and_leaves_no_links(here):
+    values, links = torch.randn(300, 300), []
+    for step in range(5):
+        values[step] += 1
+        writer = storage.HansaStorageWriter("checkpoint", base="checkpoint" if step else None, chain=3)
+        dcp.save({"x": values}, storage_writer=writer)
+        state = {"x": torch.zeros(300, 300)}
+        dcp.load(state, storage_reader=storage.HansaStorageReader("checkpoint"))
+        assert torch.equal(state["x"], values)
+        links.append(len(list(Path("checkpoint").glob(".hansa-bases/*"))))
+    assert links == [0, 1, 2, 0, 1]
 
 
 def save(value, **options):

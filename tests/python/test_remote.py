@@ -295,7 +295,7 @@ def test_a_base_by_its_url_gets_options_only_from_its_own_server(server, here):
         assert not any("X-Token" in headers for _, headers in server.requests)
         with pytest.raises(hansa.WrongBaseError, match="'base'"):
             hansa.load_file(url)
-        with pytest.raises(hansa.WrongBaseError, match="delta cannot be a base"):
+        with pytest.raises(hansa.WrongBaseError, match="in the base: this delta needs"):
             hansa.load_file(url, base=url)
 
 
