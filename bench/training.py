@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import timeit
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 import torch
 
 import hansa
-from fine_tune import CHECKPOINTS, trainer_for
+from fine_tune import trainer_for
 from hansa.trainer import SeriesCallback
 from rounds import Table
 
@@ -97,18 +98,45 @@ def training_table(build: Path) -> Table:
             yield row_of(name, Path(work, "plain"), save_steps)
 
 
-def training_seconds(build: Path, *callbacks: Any) -> float:
-    name, save_steps = next(iter(RUNS.items()))
-    with tempfile.TemporaryDirectory(dir=build) as run:
-        trainer = trainer_for(name, Path(run), 2 * save_steps, callbacks)
-        start = time.perf_counter()
-        trainer.train()
-        return time.perf_counter() - start
+class _Timed(SeriesCallback):
+    """Two runs differ by more than the callback costs, so this compares the steps within one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: dict[bool, list[float]] = {False: [], True: []}
+        self.own_seconds = 0.0
+
+    def on_step_begin(self, *arguments: Any, **named: Any) -> None:
+        self._begun = time.perf_counter(), self._background._thread is not None
+
+    def on_step_end(self, *arguments: Any, **named: Any) -> None:
+        start, is_at_work = self._begun
+        self.steps[is_at_work].append(time.perf_counter() - start)
+
+    def on_save(self, *arguments: Any, **named: Any) -> None:
+        self.own_seconds += timeit.timeit(partial(super().on_save, *arguments, **named), number=1)
+
+    def on_train_end(self, *arguments: Any, **named: Any) -> None:
+        self.own_seconds += timeit.timeit(partial(super().on_train_end, *arguments, **named), number=1)
 
 
 def callback_table(build: Path) -> Table:
-    yield ["checkpoints", "without the callback, s", "with it, s", "lost"]
+    yield ["steps apart", "training, s", "slower steps, s", "waiting, s", "lost"]
     torch.set_num_threads(1)
-    rounds = [(training_seconds(build), training_seconds(build, SeriesCallback())) for _ in range(3)]
-    without, with_it = (statistics.median(each) for each in zip(*rounds, strict=True))
-    yield [str(CHECKPOINTS), f"{without:.1f}", f"{with_it:.1f}", f"{with_it / without - 1:.1%}"]
+    for save_steps in 20, 100:
+        callback = _Timed()
+        with tempfile.TemporaryDirectory(dir=build) as run:
+            whole = timeit.timeit(
+                trainer_for(next(iter(RUNS)), Path(run), save_steps, [callback]).train, number=1
+            )
+        slowed = sum(callback.steps[True]) - len(callback.steps[True]) * statistics.mean(
+            callback.steps[False]
+        )
+        lost = slowed + callback.own_seconds
+        yield [
+            str(save_steps),
+            f"{whole:.0f}",
+            f"{slowed:.1f}",
+            f"{callback.own_seconds:.1f}",
+            f"{lost / (whole - lost):.1%}",
+        ]
