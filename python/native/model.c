@@ -87,7 +87,7 @@ static PyObject *model_describe(PyObject *module, PyObject *capsule) {
     }
     return Py_BuildValue("sy#nzKNN", info->format, info->metadata, (Py_ssize_t)info->metadata_size,
                          (Py_ssize_t)info->other_member_count, info->why_unlisted,
-                         (unsigned long long)(info->size + info->external_size),
+                         (unsigned long long)info->size + info->external_size,
                          PyBool_FromLong(info->needed_base != NULL), entries);
 }
 

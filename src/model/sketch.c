@@ -59,7 +59,8 @@ static hansa_status sample_run(const hansa_source *source, sketch *made, bool *i
     }
     made->values = hash_values(made, run, RUN_LENGTH, count);
     for (size_t i = 0; i < SKETCH_LENGTH; i++)
-        made->tops[i] = (uint16_t)(width == 1 ? (uint64_t)run[i] << 8 : load_le(run + (i + 1) * width - 2, 2));
+        made->tops[i] =
+            (uint16_t)(width == 1 ? (uint64_t)run[i] << 8 : load_le(run + (i + 1) * width - 2, 2));
     return HANSA_OK;
 }
 
