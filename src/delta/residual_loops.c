@@ -146,8 +146,7 @@ static bool join(const uint8_t *symbols, const level_context *context, size_t co
         pairs[i] = (pairs[i] & UINT32_MAX) | pairs[i] >> (paired_widths[i] & UINT32_MAX) << 32;
     const lane32 *lows = (const void *)pairs;
     for (size_t i = 0; i < count; i++)
-        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the pairs cover every element.
-         */
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the pairs cover all. */
         tops[i] = predicted[i] + (tops[i] ^ lows[i] ^ (lows[i] >> widths[i] << widths[i]));
     memcpy(out, tops, count * sizeof *tops);
     return true;
