@@ -18,13 +18,14 @@ from typing import Any
 from transformers import Trainer, TrainerCallback, trainer_utils
 
 from hansa._calls import chain_length
-from hansa._errors import ArgumentError, UnsupportedError, flag
+from hansa._errors import ArgumentError, DataError, UnsupportedError, flag
 from hansa._paths import decompress_path
 from hansa._runtime import COMMAND
 
 __all__ = ["SeriesCallback"]
 
-_RESTORED = ".hansa-restored"
+# Trainer pushes nothing to the Hub whose name starts so.
+_RESTORED = "_hansa-restored"
 _find_last: Callable[[str], str | None] = trainer_utils.get_last_checkpoint
 
 
@@ -36,6 +37,9 @@ class _Background:
         self._wanted: list[str] | None = None
         self._thread: threading.Thread | None = None
         self._messages: list[str] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Background, ()
 
     def _run(self, arguments: list[str]) -> None:
         try:
@@ -93,6 +97,17 @@ def _is_compressed(checkpoint: str | os.PathLike[str]) -> bool:
     return any(not archive.with_suffix("").exists() for archive in Path(checkpoint).rglob("?*.hansa"))
 
 
+def _restore(checkpoint: str, folder: Path, *, must_be_whole: bool) -> None:
+    """Restoring only warns of a file that is missing, and Trainer would resume without it."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        decompress_path(checkpoint, folder)
+    for text in (str(each.message) for each in caught):
+        if must_be_whole and "this is missing" in text:
+            raise DataError(f"{text}; to resume without it, delete the checkpoint's .hansa-manifest")
+        warnings.warn(text, stacklevel=2)
+
+
 class SeriesCallback(TrainerCallback):
     """Runs `hansa series` on the output folder after each save, in the background and on the rank that saves.
 
@@ -113,6 +128,11 @@ class SeriesCallback(TrainerCallback):
 
     def _ask(self, args: Any, *options: str) -> None:
         self._background.ask(["series", os.path.abspath(args.output_dir), *self._options, *options])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A launcher may send the callback to another process."""
+        vars(self).update(state)
+        _teach_trainer()
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._background.report()
@@ -143,7 +163,7 @@ class SeriesCallback(TrainerCallback):
                     self._background.wait()
                     shutil.rmtree(restored, ignore_errors=True)
                     if _is_compressed(checkpoint):
-                        decompress_path(checkpoint, restored)
+                        _restore(checkpoint, restored, must_be_whole=purpose == "resumed")
             yield str(restored) if _is_compressed(checkpoint) else checkpoint
         finally:
             if args.should_save:

@@ -5,27 +5,57 @@
 #include "folder/items.h"
 #include "folder/linked_bases.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static const char DIGITS[] = "0123456789";
 
 /* ---- Finding them ---- */
 
-/* Leaves it empty for a name with no number, and for a shard of a model that was saved into the run itself.
- */
+/* Whether one of the words comes before this number, as in rank3 or seed-3. */
+static bool follows_word(const char *name, const char *number, const char *const *words) {
+    const char *end = number - (number > name && strchr("-_=", number[-1]));
+    const char *start = end;
+    while (start > name && isalpha((unsigned char)start[-1]))
+        start--;
+    while (*words &&
+           (strlen(*words) != (size_t)(end - start) || strncasecmp(start, *words, strlen(*words)) != 0))
+        words++;
+    return *words;
+}
+
+/* As in llama-7b. */
+static bool is_model_size(const char *name, const char *number) {
+    const char *unit = number + strspn(number, "0123456789.");
+    return *unit && strchr("bBmM", *unit) && !isalpha((unsigned char)unit[1]) &&
+           !follows_word(name, number, (const char *[]){"step", "token", "tokens", NULL});
+}
+
+/* Numbers that tell files of one moment apart stay in it. It is left empty for a name in which no number
+ * counts time, and for a shard of a model that was saved into the run itself. */
 static hansa_status find_pattern(const char *name, path_text *pattern) {
-    path_text unsharded;
-    TRY(hansa_name_unsharded(name, &unsharded));
+    static const char *const labels[] = {"rank",  "shard", "part",    "mp", "tp", "pp",  "seed", "fold",
+                                         "trial", "run",   "version", "fp", "bf", "int", NULL};
+    path_text plain;
+    TRY(hansa_name_unsharded(name, &plain));
     TRY(hansa_name_as(name, false, pattern));
-    bool is_numbered = *name != '.' && strpbrk(name, DIGITS) && strcmp(unsharded.text, pattern->text) == 0;
+    bool may_count = *name != '.' && strcmp(plain.text, pattern->text) == 0;
+    bool has_counter = false;
     char *out = pattern->text;
-    for (const char *next = unsharded.text; is_numbered && *next; out++) {
+    for (const char *next = plain.text; may_count && *next;) {
         size_t digits = strspn(next, DIGITS);
-        *out = (char)(digits ? '0' : *next);
-        next += digits ? digits : 1;
+        bool varies = digits && !follows_word(plain.text, next, labels);
+        has_counter |= varies && !is_model_size(plain.text, next);
+        size_t length = digits ? digits : 1;
+        if (varies)
+            *out++ = '/';
+        else
+            out = (char *)memcpy(out, next, length) + length;
+        next += length;
     }
-    *out = '\0';
+    *(has_counter ? out : pattern->text) = '\0';
     return HANSA_OK;
 }
 

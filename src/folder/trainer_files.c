@@ -16,12 +16,19 @@ bool hansa_has_trainer_model_name(const char *path) {
     return hansa_name_unsharded(hansa_last_name(path), &name) == HANSA_OK && is_among(name.text, names);
 }
 
+/* Accelerate's load_state() goes on without it too, and its checkpoints have no mark. */
+static bool names_accelerates_state(const char *path) {
+    return strncmp(hansa_last_name(path), "random_states_", strlen("random_states_")) == 0 &&
+           hansa_has_extension(path, (const char *[]){".pkl", NULL});
+}
+
 bool hansa_has_trainer_state_name(const char *path) {
     static const char *const names[] = {"optimizer.pt", "optimizer.bin", "scheduler.pt", "scaler.pt", NULL};
     path_text name;
     return hansa_name_as(hansa_last_name(path), false, &name) == HANSA_OK &&
-           (is_among(name.text, names) || (strncmp(name.text, "rng_state", strlen("rng_state")) == 0 &&
-                                           hansa_has_extension(name.text, (const char *[]){".pth", NULL})));
+           (is_among(name.text, names) || names_accelerates_state(path) ||
+            (strncmp(name.text, "rng_state", strlen("rng_state")) == 0 &&
+             hansa_has_extension(name.text, (const char *[]){".pth", NULL})));
 }
 
 typedef struct sighting {
@@ -56,10 +63,10 @@ hansa_status hansa_check_state_may_go(const char *path) {
     if (!hansa_has_trainer_state_name(path))
         return HANSA_OK;
     TRY(look_beside(path, &seen));
-    return seen.has_mark && seen.has_plain_model
+    return (seen.has_mark || names_accelerates_state(path)) && seen.has_plain_model
                ? FAIL_AT(
                      path, HANSA_ERROR_INVALID_ARGUMENT,
-                     "without this file its checkpoint would look whole, and Trainer would resume from it "
+                     "without this file its checkpoint would look whole, and a trainer would resume from it "
                      "with no such state; compress the weights along with it, or the whole checkpoint")
                : HANSA_OK;
 }

@@ -3,6 +3,7 @@
 #include "folder/compare.h"
 #include "folder/trainer_files.h"
 
+#include <ctype.h>
 #include <string.h>
 
 /* In milliseconds. A checkpoint that has lacked a file for longer than the first is meant to be so. */
@@ -36,6 +37,14 @@ hansa_status hansa_check_supersedes(path_call *call, const char *plain, const ch
     return HANSA_OK;
 }
 
+static bool names_checkpoints(const tree_entry *entry) {
+    const char *name = hansa_last_name(entry->path);
+    size_t stem = strlen("checkpoint-");
+    return *entry->relative && entry_is_folder(entry) &&
+           (strcmp(name, "checkpoints") == 0 ||
+            (strncmp(name, "checkpoint-", stem) == 0 && isdigit((unsigned char)name[stem])));
+}
+
 const char *hansa_find_obstacle(const checkpoint *own) {
     const tree *found = &own->files.found;
     const manifest *listing = hansa_own_manifest(&own->files);
@@ -43,6 +52,8 @@ const char *hansa_find_obstacle(const checkpoint *own) {
         if (entry->role == ROLE_LINK &&
             (hansa_has_weights_name(entry->path) || hansa_has_archive_name(entry->path)))
             return "some of its weights are symbolic links";
+        if (names_checkpoints(entry))
+            return "it is a run of its own; name that as the run";
         if (hansa_has_checkpoint_name(entry->path))
             return "it holds a distributed checkpoint, whose writer takes a base itself";
         if (entry->role == ROLE_COPIED_ARCHIVE ||
@@ -106,6 +117,9 @@ static bool lacks_file_of(const checkpoint *own, const checkpoint *previous, boo
 /* It is being copied in or deleted, or saved over. */
 static bool is_stored_in_part(const checkpoint *own) {
     const manifest *listing = hansa_own_manifest(&own->files);
+    const tree_entry *mark = hansa_find_entry(&own->files.found, TRAINER_MARK ARCHIVE_SUFFIX);
+    if (mark && hansa_find_resaved(&own->files.found, mark))
+        return false;
     size_t resaved = 0;
     for (size_t i = 0; i < own->files.found.count; i++)
         resaved += hansa_find_resaved(&own->files.found, &own->files.found.entries[i]) != NULL;

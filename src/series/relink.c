@@ -87,6 +87,25 @@ hansa_status hansa_relink(const tree_entry *link, const char *successor, const c
     return hansa_is_fault_of_links(status) ? HANSA_OK : status;
 }
 
+static hansa_status share_links_of(const tree_entry *archive, const tree *later) {
+    for (const tree_entry *link = later->entries; link < later->entries + later->count; link++) {
+        if (link->role != ROLE_LINKED_BASE || !same_file(&link->facts, &archive->facts))
+            continue;
+        json_t *names = json_object();
+        hansa_status status = add_missing_links(archive->path, later->entries[link->parent].path, names);
+        json_decref(names);
+        TRY(hansa_is_fault_of_links(status) ? HANSA_OK : status);
+    }
+    return HANSA_OK;
+}
+
+hansa_status hansa_share_links(const tree *earlier, const tree *later) {
+    for (size_t i = 0; i < earlier->count; i++)
+        if (earlier->entries[i].role == ROLE_ARCHIVE)
+            TRY(share_links_of(&earlier->entries[i], later));
+    return HANSA_OK;
+}
+
 hansa_status hansa_drop_unused_links(const char *folder) {
     REQUIRE_POINTER(folder);
     path_text links;

@@ -9,4 +9,7 @@
  */
 hansa_status hansa_relink(const tree_entry *link, const char *successor, const char *spare);
 
+/* Where a link of `later` is one of the archives of `earlier`, adds the links that this archive needs. */
+hansa_status hansa_share_links(const tree *earlier, const tree *later);
+
 #endif

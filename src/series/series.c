@@ -1,4 +1,5 @@
 /* Deciding what becomes of each checkpoint of a run. */
+#include "core/bytes.h"
 #include "folder/linked_bases.h"
 #include "series/leftovers.h"
 #include "series/linking_base.h"
@@ -207,9 +208,32 @@ static hansa_status leave_plain(series *own, const checkpoint *each) {
     return status == HANSA_OK ? HANSA_OK : deliver(own, each, NULL, status);
 }
 
+static hansa_status lacks_a_link(const checkpoint *each, bool *lacks) {
+    for (size_t i = 0; i < each->files.found.count && !*lacks; i++) {
+        const tree_entry *entry = &each->files.found.entries[i];
+        hansa_status status =
+            entry->role == ROLE_ARCHIVE ? hansa_trace_own_links(entry->path, NULL, &(unsigned){0}) : HANSA_OK;
+        TRY(hansa_is_fault_of_links(status) ? HANSA_OK : status);
+        *lacks = status == HANSA_ERROR_IO && hansa_last_errno() == ENOENT;
+    }
+    return HANSA_OK;
+}
+
+/* cp writes through hard links. So an older copy of a checkpoint that is put back over it also changes what
+ * the later ones need, and only its own folder gains that. */
+static hansa_status mend_links(series *own, const checkpoint *first, checkpoint *each) {
+    bool lacks = false;
+    TRY(lacks_a_link(each, &lacks));
+    for (const checkpoint *earlier = first; lacks && earlier < each; earlier++)
+        TRY(hansa_share_links(&earlier->files.found, &each->files.found));
+    return lacks ? hansa_survey_checkpoint(&own->list, each) : HANSA_OK;
+}
+
 static hansa_status do_sequence(series *own, checkpoint *first, size_t count, bool takes_all) {
     size_t newest = 0;
     const char *base = NULL;
+    for (size_t i = 0; i < count; i++)
+        TRY(mend_links(own, first, first + i));
     TRY(find_newest(own, first, count, &newest));
     for (size_t i = 0; i < count; i++) {
         checkpoint *each = first + i;
@@ -245,6 +269,14 @@ static hansa_status list_link_targets(series *own, const char *run) {
     return HANSA_OK;
 }
 
+static bool is_named_as_checkpoint(const char *name) {
+    static const char *const words[] = {"checkpoint", "ckpt", "step", "epoch", "iter"};
+    size_t i = 0;
+    while (i < COUNT_OF(words) && !strstr(name, words[i]))
+        i++;
+    return i < COUNT_OF(words);
+}
+
 static hansa_status do_run(series *own, const char *run) {
     TRY(hansa_find_checkpoints(&own->call, run, &own->list));
     TRY(list_link_targets(own, run));
@@ -259,7 +291,8 @@ static hansa_status do_run(series *own, const char *run) {
     for (size_t i = 0, length = 0; i < count; i += length) {
         length = hansa_sequence_length(&own->list, first + i);
         /* Such as the final model, or a checkpoint under a temporary name. */
-        bool is_stranger = has_sequence && length == 1;
+        bool is_stranger =
+            length == 1 && (has_sequence || (count > 1 && !is_named_as_checkpoint(first[i].pattern)));
         bool takes_all = call_has(&own->call, HANSA_PATH_ALL);
         if (is_stranger && takes_all && first[i].plain_count)
             hansa_warn(&own->call, first[i].path,

@@ -1,6 +1,7 @@
 #include "series/store.h"
 
 #include "archive/index.h"
+#include "folder/trainer_files.h"
 #include "folder/transfer.h"
 #include "series/linking_base.h"
 #include "series/readiness.h"
@@ -10,6 +11,7 @@
 #include <string.h>
 
 static treatment compressing = {.direction = COMPRESSING, .treat = hansa_compress_job};
+static treatment restoring = {.direction = RESTORING, .treat = hansa_restore_file};
 
 typedef struct storing {
     link_maker maker;
@@ -41,7 +43,8 @@ static hansa_status stage_link(link_maker *maker, const char *file, const char *
 }
 
 static hansa_status stage_open_file(storing *own, const tree_entry *entry, input_file input) {
-    bool is_treated = entry_holds_weights(entry);
+    /* Trainer then stops even if the weights are there plain, as after a save over them that was killed. */
+    bool is_treated = entry_holds_weights(entry) || strcmp(hansa_last_name(entry->path), TRAINER_MARK) == 0;
     path_text name;
     path_text final;
     output_file output;
@@ -179,10 +182,16 @@ static hansa_status remove_old(const tree_entry *entry) {
 /* The manifest goes first and the links go last, so that what a crash leaves is true and can be read. */
 hansa_status hansa_drop_resaved(path_call *call, const checkpoint *own) {
     const tree *found = &own->files.found;
-    for (size_t i = 0; i < found->count; i++)
-        if (found->entries[i].role == ROLE_ARCHIVE && !hansa_find_resaved(found, &found->entries[i]))
-            return HANSA_OK;
-    TRY(check_resaved(call, found, &(bool){false}));
+    bool was_resaved = false;
+    TRY(check_resaved(call, found, &was_resaved));
+    if (!was_resaved)
+        return HANSA_OK;
+    for (const tree_entry *entry = found->entries; entry < found->entries + found->count; entry++) {
+        path_text plain;
+        TRY(hansa_name_as(entry->path, false, &plain));
+        if (entry->role == ROLE_ARCHIVE && !hansa_find_resaved(found, entry))
+            TRY(hansa_transfer_file(call, &restoring, entry->path, plain.text));
+    }
     for (size_t i = 0; i < found->count; i++) {
         const tree_entry *entry = &found->entries[i];
         TRY(entry_is_folder(entry)         ? hansa_sync_folder(entry->path)

@@ -17,7 +17,7 @@ hansa_status hansa_store_folder(path_call *call, store_request request, bool *is
 /* A file has no room for links, so it becomes a whole archive. */
 hansa_status hansa_store_file(path_call *call, const char *path, const char *archive);
 
-/* Makes a plain checkpoint of one whose archives have all been saved over. */
+/* Makes a plain checkpoint of a stored one that has been saved over. */
 hansa_status hansa_drop_resaved(path_call *call, const checkpoint *own);
 
 #endif

@@ -12,7 +12,7 @@ import pytest
 import hansa
 from helpers import HANSA, info, may_mount, refused, run, snapshot
 from range_server import RangeServer
-from training_runs import adam_steps, depths, restored, room_of, write_checkpoint, write_run
+from training_runs import adam_steps, checkpoint_files, depths, restored, room_of, write_checkpoint, write_run
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -184,6 +184,50 @@ def test_checkpoints_that_a_resumed_trainer_saves_again():
     run("verify", "run")
 
 
+@pytest.mark.parametrize("step", [10, 30])
+def test_a_save_of_fewer_files_keeps_the_others(step):
+    saved = write_run("run", 3)
+    series("--all")
+    name = f"checkpoint-{step}"
+    files = checkpoint_files(adam_steps(1, seed=9)[0], 99)
+    for file in "model.safetensors", "trainer_state.json":
+        saved[name][file] = files[file]
+        Path("run", name, file).write_bytes(files[file])
+    series()
+    assert Path("run", name, "optimizer.pt").exists() == (step == 30)
+    assert_all_restore(saved)
+
+
+def test_an_older_copy_that_is_put_back_over_a_checkpoint():
+    saved = write_run("run", 5)
+    series("--all")
+    shutil.copytree("run/checkpoint-30", "backup/checkpoint-30")
+    shutil.rmtree("run/checkpoint-20")
+    del saved["checkpoint-20"]
+    series()
+    subprocess.run(["cp", "-r", "backup/checkpoint-30", "run"], check=True)
+    series()
+    assert_all_restore(saved)
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "taken"),
+    [
+        (["s100_rank0", "s100_rank1", "s200_rank0", "s200_rank1"], [], ["s100_rank0", "s100_rank1"]),
+        (["c-1", "c-2", "llama-7b", "llama-13b", "qwen-0.5B", "qwen-1.5B"], [], ["c-1"]),
+        (["checkpoint-30", "llama-3-8b-final"], ["--all"], ["checkpoint-30"]),
+        (["step1-tokens4B", "step2-tokens8B"], [], ["step1-tokens4B"]),
+        (["seed-1", "seed-2", "a1/checkpoint-1", "a2/checkpoint-1"], [], []),
+        (["9", "10"], [], ["9"]),
+    ],
+)
+def test_which_names_are_checkpoints(names, options, taken):
+    for name in names:
+        write_checkpoint(f"run/{name}", adam_steps(1, (8, 8))[0], 0)
+    series(*options)
+    assert [name for name in names if Path("run", name, "model.safetensors.hansa").exists()] == taken
+
+
 def test_an_older_plain_file_does_not_replace_its_archive():
     write_run("run", 3)
     series()
@@ -317,6 +361,11 @@ def test_state_does_not_go_while_the_weights_stay():
     assert snapshot(Path()) == saved
     run("compress", "--rm", "optimizer.pt", "model.safetensors")
     assert "still compressed" in run("decompress", "model.safetensors.hansa").stderr
+    os.remove("trainer_state.json")
+    Path("random_states_0.pkl").write_bytes(saved["optimizer.pt"])
+    assert "would look whole" in refused("compress", "--rm", "random_states_0.pkl")
+    os.remove("random_states_0.pkl")
+    Path("trainer_state.json").write_bytes(saved["trainer_state.json"])
     os.remove("model.safetensors")
     assert "warning" not in run("decompress", "--rm", "model.safetensors.hansa", "optimizer.pt.hansa").stderr
     assert snapshot(Path()) == saved

@@ -1,5 +1,6 @@
 """transformers' Trainer, with and without the callback."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -55,6 +56,23 @@ def test_a_resumed_run_has_the_same_losses(finished, step):
 def test_a_trainer_without_the_callback_stops(finished):
     with pytest.raises(ValueError, match="valid checkpoint"):
         trainer_in("run").train(resume_from_checkpoint=str(finished[0] / "checkpoint-8"))
+
+
+def test_no_resume_goes_on_without_its_state(finished):
+    shutil.copytree(finished[0] / "checkpoint-8", "copy")
+    hansa.decompress_path("copy/model.safetensors.hansa")
+    with pytest.raises(FileNotFoundError, match="trainer_state"):
+        trainer_in("run").train("copy")
+    os.remove("copy/optimizer.pt.hansa")
+    with pytest.raises(hansa.DataError, match=r"optimizer.*missing"):
+        trainer_in("run", copy.deepcopy(callbacks.SeriesCallback())).train("copy")
+
+
+def test_saving_less_over_a_stored_run(finished):
+    shutil.copytree(finished[0], "run")
+    best = {"eval_strategy": "steps", "eval_steps": 2, "load_best_model_at_end": True}
+    trainer_in("run", callbacks.SeriesCallback(), seed=7, save_only_model=True, **best).train()
+    hansa.verify("run")
 
 
 @pytest.mark.parametrize("limit", [1, 3, None])
