@@ -37,7 +37,7 @@ static const char help[] =
     "                      it; the archives must then stay together\n"
     "      --rm            delete the input once the output is synced and verified\n"
     "      --raw           compress even what looks like a failed download\n"
-    "      --json          give the results as JSON (for verify, info, cast and mount)\n"
+    "      --json          give the results of verify, info, cast or mount as JSON\n"
     "  -f, --force         replace existing files; allow an archive on a terminal\n"
     "  -q, --quiet         show no progress, summary or warning\n"
     "  -T, --threads N     use N threads (default: HANSA_THREADS, else all cores)\n"

@@ -249,11 +249,11 @@ static void an_output_takes_its_name_only_when_committed(void **state) {
     free_disk(&found);
 }
 
-/* A trainer saves three steps, and later deletes the first. */
+/* A trainer saves four steps, and later deletes the first. */
 static hansa_status keep_a_series(bytes *out) {
     static uint32_t values[ROWS][COLUMNS];
     empty_scratch_folder();
-    for (uint32_t step = 1; step <= 3; step++) {
+    for (uint32_t step = 1; step <= 4; step++) {
         char path[64];
         for (uint32_t i = 0; i < ROWS * COLUMNS; i++)
             values[i / COLUMNS][i % COLUMNS] =
@@ -261,14 +261,13 @@ static hansa_status keep_a_series(bytes *out) {
         sprintf(path, "run/step-%u/model.safetensors", step);
         put_matrix(path, "F32", ROWS, values, sizeof values);
     }
-    hansa_path_options options = {.struct_size = sizeof options, .flags = HANSA_PATH_ALL};
     hansa_sink *report = NULL;
     watch_calls(HAS_EVERYTHING, go_on);
     hansa_status status = open_faulty_sink(out, &report);
-    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, &options));
+    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, NULL));
     if (status == HANSA_OK)
         assert_int_equal(unlink("run/step-1/model.safetensors.hansa"), 0);
-    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, &options));
+    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, NULL));
     THEN(hansa_info_path(context, "run", NULL, NULL, report));
     THEN(hansa_verify_paths(context, ONE("run/step-3"), NULL, report));
     stop_watching();
