@@ -17,7 +17,7 @@ endforeach()
 
 target_link_options(test_short_calls PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 
-foreach(name test_faults test_paths)
+foreach(name test_faults test_paths test_series)
   target_sources(${name} PRIVATE faults.c)
   foreach(function malloc calloc aligned_alloc realloc free pthread_create
       ZSTD_createCCtx ZSTD_createDCtx ZSTD_freeCCtx ZSTD_freeDCtx)

@@ -214,3 +214,14 @@ letter_set restorable(const disk *found, const char *folder, bool with_working_f
         within |= strncmp(found->files[i].path, folder, strlen(folder)) == 0 ? of_file[i] : 0;
     return within;
 }
+
+void put_matrix(const char *path, const char *type, size_t rows, size_t columns, bytes values) {
+    uint8_t *file = must_allocate(256 + values.size);
+    uint64_t length = (uint64_t)sprintf(
+        (char *)file + 8, "{\"w\":{\"dtype\":\"%s\",\"shape\":[%zu,%zu],\"data_offsets\":[0,%zu]}}", type,
+        rows, columns, values.size);
+    memcpy(file, &length, 8);
+    memcpy(file + 8 + length, values.data, values.size);
+    put_file(path, (bytes){file, 8 + length + values.size});
+    free(file);
+}

@@ -17,6 +17,9 @@ bytes content_of(char letter);
 /* Makes the missing folders too. */
 void put_file(const char *path, bytes content);
 
+/* As a safetensors file with the one tensor "w". */
+void put_matrix(const char *path, const char *type, size_t rows, size_t columns, bytes values);
+
 enum { MOST_DISK_FILES = 40 };
 
 typedef struct disk_file {

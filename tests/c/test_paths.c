@@ -76,16 +76,6 @@ static void each_allocation_may_fail(void **state) {
 
 enum { ROWS = 128, COLUMNS = 64 };
 
-static void put_matrix(const char *path, const char *type, size_t rows, const void *values, size_t size) {
-    static uint8_t file[256 + sizeof(float[ROWS][COLUMNS])];
-    uint64_t length = (uint64_t)sprintf(
-        (char *)file + 8, "{\"w\":{\"dtype\":\"%s\",\"shape\":[%zu,%zu],\"data_offsets\":[0,%zu]}}", type,
-        rows, (size_t)ROWS * COLUMNS / rows, size);
-    memcpy(file, &length, 8);
-    memcpy(file + 8 + length, values, size);
-    put_file(path, (bytes){file, 8 + length + size});
-}
-
 /* The files are there all along, and are only said to be absent. Each call must ask for the last on the list.
  */
 static hansa_status ask_for_absent_files(void) {
@@ -120,8 +110,8 @@ static hansa_status share_and_restore(bytes *out) {
         turned[i % COLUMNS][i / COLUMNS] = (uint32_t)values[i / COLUMNS][i % COLUMNS] << 16;
     }
     empty_scratch_folder();
-    put_matrix("m/a.safetensors", "BF16", ROWS, values, sizeof values);
-    put_matrix("m/sub/b.safetensors", "F32", COLUMNS, turned, sizeof turned);
+    put_matrix("m/a.safetensors", "BF16", ROWS, COLUMNS, (bytes){(uint8_t *)values, sizeof values});
+    put_matrix("m/sub/b.safetensors", "F32", COLUMNS, ROWS, (bytes){(uint8_t *)turned, sizeof turned});
     assert_int_equal(symlink("a.safetensors", "m/link"), 0);
     hansa_path_options options = {.struct_size = sizeof options,
                                   .flags = HANSA_PATH_SHARE | HANSA_PATH_REMOVE};
@@ -249,46 +239,10 @@ static void an_output_takes_its_name_only_when_committed(void **state) {
     free_disk(&found);
 }
 
-/* A trainer saves four steps, and later deletes the first. */
-static hansa_status keep_a_series(bytes *out) {
-    static uint32_t values[ROWS][COLUMNS];
-    empty_scratch_folder();
-    for (uint32_t step = 1; step <= 4; step++) {
-        char path[64];
-        for (uint32_t i = 0; i < ROWS * COLUMNS; i++)
-            values[i / COLUMNS][i % COLUMNS] =
-                0x3C000000 + (i * i * 2654435761U >> 7) + step * (i * 40503 % 1001);
-        sprintf(path, "run/step-%u/model.safetensors", step);
-        put_matrix(path, "F32", ROWS, values, sizeof values);
-    }
-    hansa_sink *report = NULL;
-    watch_calls(HAS_EVERYTHING, go_on);
-    hansa_status status = open_faulty_sink(out, &report);
-    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, NULL));
-    if (status == HANSA_OK)
-        assert_int_equal(unlink("run/step-1/model.safetensors.hansa"), 0);
-    THEN(hansa_series_path(context, "run", HANSA_USUAL_CHAIN, NULL));
-    THEN(hansa_info_path(context, "run", NULL, NULL, report));
-    THEN(hansa_verify_paths(context, ONE("run/step-3"), NULL, report));
-    stop_watching();
-    hansa_sink_close(report);
-    return status;
-}
-
-static void each_allocation_of_a_series_may_fail(void **state) {
-    (void)state;
-    static char text[RESULT_CAPACITY];
-    assert_ok(keep_a_series(&(bytes){(uint8_t *)text, 0}));
-    assert_non_null(strstr(text, "\"depth\": 1"));
-    assert_null(strstr(text, "\"depth\": 2"));
-    assert_true(fail_each_in_turn(FAULT_ALLOCATION, keep_a_series) > 200);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(a_folder_goes_there_and_back),
                                        SEEDED_TEST(each_allocation_may_fail),
                                        SEEDED_TEST(each_allocation_of_sharing_may_fail),
-                                       SEEDED_TEST(each_allocation_of_a_series_may_fail),
                                        SEEDED_TEST(a_folder_is_read_in_place),
                                        SEEDED_TEST(a_cancelled_call_leaves_nothing),
                                        SEEDED_TEST(an_output_takes_its_name_only_when_committed)};
