@@ -216,12 +216,13 @@ letter_set restorable(const disk *found, const char *folder, bool with_working_f
 }
 
 void put_matrix(const char *path, const char *type, size_t rows, size_t columns, bytes values) {
-    uint8_t *file = must_allocate(256 + values.size);
+    /* Its callers make allocations fail. */
+    static uint8_t file[1 << 16];
+    assert_true(256 + values.size <= sizeof file);
     uint64_t length = (uint64_t)sprintf(
         (char *)file + 8, "{\"w\":{\"dtype\":\"%s\",\"shape\":[%zu,%zu],\"data_offsets\":[0,%zu]}}", type,
         rows, columns, values.size);
     memcpy(file, &length, 8);
     memcpy(file + 8 + length, values.data, values.size);
     put_file(path, (bytes){file, 8 + length + values.size});
-    free(file);
 }
