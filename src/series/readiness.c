@@ -103,9 +103,9 @@ static bool lacks_file_of(const checkpoint *own, const checkpoint *previous, boo
         path_text archived;
         if (*hansa_last_name(entry->path) == '.' || entry->role == ROLE_LINKED_BASE ||
             entry->role == ROLE_LITTER || strpbrk(entry->relative, "0123456789") ||
-            (only_the_mark && strcmp(entry->relative, TRAINER_MARK) != 0) ||
             hansa_name_as(entry->relative, false, &plain) != HANSA_OK ||
-            hansa_name_as(entry->relative, true, &archived) != HANSA_OK)
+            hansa_name_as(entry->relative, true, &archived) != HANSA_OK ||
+            (only_the_mark && strcmp(plain.text, TRAINER_MARK) != 0))
             continue;
         if (!hansa_find_entry(&own->files.found, plain.text) &&
             !hansa_find_entry(&own->files.found, archived.text))

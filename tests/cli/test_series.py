@@ -169,6 +169,21 @@ def test_a_checkpoint_that_is_being_written_is_left():
     assert_all_restore(saved)
 
 
+def test_an_unfinished_checkpoint_is_left_after_a_stored_one():
+    saved = write_run("run", 3)
+    for name in "checkpoint-20", "checkpoint-30":
+        os.rename(Path("run", name), name)
+    series("--all")
+    os.remove("checkpoint-20/trainer_state.json")
+    del saved["checkpoint-20"]["trainer_state.json"]
+    for name in "checkpoint-20", "checkpoint-30":
+        os.rename(name, Path("run", name))
+    message = series("--all")
+    assert which_are_stored() == [True, False, True]
+    assert "all its files" in message
+    assert_all_restore(saved)
+
+
 def which_are_stored():
     return [Path("run", name, "model.safetensors.hansa").exists() for name in sorted(os.listdir("run"))]
 
