@@ -92,6 +92,10 @@ static inline int compare_u64(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);
 }
 
+static inline bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* The bits needed to hold a value: 0 for 0. */
 static inline unsigned bit_length(uint32_t value) {
     return value ? 32 - (unsigned)__builtin_clz(value) : 0;

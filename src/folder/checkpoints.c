@@ -10,8 +10,6 @@
 #include <string.h>
 #include <strings.h>
 
-static const char DIGITS[] = "0123456789";
-
 /* ---- Finding them ---- */
 
 /* Whether one of the words comes before this number, as in rank3 or seed-3. */

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-static const char DIGITS[] = "0123456789";
-
 static bool is_one_of(const char *text, size_t length, const char *const *words) {
     for (; *words; words++)
         if (strlen(*words) == length && strncmp(text, *words, length) == 0)

@@ -13,10 +13,6 @@ hansa_status hansa_name_as(const char *path, bool archive, path_text *out) {
     return hansa_print_path(out, "%.*s%s", (int)plain_length(path), path, archive ? ARCHIVE_SUFFIX : "");
 }
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool hansa_is_working_name(const char *name) {
     return starts_with(name, PARTIAL_PREFIX) || starts_with(name, ASIDE_PREFIX);
 }
@@ -64,8 +60,6 @@ bool hansa_has_tokenizer_name(const char *path) {
     return strstr(name, "tokenizer") || strstr(name, "spiece") || strstr(name, "sentencepiece") ||
            strstr(name, "vocab");
 }
-
-static const char DIGITS[] = "0123456789";
 
 /* What follows a prefix and a number; or "". */
 static const char *after_numbered(const char *name, const char *prefix) {

@@ -10,6 +10,8 @@
 #define KEPT_PREFIX "kept-"
 #define LOCK_NAME PARTIAL_PREFIX "lock"
 
+#define DIGITS "0123456789"
+
 /* Adds or drops the suffix of an archive, unless the path is so already. */
 hansa_status hansa_name_as(const char *path, bool archive, path_text *out);
 

@@ -6,10 +6,6 @@
 
 #include <inttypes.h>
 
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 hansa_status hansa_refuse_placeholder(const uint8_t *start, size_t size) {
     char copy[SNIFF_SIZE + 1] = "";
     memcpy(copy, start, min_u64(size, SNIFF_SIZE));

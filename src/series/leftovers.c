@@ -1,15 +1,12 @@
 #include "series/leftovers.h"
 
+#include "core/bytes.h"
 #include "folder/tree.h"
 #include "io/file.h"
 
 #include <string.h>
 
 enum { MILLISECONDS_BETWEEN_TRIES = 50 };
-
-static bool starts_with(const char *name, const char *prefix) {
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
 
 /* A walk leaves out working files, and a stage may hold another leftover. */
 /* NOLINTNEXTLINE(misc-no-recursion): the length of a path bounds it. */
@@ -49,7 +46,7 @@ static hansa_status put_back(const char *run, const char *path) {
     size_t unique = strlen(hansa_unique_name().text);
     path_text own;
     file_facts facts;
-    if (strlen(name) <= unique + 1 || name[unique] != '-' || !strpbrk(name + unique, "0123456789"))
+    if (strlen(name) <= unique + 1 || name[unique] != '-' || !strpbrk(name + unique, DIGITS))
         return HANSA_OK;
     TRY(hansa_join_path(run, name + unique + 1, &own));
     TRY(hansa_look_up(path, false, &facts));

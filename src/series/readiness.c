@@ -1,5 +1,6 @@
 #include "series/readiness.h"
 
+#include "core/bytes.h"
 #include "folder/compare.h"
 #include "folder/trainer_files.h"
 
@@ -42,7 +43,7 @@ static bool names_checkpoints(const tree_entry *entry) {
     size_t stem = strlen("checkpoint-");
     return *entry->relative && entry_is_folder(entry) &&
            (strcmp(name, "checkpoints") == 0 ||
-            (strncmp(name, "checkpoint-", stem) == 0 && isdigit((unsigned char)name[stem])));
+            (starts_with(name, "checkpoint-") && isdigit((unsigned char)name[stem])));
 }
 
 const char *hansa_find_obstacle(const checkpoint *own) {
@@ -102,7 +103,7 @@ static bool lacks_file_of(const checkpoint *own, const checkpoint *previous, boo
         path_text plain;
         path_text archived;
         if (*hansa_last_name(entry->path) == '.' || entry->role == ROLE_LINKED_BASE ||
-            entry->role == ROLE_LITTER || strpbrk(entry->relative, "0123456789") ||
+            entry->role == ROLE_LITTER || strpbrk(entry->relative, DIGITS) ||
             hansa_name_as(entry->relative, false, &plain) != HANSA_OK ||
             hansa_name_as(entry->relative, true, &archived) != HANSA_OK ||
             (only_the_mark && strcmp(plain.text, TRAINER_MARK) != 0))

@@ -110,8 +110,10 @@ static hansa_status list_missing_files(storing *own) {
     const manifest *old = hansa_own_manifest(own->old);
     for (size_t i = 0; old && !own->was_resaved && i < listed_count(old); i++) {
         const listed_file *listed = &listed_in(old)[i];
+        if (listed->is_marked)
+            continue;
         hansa_manifest_sort(&own->listing);
-        if (!listed->is_marked && !hansa_manifest_find(&own->listing, listed->name))
+        if (!hansa_manifest_find(&own->listing, listed->name))
             TRY(hansa_manifest_add(&own->listing, listed->name, listed->digest));
     }
     return HANSA_OK;
