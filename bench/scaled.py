@@ -25,38 +25,45 @@ def torchao_nvfp4(values: Any) -> Any:
     return nvfp4_quantize(values, per_tensor_scale=per_tensor_amax_to_scale(values.abs().max()))
 
 
-def quantize_table(_: Path) -> Table:
-    yield ["format", "G/s", "/ copy bound", "/ torchao", "dequantise, G/s", "/ copy bound"]
-    values = MODELS[0].weights()[: 32 * MEBIBYTE].reshape(-1, 4096)
-    out = values.copy()
+def quantize_row(values: Any, scheme: str, scale: str | None) -> list[str]:
     peers: dict[str, Call] = {
         "mxfp8": partial(to_mx, as_torch(values), torch.float8_e4m3fn, 32),
         "mxfp4": partial(to_mx, as_torch(values), torch.float4_e2m1fn_x2, 32),
         "nvfp4": partial(torchao_nvfp4, as_torch(values)),
     }
-    for scheme, scale in (
-        *SCALED_TYPES,
-        *((name, None) for name in ("mxfp8", "mxfp6", "mxfp4", "nvfp4", "hifloat4")),
-    ):
-        q = hansa.quantize(values, scheme, scale=scale)
-        calls: dict[str, Call] = {
-            "bound": memcpy_of((values.nbytes + q.elements.nbytes + q.scales.nbytes) // 2),
-            "in": partial(hansa.quantize, values, scheme, scale=scale, out=q),
-            "out": partial(hansa.dequantize, q, "bfloat16", out=out),
-        }
-        seconds = median_seconds(calls, rounds=15)
-        ratio = ""
-        if scheme in peers:
-            race = median_seconds(
-                {"peer": peers[scheme], "ours": partial(hansa.quantize, values, scheme)}, rounds=3
-            )
-            ratio = f"{race['peer'] / race['ours']:.0f}"
-        figures = [
-            f"{work / seconds[way]:.2f}"
-            for way in ("in", "out")
-            for work in (values.size / 1e9, seconds["bound"])
-        ]
-        yield [f"{scheme}, by {scale}" if scale else scheme, *figures[:2], ratio, *figures[2:]]
+    q = hansa.quantize(values, scheme, scale=scale)
+    moved = values.nbytes + q.elements.nbytes + q.scales.nbytes
+    # A scale for the whole tensor is known only when all of it has been read once.
+    reread = values.nbytes if scale == "tensor" or scheme == "nvfp4" else 0
+    calls: dict[str, Call] = {
+        "in bound": memcpy_of((moved + reread) // 2),
+        "in": partial(hansa.quantize, values, scheme, scale=scale, out=q),
+        "out bound": memcpy_of(moved // 2),
+        "out": partial(hansa.dequantize, q, values.dtype.name, out=values.copy()),
+    }
+    seconds = median_seconds(calls, rounds=15)
+    ratio = ""
+    if scheme in peers:
+        race = median_seconds(
+            {"peer": peers[scheme], "ours": partial(hansa.quantize, values, scheme)}, rounds=3
+        )
+        ratio = f"{race['peer'] / race['ours']:.0f}"
+    figures = [
+        f"{work / seconds[way]:.2f}"
+        for way in ("in", "out")
+        for work in (values.size / 1e9, seconds[f"{way} bound"])
+    ]
+    return [*figures[:2], ratio, *figures[2:]]
+
+
+def quantize_table(_: Path) -> Table:
+    yield ["format", "G/s", "/ copy bound", "/ torchao", "dequantise, G/s", "/ copy bound"]
+    blocks = [(name, None) for name in ("mxfp8", "mxfp6", "mxfp4", "nvfp4", "hifloat4")]
+    for model, suffix in (MODELS[0], ""), (MODELS[1], ", float32"):
+        values = model.weights()[: 64 * MEBIBYTE // model.dtype.itemsize].reshape(-1, 4096)
+        for scheme, scale in (*SCALED_TYPES, *blocks):
+            name = f"{scheme}, by {scale}" if scale else scheme
+            yield [name + suffix, *quantize_row(values, scheme, scale)]
 
 
 def damage_table(build: Path) -> Table:

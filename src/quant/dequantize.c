@@ -1,13 +1,16 @@
+/* One kernel takes codes to a wide float. What it leaves, such as other types, odd tiles and values that are
+ * not finite, is widened, multiplied and narrowed in steps. */
 #include "quant/quant.h"
 
 #include "copy/strided.h"
 #include "core/bytes.h"
 #include "core/error.h"
+#include "simd/fence.h"
 
 #include <assert.h>
 
-/* Widened, multiplied and narrowed while it is in the first-level cache. */
-enum { PIECE = 2048, HIFLOAT4_GROUP = 4 };
+/* Its steps stay in the first-level cache. */
+enum { PIECE = 4096 };
 
 typedef struct dequantize_job {
     const quant_scheme *quant;
@@ -18,84 +21,122 @@ typedef struct dequantize_job {
     const uint8_t *scales;
     scale_grid grid;
     global_factor global;
+    const scale_loops *loops;
+    const decode_kernels *kernels; /* NULL if all goes by steps */
+    const code_map *map;
+    wide_float type;
+    bool streams;
     cast_route widening, narrowing;
     bool narrows;
 } dequantize_job;
 
 typedef struct piece_room {
-    float values[PIECE];
     float factors[PIECE];
-    uint8_t bytes[8 * PIECE];
+    uint8_t codes[PIECE];
+    float values[PIECE];
+    uint8_t results[8 * PIECE];
 } piece_room;
 
-static float mx_factor(uint32_t byte) {
-    enum { QUIET = 1 << 22 };
-    return float_of_bits(byte << 23 | (byte == 0 || byte == NAN_SCALE ? QUIET : 0));
-}
-
-static float nvfp4_factor(uint32_t byte, global_factor global) {
-    /* e4m3fn's bits, in float32's places, are 2^120 times too small; subnormals too. */
-    float scale = float_of_bits((byte & 0x80) << 24 | (byte & 0x7F) << 20 |
-                                ((byte & 0x7F) == 0x7F ? F32_INFINITY : 0)) *
-                  0x1p120F;
-    return global.divides ? scale / global.value : scale * global.value;
-}
-
-static void hifloat4_factors(const uint8_t bytes[HIFLOAT4_SCALE_BYTES], float *factors) {
-    uint32_t scale = (bytes[0] + ((127U - 48) << 2)) << 21;
-    for (unsigned four = 0; four < HIFLOAT4_BLOCK / HIFLOAT4_GROUP; four++) {
-        uint32_t doublings = ((uint32_t)bytes[1] >> (7 - four / 2) & 1) +
-                             ((uint32_t)bytes[2 + four / 8] >> (7 - four % 8) & 1);
-        factors[four] =
-            bytes[0] == NAN_SCALE ? mx_factor(NAN_SCALE) : float_of_bits(scale + (doublings << 23));
-    }
-}
-
-static void scale_blocks(const dequantize_job *job, uint64_t first, size_t count, piece_room *room) {
+static coded_values block_run(const dequantize_job *job, uint64_t first, size_t count, float *factors) {
     size_t block = (size_t)job->quant->group_columns;
     const uint8_t *scales = job->scales + first / block * job->quant->scale_size;
-    for (size_t i = 0; i < count / block; i++) {
-        if (block == HIFLOAT4_BLOCK)
-            hifloat4_factors(scales + i * HIFLOAT4_SCALE_BYTES,
-                             room->factors + i * HIFLOAT4_BLOCK / HIFLOAT4_GROUP);
-        else
-            room->factors[i] =
-                block == MX_BLOCK ? mx_factor(scales[i]) : nvfp4_factor(scales[i], job->global);
-    }
-    scale_loops_for(hansa_isa_level())
-        ->multiply(room->values, count, block == HIFLOAT4_BLOCK ? HIFLOAT4_GROUP : block, room->factors);
+    coded_values run = {.count = count,
+                        .factors = (const uint8_t *)factors,
+                        .group = block == HIFLOAT4_BLOCK ? HIFLOAT4_GROUP : block};
+    run.factors_are = block == MX_BLOCK ? job->loops->mx_factors(scales, count / MX_BLOCK, factors)
+                      : block == NVFP4_BLOCK
+                          ? job->loops->nvfp4_factors(scales, count / NVFP4_BLOCK, job->global, factors)
+                          : job->loops->hifloat4_factors(scales, count / HIFLOAT4_BLOCK, factors);
+    return run;
 }
 
-static void scale_tiles(const dequantize_job *job, uint64_t first, size_t count, piece_room *room) {
+static coded_values tile_run(const dequantize_job *job, uint64_t first, size_t most) {
     const scale_grid *grid = &job->grid;
     size_t group = (size_t)grid->group_columns;
-    for (size_t done = 0, part = 0; done < count; done += part) {
-        int64_t row = (int64_t)(first + done) / grid->columns;
-        size_t column = (first + done) % (uint64_t)grid->columns;
-        int64_t band = row / grid->rows * grid->bands + row % grid->rows / grid->group_rows;
-        part = min_u64(count - done, (size_t)grid->columns - column);
-        part = column % group ? min_u64(part, group - column % group) : part;
-        memcpy(room->factors, job->scales + ((size_t)(band * grid->groups) + column / group) * sizeof(float),
-               divide_up(part, group) * sizeof(float));
-        scale_loops_for(hansa_isa_level())->multiply(room->values + done, part, group, room->factors);
+    int64_t row = (int64_t)first / grid->columns;
+    size_t column = first % (uint64_t)grid->columns;
+    int64_t band = row / grid->rows * grid->bands + row % grid->rows / grid->group_rows;
+    size_t count = min_u64(most, (size_t)grid->columns - column);
+    count = column % group ? min_u64(count, group - column % group) : count;
+    return (coded_values){.count = count,
+                          .factors =
+                              job->scales + ((size_t)(band * grid->groups) + column / group) * sizeof(float),
+                          .group = group < count ? group : PIECE};
+}
+
+/* The longest run, from this value on, that starts a group and whose factors follow each other. */
+static coded_values next_run(const dequantize_job *job, uint64_t first, size_t most, piece_room *room) {
+    return has_float_scales(job->quant) ? tile_run(job, first, most)
+                                        : block_run(job, first, most, room->factors);
+}
+
+/* Zeros fill the last batch, and their results are dropped. */
+static bool decode_tail(const dequantize_job *job, coded_values run, size_t done, uint8_t *out) {
+    uint8_t codes[LONGEST_BATCH] = {0};
+    float factors[LONGEST_BATCH / HIFLOAT4_GROUP] = {0};
+    uint8_t results[LONGEST_BATCH * sizeof(float)];
+    size_t count = run.count - done;
+    size_t bits = run.map->codes.bits;
+    memcpy(codes, run.codes + done / 8 * bits, count * bits / 8);
+    memcpy(factors, run.factors + done / run.group * sizeof(float),
+           divide_up(count, run.group) * sizeof(float));
+    coded_values padded = {codes,     job->kernels->batch, run.map, (const uint8_t *)factors,
+                           run.group, run.factors_are};
+    if (!job->kernels->decode(padded, (wide_results){results, job->type, false}))
+        return false;
+    memcpy(out + done * wide_size(job->type), results, count * wide_size(job->type));
+    return true;
+}
+
+/* False if something is not finite. */
+static bool decode_at_once(const dequantize_job *job, uint64_t first, size_t count, const uint8_t *codes,
+                           uint8_t *out, piece_room *room) {
+    for (size_t done = 0; done < count;) {
+        coded_values run = next_run(job, first + done, count - done, room);
+        if (has_float_scales(job->quant))
+            run.factors_are = job->loops->classify(run.factors, divide_up(run.count, run.group));
+        run.codes = codes + done;
+        run.map = job->map;
+        coded_values whole = run;
+        whole.count &= ~(job->kernels->batch - 1);
+        wide_results results = {out + done * wide_size(job->type), job->type, job->streams};
+        if (run.factors_are == FACTORS_NOT_FINITE || !job->kernels->decode(whole, results) ||
+            (whole.count < run.count && !decode_tail(job, run, whole.count, results.data)))
+            return false;
+        done += run.count;
     }
+    return true;
+}
+
+static void decode_in_steps(const dequantize_job *job, uint64_t first, size_t count, const uint8_t *codes,
+                            uint8_t *out, piece_room *room) {
+    hansa_cast_span(&job->widening, (uint8_t *)room->values, &codes, count, false);
+    for (size_t done = 0; done < count;) {
+        coded_values run = next_run(job, first + done, count - done, room);
+        memmove(room->factors, run.factors, divide_up(run.count, run.group) * sizeof(float));
+        job->loops->multiply(room->values + done, run.count, run.group, room->factors);
+        done += run.count;
+    }
+    const uint8_t *values = (const uint8_t *)room->values;
+    if (job->narrows)
+        hansa_cast_span(&job->narrowing, out, &values, count, false);
+    else
+        memcpy(out, values, count * sizeof(float));
 }
 
 static void dequantize_piece(const dequantize_job *job, uint64_t first, size_t count, piece_room *room) {
     size_t bits = job->elements->element_bits;
-    const uint8_t *codes = job->flat_elements ? job->flat_elements + first / 8 * bits : room->bytes;
+    const uint8_t *codes = job->flat_elements ? job->flat_elements + first / 8 * bits : room->codes;
     if (!job->flat_elements)
-        hansa_gather(job->elements, first / 8 * bits, room->bytes, count * bits / 8);
-    hansa_cast_span(&job->widening, (uint8_t *)room->values, &codes, count, false);
-    (has_float_scales(job->quant) ? scale_tiles : scale_blocks)(job, first, count, room);
-
+        hansa_gather(job->elements, first / 8 * bits, room->codes, count * bits / 8);
     size_t width = job->out->element_bits / 8;
-    const uint8_t *values = (const uint8_t *)room->values;
-    uint8_t *out = job->flat_out ? job->flat_out + first * width : room->bytes;
-    if (job->narrows)
-        hansa_cast_span(&job->narrowing, out, &values, count, false);
-    else
-        memcpy(out, values, count * width);
+    uint8_t *out = job->flat_out ? job->flat_out + first * width : room->results;
+    if (!job->kernels || !decode_at_once(job, first, count, codes, out, room)) {
+        /* The results that it gave up on must not land later. */
+        if (job->streams)
+            stream_fence();
+        decode_in_steps(job, first, count, codes, out, room);
+    }
     if (!job->flat_out)
         hansa_scatter(job->out, first * width, out, count * width);
 }
@@ -104,6 +145,41 @@ static void dequantize_turns(const void *shared, uint64_t first, uint64_t end, u
     const dequantize_job *job = shared;
     for (uint64_t at = first * PIECE; at < end * PIECE; at += PIECE)
         dequantize_piece(job, at, min_u64(PIECE, (uint64_t)job->out->count - at), (piece_room *)scratch);
+}
+
+static void choose_kernels(dequantize_job *job) {
+    /* Below this, the padding of each row's last batch costs more than the steps. */
+    enum { SHORT_ROW = 256 };
+    hansa_dtype dtype = job->out->type->code;
+    if ((dtype != HANSA_FLOAT32 && dtype != HANSA_BFLOAT16 && dtype != HANSA_FLOAT16) ||
+        job->elements->element_bits != job->quant->codes.bits)
+        return;
+    /* What the lengths of all runs and groups are multiples of, but for the tensor's last. */
+    uint64_t unit = LONGEST_BATCH;
+    if (has_float_scales(job->quant)) {
+        const scale_grid *grid = &job->grid;
+        uint64_t group = grid->groups > 1 ? (uint64_t)grid->group_columns : 0;
+        uint64_t row = grid->matrices * grid->rows > 1 ? (uint64_t)grid->columns : 0;
+        if (group % MEASURED_BATCH || (row % MEASURED_BATCH && row < SHORT_ROW))
+            return;
+        unit = group | row;
+    }
+    job->kernels = decode_kernels_for(level_for_runs_of(unit));
+    job->map = hansa_code_map(&job->quant->codes);
+    job->type = wide_float_for(dtype);
+    job->streams = job->flat_out && outgrows_cache(job->out->nbytes) &&
+                   (uintptr_t)job->flat_out % STREAM_ALIGNMENT == 0 && unit % MEASURED_BATCH == 0;
+}
+
+/* Rows are joined where their scales allow it, which makes the runs longer. */
+static scale_grid grid_of_runs(const quant_scheme *quant, const tensor_view *out) {
+    scale_grid grid = hansa_scale_grid(quant, out->rank, out->shape);
+    bool is_one_group = quant->scaling == HANSA_SCALING_TENSOR;
+    if (!is_one_group &&
+        (grid.group_rows > 1 || grid.columns % grid.group_columns || grid.group_columns % MEASURED_BATCH))
+        return grid;
+    int64_t group = is_one_group ? out->count : grid.group_columns;
+    return (scale_grid){1, 1, out->count, 1, group, 1, out->count / group};
 }
 
 hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *quant,
@@ -116,8 +192,10 @@ hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *q
                           .flat_elements = view_is_flat(elements) ? view_first_byte(elements) : NULL,
                           .flat_out = view_is_flat(out) ? view_first_byte(out) : NULL,
                           .scales = scales,
-                          .grid = hansa_scale_grid(quant, out->rank, out->shape),
-                          .global = global};
+                          .grid = grid_of_runs(quant, out),
+                          .global = global,
+                          .loops = scale_loops_for(hansa_isa_level())};
+    choose_kernels(&job);
     cast_pair widening = {.from = quant->codes, .from_bits = elements->element_bits, .to_bits = 32};
     hansa_number_encoding(hansa_dtype_info(HANSA_FLOAT32), &widening.to);
     cast_pair narrowing = {.from = widening.to, .from_bits = 32, .to_bits = out->element_bits};

@@ -4,9 +4,14 @@
 #define HANSA_QUANT_KERNELS_H
 
 #include "cast/steps.h"
+#include "quant/code_maps.h"
 #include "quant/scheme.h"
 
-enum { QUANT_BATCH = 32, BLOCKS_MULTIPLE = 1024, F32_INFINITY = 0x7F800000 };
+enum { F32_MANTISSA_BITS = 23, F32_BIAS = 127, F32_INFINITY = 0x7F800000 };
+enum { MEASURED_BATCH = 32, LONGEST_BATCH = 64, BLOCKS_MULTIPLE = 1024, LONGEST_BLOCKS = 4096 };
+
+/* What stores past the cache need of their address. */
+enum { STREAM_ALIGNMENT = 16 };
 
 typedef struct wide_values {
     const uint8_t *data;
@@ -14,38 +19,113 @@ typedef struct wide_values {
     wide_float type;
 } wide_values;
 
-typedef struct quant_kernels {
-    /* For float32 scales. The count and `group` are multiples of QUANT_BATCH, and the last group may be
-     * short. Maxima and divisors may lie anywhere. The first raises each group's maximum to that of its
-     * finite values. The second fetches what lies `ahead` bytes on, so that the next band is in cache when it
-     * is measured. */
+#define WITH_CONSTANT_TYPE(in, function, ...)                                                                \
+    ((in).type == WIDE_F32    ? function(in, __VA_ARGS__, WIDE_F32)                                          \
+     : (in).type == WIDE_BF16 ? function(in, __VA_ARGS__, WIDE_BF16)                                         \
+                              : function(in, __VA_ARGS__, WIDE_F16))
+
+typedef struct measure_kernels {
+    /* Raises each group's maximum to that of its finite values. The count and `group` are multiples of
+     * MEASURED_BATCH, and the last group may be short. The maxima may lie anywhere. */
     void (*raise_maxima)(wide_values in, size_t group, uint8_t *maxima);
-    void (*encode_divided)(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
-                           const number_encoding *to, uint8_t *out);
-
-    /* For blocks of 16, 32 or 64. The count is a multiple of BLOCKS_MULTIPLE. The codes of a block that is
-     * not finite are of no use. */
+    /* For blocks of 16, 32 or 64. The count is a multiple of BLOCKS_MULTIPLE. */
     void (*block_maxima)(wide_values in, size_t block, uint32_t *maxima);
-    void (*encode_multiplied)(wide_values in, size_t block, const float *factors, const number_encoding *to,
-                              uint8_t *out);
-    /* Takes each block's r, and its S in the first of its four scale bytes, and fills in the other three. */
-    void (*encode_hifloat4)(wide_values in, const float *reciprocals, uint8_t *scales, uint8_t *out);
-} quant_kernels;
+} measure_kernels;
 
-DECLARE_KERNELS(const quant_kernels, hansa_quant_kernels);
+typedef struct code_results {
+    uint8_t *data;
+    const number_encoding *codes;
+    bool streams;
+    int64_t ahead; /* how many bytes on to fetch the input, so that it is in cache when it is measured */
+} code_results;
 
-static inline const quant_kernels *quant_kernels_for(isa_level level) {
-    return KERNELS_FOR(level, hansa_quant_kernels);
+typedef struct encode_kernels {
+    size_t batch;
+    /* For float32 scales, which may lie anywhere and bring each group's finite values to about `largest` at
+     * most. The count and `group` are multiples of the batch, and the last group may be short. */
+    void (*divided)(wide_values in, size_t group, const uint8_t *divisors, float largest, code_results out);
+
+    /* For these the count is a multiple of BLOCKS_MULTIPLE, up to LONGEST_BLOCKS, and the factors are a
+     * scale_rule's. The codes of a block that is not finite are of no use. */
+    void (*multiplied)(wide_values in, size_t block, const float *factors, code_results out);
+    /* Takes each block's S in the first of its four scale bytes, and fills in the other three. From float32
+     * it needs rounding towards zero, which keeps the whole part of a product. Other products are exact. */
+    void (*hifloat4)(wide_values in, const float *factors, uint8_t *scales, code_results out);
+} encode_kernels;
+
+/* What is known of all the factors of some codes. */
+typedef enum factor_class {
+    FACTORS_NOT_FINITE,
+    FACTORS_FINITE,
+    FACTORS_MODERATE, /* and positive; no product leaves the normal range */
+    FACTORS_EXACT     /* bfloat16 holds every product that does not overflow */
+} factor_class;
+
+typedef struct coded_values {
+    const uint8_t *codes;
+    size_t count;
+    const code_map *map;
+    const uint8_t *factors; /* float32, which may lie anywhere */
+    size_t group;
+    factor_class factors_are;
+} coded_values;
+
+typedef struct wide_results {
+    uint8_t *data;
+    wide_float type;
+    bool streams;
+} wide_results;
+
+typedef struct decode_kernels {
+    size_t batch;
+    /* The factors are finite, and the count is a multiple of the batch. So is the group, unless it is the
+     * format's own. The last group may be short. If a code is not finite, it returns false, and the results
+     * are of no use. */
+    bool (*decode)(coded_values in, wide_results out);
+} decode_kernels;
+
+DECLARE_KERNELS(const measure_kernels, hansa_measure_kernels);
+DECLARE_KERNELS(const encode_kernels, hansa_encode_kernels);
+DECLARE_KERNELS(const decode_kernels, hansa_decode_kernels);
+
+static inline const measure_kernels *measure_kernels_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_measure_kernels);
+}
+
+static inline const encode_kernels *encode_kernels_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_encode_kernels);
+}
+
+static inline const decode_kernels *decode_kernels_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_decode_kernels);
+}
+
+/* Only AVX-512 has the longest batch. AVX2 does better where that would leave half of one over. */
+static inline isa_level level_for_runs_of(uint64_t length) {
+    isa_level level = hansa_isa_level();
+    return level == ISA_AVX512 && length % LONGEST_BATCH ? ISA_AVX2 : level;
 }
 
 /* Each turns maxima into scales and the factors that elements are multiplied by, and returns the largest. */
 typedef uint32_t scale_rule(const uint32_t *maxima, size_t count, float setting, uint8_t *scales,
                             float *factors);
 
+/* Some files hold the reciprocal of NVFP4's global scale, and dividing by that rounds otherwise. */
+typedef struct global_factor {
+    float value;
+    bool divides;
+} global_factor;
+
 typedef struct scale_loops {
     scale_rule *mx_floor, *mx_ceil; /* the setting is the element's largest value */
     scale_rule *nvfp4;              /* the global scale */
-    scale_rule *hifloat4;
+    scale_rule *hifloat4;           /* its factors are 8 r */
+    /* From the scales of so many blocks to the factors that decode them. HiFloat4 has one for each
+     * HIFLOAT4_GROUP. */
+    factor_class (*mx_factors)(const uint8_t *scales, size_t count, float *factors);
+    factor_class (*nvfp4_factors)(const uint8_t *scales, size_t count, global_factor global, float *factors);
+    factor_class (*hifloat4_factors)(const uint8_t *scales, size_t count, float *factors);
+    factor_class (*classify)(const uint8_t *factors, size_t count);
     /* The last group may be short. */
     void (*multiply)(float *values, size_t count, size_t group, const float *factors);
 } scale_loops;

@@ -46,13 +46,13 @@ static void raise_maxima(wide_values in, size_t group, uint8_t *maxima) {
     }
 }
 
-static void encode_divided(wide_values in, size_t ahead, size_t group, const uint8_t *divisors,
-                           const number_encoding *to, uint8_t *out) {
-    (void)ahead;
+static void encode_divided(wide_values in, size_t group, const uint8_t *divisors, float largest,
+                           code_results out) {
+    (void)largest;
     number_encoding single = format_of(HANSA_FLOAT32);
     for (size_t i = 0; i < in.count; i++) {
         float quotient = value_at(in, i) / float_of_bits((uint32_t)load_le(divisors + i / group * 4, 4));
-        out[i] = (uint8_t)hansa_cast_code(&single, to, true, bits_of_float(quotient));
+        out.data[i] = (uint8_t)hansa_cast_code(&single, out.codes, true, bits_of_float(quotient));
     }
 }
 
@@ -61,22 +61,22 @@ static void block_maxima(wide_values in, size_t block, uint32_t *maxima) {
         maxima[i] = maximum_of(in, i * block, block);
 }
 
-static void encode_multiplied(wide_values in, size_t block, const float *factors, const number_encoding *to,
-                              uint8_t *out) {
+static void encode_multiplied(wide_values in, size_t block, const float *factors, code_results out) {
     number_encoding single = format_of(HANSA_FLOAT32);
     for (size_t i = 0; i < in.count; i++)
-        put_code(out, i, to->bits,
-                 hansa_cast_code(&single, to, true, bits_of_float(value_at(in, i) * factors[i / block])));
+        put_code(
+            out.data, i, out.codes->bits,
+            hansa_cast_code(&single, out.codes, true, bits_of_float(value_at(in, i) * factors[i / block])));
 }
 
 /* The products are exact in float64. */
-static void encode_hifloat4(wide_values in, const float *reciprocals, uint8_t *scales, uint8_t *out) {
+static void encode_hifloat4(wide_values in, const float *factors, uint8_t *scales, code_results out) {
     for (size_t first = 0; first < in.count; first += 4) {
         uint8_t *bytes = scales + first / HIFLOAT4_BLOCK * HIFLOAT4_SCALE_BYTES;
         size_t four = first % HIFLOAT4_BLOCK / 4;
         if (!four)
             memset(bytes + 1, 0, HIFLOAT4_SCALE_BYTES - 1);
-        double factor = reciprocals[first / HIFLOAT4_BLOCK];
+        double factor = factors[first / HIFLOAT4_BLOCK] / 8;
         if (float_of_bits(maximum_of(in, first - first % 8, 8)) * factor >= 4) {
             bytes[1] |= (uint8_t)(0x80 >> four / 2);
             factor /= 2;
@@ -88,10 +88,31 @@ static void encode_hifloat4(wide_values in, const float *reciprocals, uint8_t *s
         for (size_t i = first; i < first + 4; i++) {
             double value = value_at(in, i);
             double steps = 4 * fabs(value) * factor + 0.5;
-            put_code(out, i, 4, (steps < 7 ? (unsigned)steps : 7) | (value < 0 ? 8 : 0));
+            put_code(out.data, i, 4, (steps < 7 ? (unsigned)steps : 7) | (value < 0 ? 8 : 0));
         }
     }
 }
 
-const quant_kernels hansa_quant_kernels_scalar = {raise_maxima, encode_divided, block_maxima,
-                                                  encode_multiplied, encode_hifloat4};
+static bool decode(coded_values in, wide_results out) {
+    number_encoding single = format_of(HANSA_FLOAT32);
+    number_encoding to = format_of(out.type == WIDE_F16 ? HANSA_FLOAT16 : HANSA_BFLOAT16);
+    unsigned bits = in.map->codes.bits;
+    for (size_t i = 0; i < in.count; i++) {
+        size_t shift = i * bits % 8;
+        float value = in.map->values[load_le(in.codes + i * bits / 8, shift + bits > 8 ? 2 : 1) >> shift &
+                                     low_bits(bits)];
+        if (!isfinite(value))
+            return false;
+        uint32_t product =
+            bits_of_float(value * float_of_bits((uint32_t)load_le(in.factors + i / in.group * 4, 4)));
+        store_le(out.data + i * wide_size(out.type),
+                 out.type == WIDE_F32 ? product : hansa_cast_code(&single, &to, false, product),
+                 wide_size(out.type));
+    }
+    return true;
+}
+
+const measure_kernels hansa_measure_kernels_scalar = {raise_maxima, block_maxima};
+const encode_kernels hansa_encode_kernels_scalar = {MEASURED_BATCH, encode_divided, encode_multiplied,
+                                                    encode_hifloat4};
+const decode_kernels hansa_decode_kernels_scalar = {MEASURED_BATCH, decode};

@@ -6,6 +6,11 @@
 #include "quant/kernels.h"
 #include "runtime/parallel.h"
 
+/* Any other type goes by way of float32. */
+static inline wide_float wide_float_for(hansa_dtype dtype) {
+    return dtype == HANSA_BFLOAT16 ? WIDE_BF16 : dtype == HANSA_FLOAT16 ? WIDE_F16 : WIDE_F32;
+}
+
 /* Gives stretches of a view as one of the wide floats, in place where it can. */
 typedef struct value_reader {
     const tensor_view *view;
@@ -40,6 +45,7 @@ typedef struct quantize_job {
     float tensor_scale;
     uint8_t *elements;
     uint8_t *scales;
+    bool streams;
 } quantize_job;
 
 /* For a view that is not empty. It may be some rows of the tensor that `tensor_scale` is from. */
@@ -49,12 +55,6 @@ hansa_status hansa_quantize_view(hansa_context *context, const quant_scheme *qua
 /* Its two halves: tiles.c and blocks.c. */
 hansa_status hansa_quantize_tiles(hansa_context *context, const quantize_job *job);
 hansa_status hansa_quantize_blocks(hansa_context *context, const quantize_job *job);
-
-/* Some files hold the reciprocal of NVFP4's global scale, and dividing by that rounds otherwise. */
-typedef struct global_factor {
-    float value;
-    bool divides;
-} global_factor;
 
 /* The scales are dense, and of the format's own type. */
 hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *quant,

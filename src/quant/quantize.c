@@ -11,6 +11,8 @@
 hansa_status hansa_quantize_view(hansa_context *context, const quant_scheme *quant, const tensor_view *view,
                                  float tensor_scale, uint8_t *elements, uint8_t *scales) {
     quantize_job job = {.quant = quant, .tensor_scale = tensor_scale, .elements = elements, .scales = scales};
+    job.streams = outgrows_cache((uint64_t)view->count / 8 * quant->type->bits) &&
+                  (uintptr_t)elements % STREAM_ALIGNMENT == 0;
     TRY(hansa_value_reader_open(view, &job.reader));
     return (has_float_scales(quant) ? hansa_quantize_tiles : hansa_quantize_blocks)(context, &job);
 }

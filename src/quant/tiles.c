@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 /* Short rows are taken together up to this many values. */
-enum { SHORT_RUN = 2048 };
+enum { SHORT_RUN = 2048, LEAST_AHEAD = 4096 };
 
 /* Values that follow each other, in groups whose scales do. */
 typedef struct group_run {
@@ -16,38 +16,51 @@ typedef struct group_run {
     uint8_t *scales;
 } group_run;
 
-static void run_kernel(const quantize_job *job, wide_values in, size_t group, uint8_t *scales, uint8_t *out) {
-    const quant_kernels *kernels = quant_kernels_for(hansa_isa_level());
-    size_t row_size = (size_t)view_row_length(job->reader.view) * wide_size(in.type);
-    if (out)
-        kernels->encode_divided(in, (size_t)job->quant->group_rows * row_size, group, scales,
-                                &job->quant->codes, out);
+/* Measures into the scales, or with a place for the codes encodes by them. */
+static void run_kernel(const quantize_job *job, isa_level level, wide_values in, size_t group,
+                       uint8_t *scales, code_results out) {
+    if (out.data)
+        encode_kernels_for(level)->divided(in, group, scales, job->quant->largest, out);
     else
-        kernels->raise_maxima(in, group, scales);
+        measure_kernels_for(hansa_isa_level())->raise_maxima(in, group, scales);
 }
 
-/* Measures into the scales, or encodes by them. */
+/* Encoding fetches the next band. */
+static code_results results_of(const quantize_job *job, group_run run) {
+    size_t size = wide_size(job->reader.type);
+    uint64_t band = (uint64_t)job->quant->group_rows * run.count * size;
+    return (code_results){job->elements + run.first, &job->quant->codes,
+                          job->streams &&
+                              (run.first | run.count | min_u64(run.group, run.count)) % MEASURED_BATCH == 0,
+                          (int64_t)max_u64(band, LEAST_AHEAD)};
+}
+
 static void visit(const quantize_job *job, group_run run, bool encodes, uint8_t *scratch) {
-    bool are_regular = run.group % QUANT_BATCH == 0 && run.group <= LONGEST_READ;
+    isa_level level = level_for_runs_of(run.count | min_u64(run.group, run.count));
+    size_t batch = encodes ? encode_kernels_for(level)->batch : MEASURED_BATCH;
+    bool are_regular = run.group % MEASURED_BATCH == 0 && run.group <= LONGEST_READ;
+    code_results out = encodes ? results_of(job, run) : (code_results){0};
     for (uint64_t done = 0, count = 0; done < run.count; done += count) {
         count = are_regular ? LONGEST_READ - LONGEST_READ % run.group
                             : min_u64(LONGEST_READ, run.group - done % run.group);
         count = min_u64(count, run.count - done);
-        size_t group = are_regular ? run.group : LONGEST_READ;
-        size_t whole = count - count % QUANT_BATCH;
+        size_t group = are_regular && run.group < count ? run.group : LONGEST_READ;
+        size_t whole = count & ~(batch - 1);
         wide_values in = hansa_read_values(&job->reader, run.first + done, count, scratch);
         uint8_t *scales = run.scales + done / run.group * sizeof(float);
-        uint8_t *out = encodes ? job->elements + run.first + done : NULL;
-        run_kernel(job, (wide_values){in.data, whole, in.type}, group, scales, out);
+        out.data = encodes ? job->elements + run.first + done : NULL;
+        run_kernel(job, level, (wide_values){in.data, whole, in.type}, group, scales, out);
         if (whole == count)
             continue;
-        uint8_t padded[QUANT_BATCH * sizeof(float)] = {0};
-        uint8_t codes[QUANT_BATCH];
+        uint8_t padded[LONGEST_BATCH * sizeof(float)];
+        uint8_t codes[LONGEST_BATCH];
+        memset(padded, 0, batch * sizeof(float));
         memcpy(padded, in.data + whole * wide_size(in.type), (count - whole) * wide_size(in.type));
-        run_kernel(job, (wide_values){padded, QUANT_BATCH, in.type}, group,
-                   scales + whole / group * sizeof(float), out ? codes : NULL);
-        if (out)
-            memcpy(out + whole, codes, count - whole);
+        run_kernel(job, level, (wide_values){padded, batch, in.type}, group,
+                   scales + whole / group * sizeof(float),
+                   (code_results){.data = encodes ? codes : NULL, .codes = out.codes});
+        if (encodes)
+            memcpy(out.data + whole, codes, count - whole);
     }
 }
 

@@ -9,13 +9,12 @@
 #include <fenv.h>
 
 hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *reader) {
-    hansa_dtype dtype = view->type->code;
     if (view->type->kind != KIND_FLOAT || view->type->bits < 8)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "only floats of 8 bits or more can be quantised, not %s",
                     view->type->name);
     reader->view = view;
     reader->flat = view_is_flat(view) ? view_first_byte(view) : NULL;
-    reader->type = dtype == HANSA_BFLOAT16 ? WIDE_BF16 : dtype == HANSA_FLOAT16 ? WIDE_F16 : WIDE_F32;
+    reader->type = wide_float_for(view->type->code);
     cast_pair pair = {.from_bits = view->element_bits, .to_bits = 32};
     hansa_number_encoding(view->type, &pair.from);
     hansa_number_encoding(hansa_dtype_info(HANSA_FLOAT32), &pair.to);

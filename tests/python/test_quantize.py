@@ -50,6 +50,7 @@ def check(q, expected):
     assert same_bits(np.asarray(hansa.cast(codes, "float32")), elements)
     assert same_bits(hansa.dequantize(q), decoded)
     assert same_bits(hansa.dequantize(q, "bfloat16"), decoded.astype(ml_dtypes.bfloat16))
+    assert same_bits(hansa.dequantize(q, "float16"), decoded.astype(np.float16))
 
 
 @pytest.mark.parametrize("dtype", WIDE)
@@ -82,6 +83,7 @@ def test_float_scales(dtype, name, largest, shape):
     top = largest or {"e4m3": 448, "e5m2": 57344, "hif8": 16}[name]
     cases = [({"scale": "channel"}, wide, (1, shape[-1])), ({"scale": "block"}, wide, (128, 128))]
     cases += [({"scale": "block", "block": (3, 50)}, wide, (3, 50)), ({}, wide.reshape(1, -1), (1, x.size))]
+    cases += [({"scale": "block", "block": (1, 96)}, wide, (1, 96))] * (shape[0] == 130)
     for options, values, tile in cases[
         :: 1 if len(shape) == 2 or (dtype is np.float32 and name == "e4m3") else 9
     ]:
@@ -126,6 +128,26 @@ def test_strides_threads_and_other_types_change_nothing(scheme):
     assert np.array_equal(out, hansa.dequantize(first).astype("f2"))
 
 
+@pytest.mark.parametrize(("scheme", "scale"), [("hif8", "block"), ("mxfp6", None), ("hifloat4", None)])
+def test_results_too_large_for_the_cache(scheme, scale):
+    part = uneven_weights((128, 1088))
+    part[5, 5] = np.nan
+    small = hansa.quantize(part, scheme, scale=scale)
+    large = hansa.quantize(np.tile(part, (128, 1)), scheme, scale=scale)
+    assert large.elements.tobytes() == small.elements.tobytes() * 128
+    decoded = [hansa.dequantize(q, "bfloat16").tobytes() for q in (large, small)]
+    assert decoded[0] == decoded[1] * 128
+
+
+def test_hifloat4_takes_the_exact_product_of_float32():
+    """Each value is beside a tie, or on it, and float32's own product would often round to the tie."""
+    ties = np.arange(1, 64) / 8
+    reciprocals = (1 / np.array([1.25, 1.5, 1.75])).astype(ml_dtypes.bfloat16).astype("f8")
+    near = (np.minimum(np.append(ties, 7), 7) / reciprocals[:, None]).astype("f4")
+    x = np.concatenate([near, np.nextafter(near, 0), -np.nextafter(near, 99)])
+    check(hansa.quantize(x, "hifloat4"), scaled_models.hifloat4(x))
+
+
 def test_the_scalar_twins_agree():
     program = """if True:
         import sys, hansa
@@ -140,7 +162,7 @@ def test_the_scalar_twins_agree():
                 for each in q.elements, q.scales, hansa.dequantize(q):
                     sys.stdout.buffer.write(each.tobytes())
     """
-    env = os.environ | {"PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/python"}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([f"{ROOT}/tests/python", *sys.path])}
     assert (
         len(
             {
@@ -157,7 +179,10 @@ def test_the_rounding_mode_is_ignored_and_kept():
     x = uneven_weights((64, 128), np.float32)
 
     def results():
-        return [hansa.dequantize(hansa.quantize(x, scheme)).tobytes() for scheme in ("nvfp4", "e4m3fn")]
+        return [
+            hansa.dequantize(hansa.quantize(x, scheme)).tobytes()
+            for scheme in ("nvfp4", "e4m3fn", "hifloat4")
+        ]
 
     expected = results()
     library.fesetround(toward_zero)

@@ -1,0 +1,68 @@
+/* What "simd/widest.h" adds to the operations of AVX2. */
+#ifndef HANSA_SIMD_AVX2_WIDEST_H
+#define HANSA_SIMD_AVX2_WIDEST_H
+
+#include "simd/vector.h"
+
+ALWAYS_INLINE vec vec_plus_f32(vec a, vec b) {
+    return _mm256_castps_si256(_mm256_add_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b)));
+}
+
+/* To int32, towards zero. What does not fit gives either end of the range. */
+ALWAYS_INLINE vec vec_truncate_or_overflow_f32(vec singles) {
+    return vec_truncate_small_f32(singles);
+}
+
+/* In each lane of 2 or 4 bytes, the sum of its halves, each times its weight. Halves of one byte
+ * and their weights must be under 128, and halves of two are signed. */
+ALWAYS_INLINE vec vec_weigh_halves(vec value, vec weights, size_t width) {
+    return width == 2 ? _mm256_maddubs_epi16(value, weights) : _mm256_madd_epi16(value, weights);
+}
+
+/* In each lane of 4 bytes, the low half from the first and the high half from the second. */
+ALWAYS_INLINE vec vec_mix_halves_u32(vec low, vec high) {
+    return _mm256_blend_epi16(low, high, 0xAA);
+}
+
+/* Fills the lanes of 4 bytes with words, each `repeats` times, and reads no more than those. `repeats` is a
+ * power of two from 2. */
+ALWAYS_INLINE vec vec_load_repeated_u32(const uint8_t *from, size_t repeats) {
+    if (repeats >= 8)
+        return vec_splat_u32((uint32_t)load_le(from, 4));
+    vec words = repeats == 2 ? vec_load_table(from) : vec_splat_u64(load_le(from, 8));
+    vec places =
+        repeats == 2 ? _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3) : _mm256_setr_epi32(0, 0, 0, 0, 1, 1, 1, 1);
+    return _mm256_castps_si256(_mm256_permutevar_ps(_mm256_castsi256_ps(words), places));
+}
+
+/* A bit for each lane of 4 or 8 bytes, which must be all ones or zero. */
+ALWAYS_INLINE uint32_t vec_bit_of_each_lane(vec mask, size_t width) {
+    return (uint32_t)(width == 4 ? _mm256_movemask_ps(_mm256_castsi256_ps(mask))
+                                 : _mm256_movemask_pd(_mm256_castsi256_pd(mask)));
+}
+
+/* Reads three bytes for each lane of 4, and gives it the first, the second twice, and the third. */
+ALWAYS_INLINE vec vec_load_triples(const uint8_t *from) {
+    return vec_lookup(vec_load_halves(from, from + 8),
+                      _mm256_setr_epi8(0, 1, 1, 2, 3, 4, 4, 5, 6, 7, 7, 8, 9, 10, 10, 11, 4, 5, 5, 6, 7, 8, 8,
+                                       9, 10, 11, 11, 12, 13, 14, 14, 15));
+}
+
+/* Writes the low three bytes of each lane of 4 in both. If it streams, that is as vec_stream_loosely(). */
+ALWAYS_INLINE void vec_store_triples(uint8_t *to, vec first, vec second, bool streams) {
+    vec order =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0));
+    first = _mm256_permutevar8x32_epi32(vec_lookup(first, order), _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
+    second =
+        _mm256_permutevar8x32_epi32(vec_lookup(second, order), _mm256_setr_epi32(2, 4, 5, 6, 0, 0, 0, 1));
+    first = _mm256_blend_epi32(first, second, 0xC0);
+    if (streams) {
+        vec_stream_loosely(to, first);
+        _mm_stream_si128((__m128i *)(to + VEC_BYTES), _mm256_castsi256_si128(second));
+    } else {
+        vec_store(to, first);
+        vec_store_low_half(to + VEC_BYTES, second);
+    }
+}
+
+#endif
