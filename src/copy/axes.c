@@ -50,10 +50,8 @@ void hansa_space_merge(index_space *space) {
 void hansa_space_sort(index_space *space) {
     for (int number = 0; number < space->rank; number++) {
         axis along = space->axes[number];
-        for (int operand = 0; operand < MAX_OPERANDS && space->axes[number].steps[0] < 0; operand++) {
-            space->starts[operand] += (along.length - 1) * along.steps[operand];
-            along.steps[operand] = -along.steps[operand];
-        }
+        if (along.steps[0] < 0)
+            reverse_axis(&along, space->starts);
         int place = number;
         for (; place > 0 && space->axes[place - 1].steps[0] > along.steps[0]; place--)
             space->axes[place] = space->axes[place - 1];

@@ -21,6 +21,14 @@ typedef struct index_space {
     axis axes[HANSA_MAX_RANK];    /* the innermost is first */
 } index_space;
 
+/* Makes the axis run backwards over the same elements. */
+static inline void reverse_axis(axis *along, int64_t starts[MAX_OPERANDS]) {
+    for (int operand = 0; operand < MAX_OPERANDS; operand++) {
+        starts[operand] += (along->length - 1) * along->steps[operand];
+        along->steps[operand] = -along->steps[operand];
+    }
+}
+
 /* From views that are not empty. Starts and steps are in bits from each view's `data`. */
 void hansa_space_from_views(index_space *space, const tensor_view *const *views, int count);
 
@@ -56,6 +64,17 @@ static inline void odometer_start(odometer *walk, const index_space *space, int 
         walk->at[operand] = space->starts[operand];
     for (int number = first_axis; number < space->rank; number++)
         walk->index[number] = 0;
+}
+
+/* The same, but from the index that has this number. */
+static inline void odometer_start_at(odometer *walk, const index_space *space, int first_axis,
+                                     int64_t place) {
+    odometer_start(walk, space, first_axis);
+    for (int number = first_axis; number < space->rank; place /= space->axes[number++].length) {
+        walk->index[number] = place % space->axes[number].length;
+        for (int operand = 0; operand < MAX_OPERANDS; operand++)
+            walk->at[operand] += walk->index[number] * space->axes[number].steps[operand];
+    }
 }
 
 /* False after the last index. */

@@ -3,25 +3,6 @@
 
 #include <assert.h>
 
-/* Moves `width` bytes as pieces of a constant size, of which the last may overlap. */
-ALWAYS_INLINE void move_unit(uint8_t *to, const uint8_t *from, size_t width, size_t piece, int64_t ahead) {
-    if (piece < VEC_BYTES) {
-        memcpy(to, from, piece);
-        memcpy(to + width - piece, from + width - piece, piece);
-        return;
-    }
-    size_t at = 0;
-    for (; at + CACHE_LINE < width; at += CACHE_LINE) {
-        fetch_ahead(from + at, ahead);
-        vec_store(to + at, vec_load(from + at));
-        vec_store(to + at + VEC_BYTES, vec_load(from + at + VEC_BYTES));
-    }
-    fetch_ahead(from + width - 1, ahead);
-    if (at + VEC_BYTES < width)
-        vec_store(to + at, vec_load(from + at));
-    vec_store(to + width - VEC_BYTES, vec_load(from + width - VEC_BYTES));
-}
-
 ALWAYS_INLINE void move_units(uint8_t *to, const uint8_t *from, copy_plane plane, size_t width,
                               size_t piece) {
     enum { GROUP = 4 };
@@ -112,35 +93,14 @@ static void reverse(uint8_t *to, const uint8_t *from, const copy_plane *given) {
     }
 }
 
-/* Under a line's worth, without the cost of a call. */
-ALWAYS_INLINE void move_few(uint8_t *to, const uint8_t *from, size_t size) {
-    if (size >= 16) {
-        for (size_t at = 0; at + 16 < size; at += 16)
-            memcpy(to + at, from + at, 16);
-        memcpy(to + size - 16, from + size - 16, 16);
-    } else if (size >= 8) {
-        move_unit(to, from, size, 8, 0);
-    } else if (size >= 4) {
-        move_unit(to, from, size, 4, 0);
-    } else if (size) {
-        to[0] = from[0];
-        to[size / 2] = from[size / 2];
-        to[size - 1] = from[size - 1];
-    }
-}
-
-/* Lines that a run only partly covers go through the cache, and are asked for some rows earlier. */
 static void stream(uint8_t *to, const uint8_t *from, const copy_plane *given) {
     assert(given->width == 1 && given->to_column == 1 && given->from_column == 1);
     enum { ROWS_AHEAD = 8 };
     copy_plane plane = *given;
     size_t size = (size_t)plane.columns;
     for (int64_t row = 0; row < plane.rows; row++, to += plane.to_row, from += plane.from_row) {
-        uintptr_t later = (uintptr_t)to + (uintptr_t)(ROWS_AHEAD * plane.to_row);
-        if (later % CACHE_LINE && plane.rows > 1)
-            __builtin_prefetch((const void *)later, 1);
-        if ((later + size) % CACHE_LINE && plane.rows > 1)
-            __builtin_prefetch((const void *)(later + size), 1);
+        if (plane.rows > 1)
+            fetch_ends((uintptr_t)to + (uintptr_t)(ROWS_AHEAD * plane.to_row), size, true, true);
         size_t at = min_u64(-(uintptr_t)to % CACHE_LINE, size);
         move_few(to, from, at);
         for (; at + PAGE_GROUP <= size; at += CACHE_LINE) {
@@ -162,4 +122,5 @@ const copy_kernels ISA_NAME(hansa_copy_kernels) = {ISA_NAME(hansa_copy_move),
                                                    ISA_NAME(hansa_copy_transpose),
                                                    ISA_NAME(hansa_copy_interleave),
                                                    ISA_NAME(hansa_copy_deinterleave),
-                                                   stream};
+                                                   stream,
+                                                   ISA_NAME(hansa_copy_cross)};

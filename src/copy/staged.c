@@ -1,117 +1,184 @@
-/* The first pass reads a tile of the source, eight long runs at a time, and writes it in that order to a
- * stage in the cache. The second takes runs of the output from there. Both are direct copies. */
+/* Cuts the copy's matrices into tiles, and tells the crossing kernel where each one's columns and rows are.
+ * Tiles advance along the rows, so that each piece of a row completes the last line of the piece before. */
 #include "copy/staged.h"
 
+#include "copy/matrices.h"
+
 #include <assert.h>
-#include <stdlib.h>
 
-enum { STAGE = 2 };
+/* In bytes, and tuned on Zen 5. Its second-level cache holds two tiles; tiles of half the size are up to a
+ * quarter slower for narrow units, and larger ones gain nothing. Pieces of rows under 256 bytes crowd into
+ * one memory channel if their distance is a power of two, and 64 bytes are then stored at a sixth of the
+ * speed. */
+enum { TILE_SIZE = 256 << 10, SOURCE_RUN = 2 << 10, NARROW_PIECE = 512, LONGEST_PIECE = 2 << 10 };
 
-/* One Zen 3 core reads up to 8 or 16 runs at once at full speed if they are some pages long, and 32 runs at
- * half of it. */
-enum { MOST_STREAMS = 16, STREAM_DISTANCE = 256, SOURCE_RUN = 8 << 10, STAGE_SIZE = 2 << 20 };
+/* How many columns a tile has at most, if its units are narrow or wide, and its rows are not joined. */
+enum { NARROW_COLUMNS = 256, WIDE_COLUMNS = 32 };
 
 typedef struct staged_plan {
     const unit_copy *copy;
-    tiling tiles;
+    matrices shape;
+    bool is_joined;
+    int64_t columns, rows;           /* of a whole tile */
+    int64_t column_parts, row_parts; /* of a matrix */
+    uint64_t tiles, turn_tiles;
 } staged_plan;
 
-/* Cuts the first axis into groups of eight columns. Returns whether it is now short. */
-static bool split_off_columns(index_space *tile) {
-    int64_t columns = WIDE_CHANNELS;
-    if (tile->axes[0].length < 2 * columns)
-        return true;
-    if (tile->axes[0].length % columns || tile->rank == HANSA_MAX_RANK)
-        return false;
-    memmove(&tile->axes[1], &tile->axes[0], (size_t)tile->rank++ * sizeof(axis));
-    tile->axes[0].length = columns;
-    tile->axes[1].length /= columns;
-    tile->axes[1].steps[TO] *= columns;
-    tile->axes[1].steps[FROM] *= columns;
-    return true;
+/* Where a tile is in its matrix, and where its first column meets the matrix's first row in the output. */
+typedef struct tile_place {
+    int64_t row, column;
+    uint8_t *to;
+} tile_place;
+
+static tile_place find_tile(const staged_plan *plan, uint64_t number, crossing_tile *tile) {
+    const matrices *shape = &plan->shape;
+    int64_t strip = (int64_t)number / plan->column_parts;
+    int64_t column = (int64_t)number % plan->column_parts * plan->columns;
+    int64_t row = strip % plan->row_parts * plan->rows;
+    tile->columns = least(plan->columns, shape->columns.length - column);
+    tile->rows = least(plan->rows, shape->rows.length - row);
+    odometer matrix;
+    odometer_start_at(&matrix, &shape->stack, 0, strip / plan->row_parts);
+    hansa_chain_list(&shape->columns, FROM, column, tile->columns,
+                     plan->copy->from + matrix.at[FROM] + row * shape->from_row, tile->sources);
+    for (int64_t extra = tile->columns; extra % COLUMN_BLOCK; extra++)
+        tile->sources[extra] = tile->sources[extra - 1];
+    return (tile_place){row, column, plan->copy->to + matrix.at[TO] + column * shape->to_column};
 }
 
-static void lay_out_stage(index_space *tile, int64_t width) {
-    bool columns_first = split_off_columns(tile);
-    uint8_t order[HANSA_MAX_RANK];
-    hansa_space_order(tile, FROM, order);
-    int64_t step = width;
-    if (columns_first) {
-        tile->axes[0].steps[STAGE] = step;
-        step *= tile->axes[0].length;
-    }
-    bool is_spaced = false;
-    for (int i = 0; i < tile->rank; i++) {
-        axis *along = &tile->axes[order[i]];
-        if (columns_first && order[i] == 0)
-            continue;
-        if (!is_spaced && step >= OUTPUT_RUN) {
-            step = spaced_run(step);
-            is_spaced = true;
-        }
-        along->steps[STAGE] = step;
-        step *= along->length;
+/* Says where the written tile goes, and whether the one that is read continues it. */
+static void find_targets(const staged_plan *plan, tile_place written, tile_place read, crossing *step) {
+    step->starts = step->ends;
+    if (plan->is_joined) {
+        int64_t row_size = plan->columns * step->width;
+        int64_t size = step->written.rows * row_size;
+        step->targets[0] = written.to + written.row * row_size;
+        step->ends =
+            !step->read.rows || read.to + read.row * row_size != step->targets[0] + size || size < CACHE_LINE;
+        fetch_ends((uintptr_t)step->targets[0], (size_t)size, false, step->ends);
+        fetch_ends((uintptr_t)read.to + (uintptr_t)(read.row * row_size), 0, step->ends, false);
+    } else {
+        hansa_chain_list(&plan->shape.rows, TO, written.row, step->written.rows, written.to,
+                         (const uint8_t **)step->targets);
+        step->ends = !step->read.rows || read.column == 0;
     }
 }
 
-static void copy_between(const index_space *tile, int to, int from, unit_copy *pass) {
-    pass->space.rank = tile->rank;
-    for (int number = 0; number < tile->rank; number++) {
-        const axis *along = &tile->axes[number];
-        pass->space.axes[number] = (axis){along->length, {along->steps[to], along->steps[from]}};
+/* Asks for both ends of every column at once, so that the core looks their pages up side by side. One after
+ * another, those look-ups cost a fifth of the speed of a transpose of 256 MiB. Short columns lose by it. */
+static void open_pages(const crossing_tile *tile, int64_t size) {
+    enum { LONG_COLUMN = 512, READING = 0, SECOND_LEVEL = 2 };
+    for (int64_t column = 0; size >= LONG_COLUMN && column < tile->columns; column++) {
+        __builtin_prefetch(tile->sources[column], READING, SECOND_LEVEL);
+        __builtin_prefetch(tile->sources[column] + size - 1, READING, SECOND_LEVEL);
     }
-    pass->space.starts[TO] = tile->starts[to];
-    pass->space.starts[FROM] = tile->starts[from];
-    hansa_copy_directly(pass);
 }
 
-static void copy_tiles(const void *job, uint64_t first, uint64_t end, uint8_t *stage) {
+static size_t target_count(const staged_plan *plan) {
+    return plan->is_joined ? 1 : (size_t)plan->rows;
+}
+
+static size_t source_count(const staged_plan *plan) {
+    return round_up((uint64_t)plan->columns, COLUMN_BLOCK);
+}
+
+/* Narrow units are read in whole blocks. */
+static size_t stage_size(const staged_plan *plan) {
+    size_t columns = plan->copy->width <= SLICE_DEPTH ? source_count(plan) : (size_t)plan->columns;
+    return divide_up(columns, COLUMN_GROUP) * (size_t)group_pitch(plan->rows * plan->shape.from_row);
+}
+
+/* Two stages, a carry and a target for each run, and three lists of sources. */
+static size_t scratch_size(const staged_plan *plan) {
+    return 2 * stage_size(plan) + target_count(plan) * (CACHE_LINE + sizeof(uint8_t *)) +
+           3 * source_count(plan) * sizeof(uint8_t *);
+}
+
+static void copy_tiles(const void *job, uint64_t first_turn, uint64_t end_turn, uint8_t *scratch) {
     const staged_plan *plan = job;
-    const unit_copy *copy = plan->copy;
-    for (uint64_t number = first; number < end; number++) {
-        index_space tile;
-        hansa_tiling_get(&plan->tiles, &copy->space, number, &tile);
-        lay_out_stage(&tile, (int64_t)copy->width);
-        copy_between(&tile, STAGE, FROM, &(unit_copy){.to = stage, .from = copy->from, .width = copy->width});
-        copy_between(&tile, TO, STAGE,
-                     &(unit_copy){.to = copy->to, .from = stage, .width = copy->width, .streams = true});
+    crossing_kernel *kernel = copy_kernels_for(hansa_isa_level())->cross;
+    uint64_t first = first_turn * plan->turn_tiles;
+    uint64_t end = min_u64(end_turn * plan->turn_tiles, plan->tiles);
+    size_t stage = stage_size(plan);
+    crossing step = {.width = (int64_t)plan->copy->width,
+                     .from_row = plan->shape.from_row,
+                     .to_column = plan->shape.to_column,
+                     .is_joined = plan->is_joined,
+                     .ends = true,
+                     .carries = scratch + 2 * stage};
+    step.targets = (uint8_t **)(step.carries + target_count(plan) * CACHE_LINE);
+    const uint8_t **sources = (const uint8_t **)(step.targets + target_count(plan));
+    tile_place read = {0};
+    tile_place later = {0};
+    for (uint64_t number = first; number < end + 2; number++) {
+        tile_place written = read;
+        read = later;
+        step.written = step.read;
+        step.read = step.later;
+        step.later = (crossing_tile){.sources = sources + number % 3 * source_count(plan),
+                                     .stage = scratch + number % 2 * stage};
+        if (number < end)
+            later = find_tile(plan, number, &step.later);
+        open_pages(&step.later, column_size(&step, step.later.rows));
+        if (step.written.rows)
+            find_targets(plan, written, read, &step);
+        kernel(&step);
     }
 }
 
-/* How many distant places of the source a run of the output comes from. */
-static int64_t count_streams(const index_space *space, int64_t width) {
-    tiling run;
-    hansa_tiling_start(&run, space);
-    hansa_tiling_grow(&run, space, TO, OUTPUT_RUN / width, OUTPUT_RUN / width);
-    int64_t streams = 1;
-    for (int number = 0; number < space->rank; number++)
-        if (llabs(space->axes[number].steps[FROM]) >= STREAM_DISTANCE)
-            streams *= run.extents[number];
-    return streams;
+/* The length of parts that are about equal, whole blocks, and at most `most` or one block. */
+static int64_t part_length(int64_t length, int64_t most, int64_t block) {
+    int64_t blocks = parts_of(length, block);
+    int64_t parts = parts_of(blocks, most > block ? most / block : 1);
+    return least(parts_of(blocks, parts) * block, length);
 }
 
-static bool has_source_runs(const index_space *space, int64_t width) {
-    uint8_t order[HANSA_MAX_RANK];
-    hansa_space_order(space, FROM, order);
-    return llabs(space->axes[order[0]].steps[FROM]) < width + CACHE_LINE;
+static int64_t choose_columns(int64_t length, int64_t width) {
+    if (width <= SLICE_DEPTH)
+        return part_length(length, least(NARROW_PIECE / width, NARROW_COLUMNS), COLUMN_BLOCK);
+    return part_length(length, least(LONGEST_PIECE / width, WIDE_COLUMNS), COLUMN_GROUP);
+}
+
+static void cut_into_tiles(staged_plan *plan, int64_t width) {
+    const matrices *shape = &plan->shape;
+    int64_t row_size = shape->columns.length * width;
+    plan->is_joined = shape->to_column == width && rows_follow_each_other(shape) &&
+                      row_size <= LONGEST_PIECE && row_size * slice_rows(width) <= LARGEST_SLICE;
+    plan->columns = plan->is_joined ? shape->columns.length : choose_columns(shape->columns.length, width);
+    int64_t run = least(SOURCE_RUN, TILE_SIZE / plan->columns);
+    plan->rows =
+        part_length(shape->rows.length, run / shape->from_row, parts_of(CACHE_LINE, shape->from_row));
+    plan->column_parts = parts_of(shape->columns.length, plan->columns);
+    plan->row_parts = parts_of(shape->rows.length, plan->rows);
+    plan->tiles = (uint64_t)(plan->column_parts * plan->row_parts);
+    for (int number = 0; number < shape->stack.rank; number++)
+        plan->tiles *= (uint64_t)shape->stack.axes[number].length;
+}
+
+/* One pass is as good if it reads only a few runs at a time, or short ones, or small matrices. */
+static bool is_worth_staging(const matrices *shape, int64_t width) {
+    enum { FEW_COLUMNS = 16, LEAST_MATRIX = 8 << 10 };
+    int64_t row_size = shape->columns.length * width;
+    bool has_many_runs = shape->columns.length > FEW_COLUMNS ||
+                         (shape->columns.length >= COLUMN_GROUP && row_size >= OUTPUT_RUN);
+    return has_many_runs && width <= WIDEST_UNIT && shape->rows.length * width > CACHE_LINE &&
+           shape->rows.length * row_size >= LEAST_MATRIX;
 }
 
 bool hansa_copy_staged(hansa_context *context, const unit_copy *copy) {
     assert(copy->width > 0);
     assert(!hansa_space_may_revisit(&copy->space));
-    const index_space *space = &copy->space;
+    enum { TURNS_PER_THREAD = 4 };
     int64_t width = (int64_t)copy->width;
-    if (count_streams(space, width) <= MOST_STREAMS || !has_source_runs(space, width))
-        return false;
     staged_plan plan = {.copy = copy};
-    int64_t most = STAGE_SIZE / width;
-    hansa_tiling_start(&plan.tiles, space);
-    hansa_tiling_grow(&plan.tiles, space, TO, OUTPUT_RUN / 2 / width, most);
-    hansa_tiling_grow(&plan.tiles, space, FROM, SOURCE_RUN / width, most);
-    hansa_tiling_grow(&plan.tiles, space, TO, OUTPUT_RUN / width, most);
-    hansa_tiling_grow(&plan.tiles, space, FROM, most, most / 8);
-    hansa_tiling_finish(&plan.tiles, space, TO);
-    uint64_t size = (uint64_t)(plan.tiles.volume * width);
+    if (!hansa_find_matrices(&copy->space, width, &plan.shape) || !is_worth_staging(&plan.shape, width))
+        return false;
+    cut_into_tiles(&plan, width);
+    /* A turn's first and last tiles overlap with nothing, so turns are as long as an even share allows. */
+    uint64_t threads = (uint64_t)hansa_get_num_threads(context);
+    plan.turn_tiles = divide_up(plan.tiles, threads > 1 ? TURNS_PER_THREAD * threads : 1);
+    uint64_t turn_size = plan.turn_tiles * (uint64_t)(plan.rows * plan.columns * width);
     return hansa_parallel_run(context,
-                              (parallel_loop){copy_tiles, &plan, plan.tiles.count, size, size + size / 4});
+                              (parallel_loop){copy_tiles, &plan, divide_up(plan.tiles, plan.turn_tiles),
+                                              turn_size, scratch_size(&plan)});
 }

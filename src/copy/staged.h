@@ -1,4 +1,4 @@
-/* A large copy in two passes, for when the source's runs lie across the output's. */
+/* A large copy through a stage in the cache, for when the source's runs lie across the output's. */
 #ifndef HANSA_COPY_STAGED_H
 #define HANSA_COPY_STAGED_H
 

@@ -1,6 +1,7 @@
 /* Holds the planner and every kernel that it picks against a loop over the elements, beside guard pages. */
 #include "views.h"
 
+#include "copy/staged.h"
 #include "copy/strided.h"
 
 enum { ROOM = 96 << 20 };
@@ -31,9 +32,9 @@ static void check_copy(test_view *to, test_view *from) {
     assert_ok(hansa_copy(NULL, tensor_of(to), tensor_of(from)));
     if (memcmp(expected, to->tensor.data, to->tensor.size) == 0)
         return;
-    for (int axis = 0; axis < to->tensor.rank; axis++)
-        print_error("length %ld: stride %ld from %ld\n", to->shape[axis], to->strides[axis],
-                    from->strides[axis]);
+    for (int number = 0; number < to->tensor.rank; number++)
+        print_error("length %ld: stride %ld from %ld\n", to->shape[number], to->strides[number],
+                    from->strides[number]);
     fail_msg("a copy of %s differs", hansa_dtype_name(to->tensor.dtype));
 }
 
@@ -96,8 +97,8 @@ static void copies_that_outgrow_the_cache(void **state) {
         test_view from = to;
         memcpy(from.strides, cases[i].strides, sizeof cases[i].strides);
         int64_t last = 0;
-        for (int axis = 0; axis < cases[i].rank; axis++)
-            last += (from.shape[axis] - 1) * from.strides[axis];
+        for (int number = 0; number < cases[i].rank; number++)
+            last += (from.shape[number] - 1) * from.strides[number];
         from.tensor.size = (size_t)(last + 1) * from.bits / 8;
         place(&to, memories[0]);
         place(&from, memories[1]);
@@ -114,6 +115,71 @@ static void copies_that_outgrow_the_cache(void **state) {
         place(&from, memories[1]);
         check_copy(&to, &from);
         done++;
+    }
+}
+
+/* Gives one side its steps, with the axes in a random order and now and then flipped or with gaps. Returns
+ * the size of its buffer. */
+static size_t lay_out_side(index_space *space, int side, int64_t width) {
+    int order[HANSA_MAX_RANK] = {0};
+    for (int i = 0; i < space->rank; i++) {
+        size_t other = random_below((size_t)i + 1);
+        order[i] = order[other];
+        order[other] = i;
+    }
+    int64_t size = width;
+    for (int i = 0; i < space->rank; i++) {
+        axis *along = &space->axes[order[i]];
+        int64_t step = random_below(8) ? size : size + 1 + (int64_t)random_below(i ? 70 : 9);
+        bool is_flipped = !random_below(6);
+        along->steps[side] = is_flipped ? -step : step;
+        space->starts[side] += is_flipped ? (along->length - 1) * step : 0;
+        size += (along->length - 1) * step;
+    }
+    return (size_t)size;
+}
+
+static void random_lengths(index_space *space, int64_t most) {
+    space->rank = 2 + (int)random_below(3);
+    for (int i = 0; i < space->rank; i++) {
+        int64_t length = 1 + (int64_t)random_below((size_t)16 << random_below(i < 2 ? 9 : 3));
+        length = least(random_below(4) ? length : (int64_t)round_up((uint64_t)length, 16), most);
+        space->axes[i] = (axis){.length = length};
+        most /= length;
+    }
+}
+
+/* The planner stages only large copies, so this goes past it, to reach every width, edge and alignment. */
+static void staged_copies_of_any_shape(void **state) {
+    (void)state;
+    for (int done = 0; done < 700;) {
+        size_t width =
+            random_below(3) ? 1U << random_below(5) : 1 + random_below(random_below(4) ? 70 : WIDEST_UNIT);
+        unit_copy copy = {.width = width, .streams = true};
+        index_space *space = &copy.space;
+        random_lengths(space, (done % 16 ? 60000 : 900000) / (int64_t)width);
+        size_t to_size = lay_out_side(space, TO, (int64_t)width);
+        size_t from_size = lay_out_side(space, FROM, (int64_t)width);
+        uint8_t *from =
+            guarded_place(memories[1], from_size, (unsigned)random_below(random_below(4) ? 2 : PLACEMENTS));
+        copy.to =
+            guarded_place(memories[0], to_size, (unsigned)random_below(random_below(2) ? 2 : PLACEMENTS));
+        copy.from = from;
+        random_fill(from, from_size);
+        memset(copy.to, done, to_size);
+        const index_space unsorted = *space;
+        hansa_space_sort(space);
+        assert_ok(hansa_set_num_threads(NULL, done % 3 ? 1 : 3));
+        if (!hansa_copy_staged(NULL, &copy))
+            continue;
+        memset(expected, done++, to_size);
+        odometer walk;
+        odometer_start(&walk, &unsorted, 0);
+        do
+            memcpy(expected + walk.at[TO], from + walk.at[FROM], width);
+        while (odometer_next(&walk, &unsorted));
+        if (memcmp(expected, copy.to, to_size) != 0)
+            fail_msg("staged copy %d, of units of %zu bytes, differs", done, width);
     }
 }
 
@@ -197,6 +263,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(any_two_views),
                                        SEEDED_TEST(every_small_transpose),
                                        SEEDED_TEST(copies_that_outgrow_the_cache),
+                                       SEEDED_TEST(staged_copies_of_any_shape),
                                        SEEDED_TEST(gather_and_scatter_take_any_range),
                                        SEEDED_TEST(view_copy_takes_canns_operands),
                                        SEEDED_TEST(strides_of_single_indexes_are_free)};
