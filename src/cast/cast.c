@@ -3,6 +3,7 @@
 #include "cast/route.h"
 #include "copy/views.h"
 #include "core/error.h"
+#include "simd/memory_habits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,8 +19,12 @@ static hansa_status find_format(const dtype_info *type, number_encoding *encodin
 static hansa_status run(hansa_context *context, const cast_pair *pair, const tensor_view *to,
                         tensor_view *from) {
     cast_route route;
-    if (hansa_cast_route(&route, pair, hansa_isa_level()))
+    if (hansa_cast_route(&route, pair, hansa_isa_level())) {
+        route.has_long_input = outgrows_cache(from->nbytes) && view_is_flat(from);
+        route.avoids_streams =
+            outgrows_cache(to->nbytes) && writes_best_through_cache((uint64_t)hansa_get_num_threads(context));
         return hansa_elementwise_run(context, &(elementwise){hansa_cast_span, &route, to, {from}});
+    }
     TRY(hansa_view_check_writable(to));
     TRY(hansa_copy_views(context, to, from));
     hansa_view_clear_spare_bits(to);

@@ -7,8 +7,7 @@
 #define HANSA_CAST_ENCODE_SIMD_H
 
 #include "cast/wide_simd.h"
-
-enum { BF16_BIAS = 127, F16_BIAS = 15 };
+#include "simd/constants.h"
 
 typedef struct half_batch {
     vec magnitudes[2];
@@ -51,52 +50,50 @@ ALWAYS_INLINE vec find_nans(const uint8_t *in, wide_float from) {
 }
 
 typedef struct narrow_encoder {
-    vec limit;          /* the magnitude of the highest code that a number may get */
-    vec least_exponent; /* of a normal number, in both bytes */
+    bool is_from_f16; /* then the magnitudes have 11 bits below the exponent, and need no jamming */
+    vec floor;        /* binades count from here, so that a look-up reaches them */
     vec least_normal;
-    vec origin;  /* where code 0 would lie if all binades were normal */
-    vec factors; /* 2^15 over a step, by how many binades a value lies under the normal ones: 8 low bytes, 8
-                    high */
+    vec factors;  /* by binade, up to the least normal one: the half steps that it holds */
+    vec top_code; /* the highest that a number may get */
 } narrow_encoder;
 
+/* The source's subnormals must round to zero, which rules out float16 to e5m2. */
 ALWAYS_INLINE narrow_encoder make_encoder(const number_encoding *to, bool saturates, int source_bias) {
-    /* By the mantissa's bits, from 1. */
-    static const uint8_t factors[4][16] = {{0, 128, 64, 0, 0, 0, 0, 0, 1},
-                                           {0, 0, 128, 64, 0, 0, 0, 0, 2, 1},
-                                           {0, 0, 0, 128, 64, 0, 0, 0, 4, 2, 1},
-                                           {0, 0, 0, 0, 128, 64, 0, 0, 8, 4, 2, 1}};
-    unsigned origin = (unsigned)(source_bias - to->bias);
-    /* With equal biases, the source's subnormals are already in place. */
-    unsigned least = origin ? origin + 1 : 0;
-    unsigned top_code = (unsigned)largest_code(to) + !(saturates || to->style == STYLE_FINITE);
-    return (narrow_encoder){vec_splat_u16((origin << 8) + (top_code << (8 - to->mantissa_bits))),
-                            vec_splat_u8(least), vec_splat_u16(least << 8), vec_splat_u16(origin << 8),
-                            vec_load_table(factors[to->mantissa_bits - 1])};
+    static const uint8_t factors[32] = {[17] = 1, 2, 4, 8, 16, 32};
+    unsigned least_normal = (unsigned)(source_bias - to->bias + 1);
+    assert(least_normal >= to->mantissa_bits + 2U);
+    unsigned last_of_zeros = least_normal - to->mantissa_bits - 2;
+    unsigned floor = source_bias == F16_BIAS ? 0 : last_of_zeros;
+    return (narrow_encoder){
+        source_bias == F16_BIAS, vec_splat_u16(floor << 8), vec_splat_u16((least_normal - floor) << 8),
+        vec_load_table(factors + 16 - (last_of_zeros - floor)),
+        vec_splat_u8((unsigned)largest_code(to) + !(saturates || to->style == STYLE_FINITE))};
 }
 
-/* Rounds half up, and so does *lower for a value one unit smaller. The two differ only at a tie. */
-ALWAYS_INLINE vec round_magnitudes(vec magnitudes, const narrow_encoder *encoder, vec *lower) {
-    static const uint8_t high_bytes[16] = {1, 1, 3, 3, 5, 5, 7, 7, 9, 9, 11, 11, 13, 13, 15, 15};
-    magnitudes = vec_min_u16(magnitudes, encoder->limit);
-    vec depth =
-        vec_sub_saturated_u8(encoder->least_exponent, vec_lookup(magnitudes, vec_load_table(high_bytes)));
-    vec factor =
-        vec_lookup(encoder->factors, vec_or(vec_min_u8(depth, vec_splat_u8(7)), vec_splat_u16(0x0800)));
-    /* Raising a subnormal's exponent to the least normal one makes its leading 1 explicit. */
-    vec steps = vec_sub_u16(vec_max_u8(magnitudes, encoder->least_normal), encoder->origin);
-    *lower = vec_multiply_rounded_i16(vec_sub_u16(steps, vec_splat_u16(1)), factor);
-    return vec_multiply_rounded_i16(steps, factor);
+/* Returns the whole half steps, of which a code has two. *rest is 0 if that was exact. */
+ALWAYS_INLINE vec count_half_steps(vec magnitudes, const narrow_encoder *encoder, vec *rest) {
+    vec above = encoder->is_from_f16 ? vec_shift_right_u16(magnitudes, 3)
+                                     : vec_sub_saturated_u16(magnitudes, encoder->floor);
+    /* The low bytes become 0, which looks up 0. */
+    vec binade = vec_min_u8(above, encoder->least_normal);
+    vec factor = vec_lookup(encoder->factors, binade);
+    *rest = vec_multiply_low_u16(magnitudes, encoder->is_from_f16 ? vec_shift_right_u16(factor, 3) : factor);
+    /* Taking the exponent down to 1 makes a subnormal's leading 1 explicit. */
+    return vec_multiply_high_u16(vec_add_u16(vec_sub_u16(above, binade), vec_splat_u16(1 << 8)), factor);
 }
 
 ALWAYS_INLINE vec encode_narrow(const half_batch *batch, const narrow_encoder *encoder) {
-    vec lower[2];
-    vec upper = vec_pack_unsigned_i16(round_magnitudes(batch->magnitudes[0], encoder, &lower[0]),
-                                      round_magnitudes(batch->magnitudes[1], encoder, &lower[1]));
-    return vec_and_not(upper, vec_sub_u8(upper, vec_pack_unsigned_i16(lower[0], lower[1])));
+    vec rests[2];
+    vec half_steps = vec_pack_unsigned_i16(count_half_steps(batch->magnitudes[0], encoder, &rests[0]),
+                                           count_half_steps(batch->magnitudes[1], encoder, &rests[1]));
+    vec is_exact = vec_sub_saturated_u8(vec_splat_u8(1), vec_pack_signed(rests[0], rests[1], 2));
+    /* A tie goes up, and then loses its lowest bit. */
+    vec codes = vec_and_not(vec_average_u8(half_steps, vec_zero()), vec_and(half_steps, is_exact));
+    return vec_min_u8(codes, encoder->top_code);
 }
 
 /* The first code of each binade from 2^-24 up. */
-static const uint8_t hifloat8_binades[3][16] = {
+static const uint8_t hifloat8_binades[4][16] = {
     {0x00, 0x01, 0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x07, 0x7E, 0x7C, 0x7A, 0x78, 0x76, 0x74, 0x72},
     {0x70, 0x5C, 0x58, 0x54, 0x50, 0x38, 0x30, 0x18, 0x08, 0x10, 0x20, 0x28, 0x40, 0x44, 0x48, 0x4C},
     {0x60, 0x62, 0x64, 0x66, 0x68, 0x6A, 0x6C, 0x6E}};
@@ -112,18 +109,23 @@ enum { HIFLOAT8_LOWEST = -24 };
 
 ALWAYS_INLINE vec hifloat8_magnitudes(vec binades, vec mantissas, const vec first_codes[3]) {
     vec zone =
-        vec_average_u8(vec_absolute_i8(vec_sub_u8(binades, vec_splat_u8(-HIFLOAT8_LOWEST))), vec_splat_u8(1));
+        vec_average_u8(vec_absolute_i8(vec_sub_u8(binades, CONSTANT_U8(-HIFLOAT8_LOWEST))), CONSTANT_U8(1));
     /* Half the sum, so that the carry is its top bit. */
     vec rounded = vec_average_u8(mantissas, vec_lookup(vec_load_table(hifloat8_zones[0]), zone));
     vec kept = vec_and(vec_shift_right_u16(rounded, 4), vec_lookup(vec_load_table(hifloat8_zones[1]), zone));
     vec codes = vec_lookup(vec_load_table(hifloat8_mantissas),
                            vec_or(kept, vec_lookup(vec_load_table(hifloat8_zones[2]), zone)));
     binades = vec_sub_u8(binades, vec_greater_i8(vec_zero(), rounded));
+#ifdef VEC_HAS_LOOKUP_64
+    (void)first_codes;
+    return vec_xor(codes, vec_lookup_64((const uint8_t *)hifloat8_binades, binades));
+#else
     /* A negative index looks up 0. */
     UNROLLED
-    for (unsigned row = 0; row < 3; row++, binades = vec_sub_u8(binades, vec_splat_u8(16)))
+    for (unsigned row = 0; row < 3; row++, binades = vec_sub_u8(binades, CONSTANT_U8(16)))
         codes = vec_xor(codes, vec_lookup(first_codes[row], binades));
     return codes;
+#endif
 }
 
 typedef struct hifloat8_encoder {
@@ -141,17 +143,26 @@ ALWAYS_INLINE hifloat8_encoder make_hifloat8_encoder(bool saturates) {
     return encoder;
 }
 
+/* Puts the codes in order. Zero has no sign. */
+ALWAYS_INLINE vec add_hifloat8_signs(vec codes, vec signs, unsigned packing_rounds) {
+    return vec_order_packed(vec_or(codes, vec_where_positive_i8(vec_and(signs, vec_splat_u8(0x80)), codes)),
+                            packing_rounds);
+}
+
+ALWAYS_INLINE vec hifloat8_of_bytes(vec exponents, vec mantissas, const half_batch *batch,
+                                    const hifloat8_encoder *encoder) {
+    vec binades = vec_sub_saturated_u8(exponents, CONSTANT_U8(BF16_BIAS + HIFLOAT8_LOWEST));
+    return add_hifloat8_signs(hifloat8_magnitudes(binades, mantissas, encoder->first_codes), batch->signs,
+                              batch->packing_rounds);
+}
+
 /* In order. With ties away from zero, the batch need not be jammed. */
 ALWAYS_INLINE vec hifloat8_codes(const half_batch *batch, const hifloat8_encoder *encoder) {
     vec mantissas;
     vec exponents;
     vec_unzip(vec_min_u16(batch->magnitudes[0], encoder->limit),
               vec_min_u16(batch->magnitudes[1], encoder->limit), 1, &mantissas, &exponents);
-    vec binades = vec_sub_saturated_u8(exponents, vec_splat_u8(BF16_BIAS + HIFLOAT8_LOWEST));
-    /* Zero has no sign. */
-    vec signs = vec_and(vec_and(batch->signs, vec_add_u8(binades, vec_splat_u8(0x7F))), vec_splat_u8(0x80));
-    return vec_order_packed(vec_or(hifloat8_magnitudes(binades, mantissas, encoder->first_codes), signs),
-                            batch->packing_rounds);
+    return hifloat8_of_bytes(exponents, mantissas, batch, encoder);
 }
 
 /* In order, from magnitudes that have `fraction` bits below the exponent. Every tie of e2m1 lies on a quarter

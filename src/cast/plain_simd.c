@@ -1,6 +1,5 @@
 /* Steps that are plain loops, which the compiler vectorises for each ISA. */
-#include "cast/steps.h"
-#include "simd/vector.h"
+#include "cast/memory_simd.h"
 
 #include <assert.h>
 
@@ -16,15 +15,15 @@ typedef void group_body(uint8_t *out, const uint8_t *in, const step_settings *se
 ALWAYS_INLINE void run_groups(uint8_t *out, const uint8_t *in, size_t count, const step_settings *given,
                               size_t in_width, size_t out_width, group_body *body) {
     assert(count % STEP_MULTIPLE == 0);
-    assert(!given->streams || (uintptr_t)out % VEC_STREAM_ALIGNMENT == 0);
+    assert(!given->mode.streams || (uintptr_t)out % VEC_STREAM_ALIGNMENT == 0);
     const step_settings settings = *given;
     size_t in_size = STEP_MULTIPLE * in_width;
     size_t out_size = STEP_MULTIPLE * out_width;
-    bool streams = settings.streams;
+    bool streams = settings.mode.streams;
     _Alignas(CACHE_LINE) uint8_t results[STEP_MULTIPLE * 16];
     for (; count; count -= STEP_MULTIPLE, in += in_size, out += out_size) {
-        for (size_t at = 0; at < in_size && settings.fetches; at += CACHE_LINE)
-            fetch_only_input(in + at);
+        fetch_input(in, in_size, settings.mode);
+        fetch_output(out, out_size, settings.mode);
         body(streams ? results : out, in, &settings);
         for (size_t at = 0; at < out_size && streams; at += VEC_BYTES)
             vec_stream(out + at, vec_load(results + at));
@@ -104,7 +103,7 @@ MAP(jam_f64_to_f32, uint64_t, float, f64_from_bits(jam(x, 53 - 16)))
         TYPE quiet = magnitude > infinity ? (TYPE)1 << ((MANTISSA_BITS)-1) : 0;                              \
         return (TYPE)((x | quiet) - (magnitude == (saturates ? infinity : -1)));                             \
     }                                                                                                        \
-    MAP(name, TYPE, TYPE, name##_value(x, settings->saturates))
+    MAP(name, TYPE, TYPE, name##_value(x, settings->mode.saturates))
 
 TIDY(tidy_f16, uint16_t, int16_t, 10)
 TIDY(tidy_f32, uint32_t, int32_t, 23)
@@ -126,9 +125,22 @@ ALWAYS_INLINE uint32_t truncate_to_u32(float x) {
 }
 
 MAP(f32_to_u32, float, uint32_t, truncate_to_u32(x))
-MAP(f64_to_i32, double, int32_t,
-    clamp_f64(x == x ? x : 0, settings->float_range[0], settings->float_range[1]))
+MAP_GROUP(any_to_i32, double, int32_t,
+          clamp_f64(x == x ? x : 0, settings->float_range[0], settings->float_range[1]))
 MAP(f64_to_u32, double, uint32_t, clamp_f64(x, settings->float_range[0], settings->float_range[1]))
+
+ALWAYS_INLINE void f64_to_i32_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
+    vec doubts = vec_zero();
+    for (size_t at = 0; at < 4 * (size_t)STEP_MULTIPLE; at += VEC_BYTES) {
+        vec integers = vec_truncate_roughly_f64(vec_load(in + 2 * at), vec_load(in + 2 * at + VEC_BYTES));
+        doubts = vec_or(doubts, vec_equal(integers, vec_splat_u32(1U << 31), 4));
+        vec_store(out + at, integers);
+    }
+    if (__builtin_expect(vec_any_top_bit(doubts), 0))
+        any_to_i32_group(out, untracked(in), settings);
+}
+
+GROUP_STEP(f64_to_i32, 8, 4)
 
 /* In integers, because not every ISA has these conversions. */
 ALWAYS_INLINE uint64_t truncate_to_64_bits(uint64_t bits, bool is_signed) {
@@ -190,8 +202,18 @@ ALWAYS_INLINE int32_t round_to_e8m0(int32_t bits, int32_t saturates) {
     return code | (bits <= 0 ? 0xFF * (1 - saturates) : 0) | (magnitude > INFINITE ? 0xFF : 0);
 }
 
-MAP(f32_to_e8m0, int32_t, uint8_t, round_to_e8m0(x, settings->saturates))
+MAP(f32_to_e8m0, int32_t, uint8_t, round_to_e8m0(x, settings->mode.saturates))
 MAP(e8m0_to_f32, uint8_t, uint32_t, (uint32_t)x << 23 | (x == 0 || x == 0xFF ? 1U << 22 : 0))
+
+MAP(complex32_to_bool, uint32_t, uint8_t, (x & 0x7FFF7FFF) != 0)
+MAP(complex64_to_bool, uint64_t, uint8_t, (x & 0x7FFFFFFF7FFFFFFF) != 0)
+
+ALWAYS_INLINE void complex128_to_bool_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
+    uint64_t either[STEP_MULTIPLE];
+    for (size_t i = 0; i < STEP_MULTIPLE; i++)
+        either[i] = load_le(in + 16 * i, 8) | load_le(in + 16 * i + 8, 8);
+    f64_to_bool_group(out, (const uint8_t *)either, settings);
+}
 
 ALWAYS_INLINE void take_real_64_group(uint8_t *out, const uint8_t *in, const step_settings *settings) {
     (void)settings;
@@ -207,6 +229,7 @@ ALWAYS_INLINE void add_imaginary_64_group(uint8_t *out, const uint8_t *in, const
         store_le(store_le(out + 16 * i, load_le(in + 8 * i, 8), 8), 0, 8);
 }
 
+GROUP_STEP(complex128_to_bool, 16, 1)
 GROUP_STEP(take_real_64, 16, 8)
 GROUP_STEP(add_imaginary_64, 8, 16)
 
@@ -292,6 +315,7 @@ const plain_steps ISA_NAME(hansa_cast_plain_steps) = {
     .e8m0_to_f32 = e8m0_to_f32,
     .integer_to_bool = {u8_to_bool, u16_to_bool, u32_to_bool, u64_to_bool},
     .float_to_bool = {NULL, f16_to_bool, f32_to_bool, f64_to_bool},
+    .complex_to_bool = {NULL, complex32_to_bool, complex64_to_bool, complex128_to_bool},
     .take_real = {NULL, u32_to_16, u64_to_32, take_real_64},
     .add_imaginary = {NULL, u16_to_32, u32_to_64, add_imaginary_64},
     .unpack = unpack,

@@ -12,6 +12,7 @@ typedef struct builder {
     const wide_steps *wide;
     const encode_steps *encode;
     const decode_steps *decode;
+    const hifloat8_steps *hifloat8;
     const plain_steps *plain;
     number_encoding now;
     uint8_t parts;
@@ -102,7 +103,8 @@ static void leave_narrow(builder *build, const number_encoding *to) {
         return;
     }
     build->route->settings.table = hansa_code_table(&build->now, next->real_type);
-    add(build, build->decode->from_narrow[wide_kind(next)], next);
+    cast_step *own = build->now.style == STYLE_HIFLOAT8 ? build->hifloat8->to_wide[wide_kind(next)] : NULL;
+    add(build, own ? own : build->decode->from_narrow[wide_kind(next)], next);
 }
 
 /* Exactly. */
@@ -162,7 +164,7 @@ static void float_to_float(builder *build, const number_encoding *to) {
             if (to->style == STYLE_FNUZ && wide_kind(now) == WIDE_F16)
                 widen_to(build, &f32);
             add(build,
-                (to->style == STYLE_HIFLOAT8 ? build->encode->to_hifloat8
+                (to->style == STYLE_HIFLOAT8 ? build->hifloat8->from_wide
                                              : build->encode->to_narrow)[wide_kind(now)],
                 to);
         } else {
@@ -203,16 +205,18 @@ static void cast_reals(builder *build, const number_encoding *to, bool saturates
 static void convert(builder *build, const cast_pair *pair) {
     const number_encoding *from = &pair->from;
     const number_encoding *to = &pair->to;
-    bool uses_both_parts = from->parts == 2 && (to->parts == 2 || to->style == STYLE_BOOL);
-    if (from->parts == 2 && !uses_both_parts)
-        add(build, build->plain->take_real[width_index(from)], from);
-    build->parts = uses_both_parts ? 2 : 1;
+    const plain_steps *plain = build->plain;
+    if (from->parts == 2 && to->style == STYLE_BOOL) {
+        add(build, plain->complex_to_bool[width_index(from)], to);
+        return;
+    }
+    if (from->parts > to->parts)
+        add(build, plain->take_real[width_index(from)], from);
+    build->parts = from->parts == to->parts ? to->parts : 1;
     cast_reals(build, to, pair->saturates);
     build->parts = 1;
-    if (uses_both_parts && to->style == STYLE_BOOL)
-        add(build, build->plain->integer_to_bool[1], to);
-    if (to->parts == 2 && !uses_both_parts)
-        add(build, build->plain->add_imaginary[width_index(to)], to);
+    if (from->parts < to->parts)
+        add(build, plain->add_imaginary[width_index(to)], to);
 }
 
 static bool changes_no_bits(const cast_pair *pair) {
@@ -232,6 +236,7 @@ bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level)
         return false;
     route->kernels = kernels;
     route->settings = (step_settings){.pair = *pair};
+    route->has_long_input = route->avoids_streams = false;
     route->step_count = 0;
     route->saturating_step = -1;
     route->widest = max_u64(pair->to_bits / 8, 1);
@@ -239,7 +244,9 @@ bool hansa_cast_route(cast_route *route, const cast_pair *pair, isa_level level)
     if (!kernels->plain || (from->real_type == HANSA_FLOAT64 && to->style == STYLE_E8M0))
         return true;
 
-    builder build = {route, kernels->wide, kernels->encode, kernels->decode, kernels->plain, *from, 1, false};
+    builder build = {
+        route, kernels->wide, kernels->encode, kernels->decode, kernels->hifloat8, kernels->plain, *from,
+        1,     false};
     if (pair->from_bits == 4)
         add(&build, kernels->decode->unpack_nibbles, from);
     else if (pair->from_bits < 8)

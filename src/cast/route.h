@@ -19,6 +19,9 @@ typedef struct cast_route {
     route_step steps[MOST_STEPS];
     int saturating_step; /* the one to be told so, or -1 */
     size_t widest;       /* the most bytes that a step writes for an element */
+    /* These affect only speed, and start as false. */
+    bool has_long_input; /* it comes from memory, even where the output is too short to be streamed */
+    bool avoids_streams; /* as writes_best_through_cache() */
 } cast_route;
 
 /* False if the bits need no change, so that a copy will do. */

@@ -1,6 +1,7 @@
 /* Takes a span of elements along a route. */
 #include "cast/route.h"
 #include "core/bytes.h"
+#include "simd/memory_habits.h"
 
 #include <assert.h>
 
@@ -8,44 +9,61 @@
 enum { BLOCK_SIZE = 4096 };
 
 /* Memory is read only during the first step, so a shorter block keeps it busier. */
-enum { FETCHED_SIZE = 1024 };
+enum { FETCHED_SIZE = 2048 };
+
 typedef struct blocks {
     _Alignas(CACHE_LINE) uint8_t buffers[2][BLOCK_SIZE];
-    step_settings settings;
+    step_settings settings[MOST_STEPS];
 } blocks;
+
+/* Only the first step reads memory, and only the last writes it. */
+static void set_modes(const cast_route *route, blocks *work, step_mode ends) {
+    for (int i = 0; i < route->step_count; i++) {
+        bool is_last = i == route->step_count - 1;
+        work->settings[i].mode = (step_mode){.saturates = i == route->saturating_step,
+                                             .streams = ends.streams && is_last,
+                                             .fetches = ends.fetches && i == 0,
+                                             .fetches_straight = ends.fetches_straight,
+                                             .fetches_output = ends.fetches_output && is_last};
+    }
+}
 
 /* With no `out`, the result stays in a buffer. Returns where it is. */
 static const uint8_t *run_steps(const cast_route *route, blocks *work, uint8_t *out, const uint8_t *in,
-                                size_t count, bool streams) {
+                                size_t count) {
     for (int i = 0; i < route->step_count; i++) {
-        bool is_out = out && i == route->step_count - 1;
-        uint8_t *result = is_out ? out : work->buffers[i % 2];
-        work->settings.saturates = i == route->saturating_step;
-        work->settings.streams = streams && is_out;
-        work->settings.fetches = streams && i == 0;
-        route->steps[i].run(result, in, count * route->steps[i].parts, &work->settings);
+        uint8_t *result = out && i == route->step_count - 1 ? out : work->buffers[i % 2];
+        route->steps[i].run(result, in, count * route->steps[i].parts, &work->settings[i]);
         in = result;
     }
     return in;
 }
 
 static void run_blocks(const cast_route *route, blocks *work, uint8_t *out, const uint8_t *in, size_t count,
-                       bool streams) {
+                       bool may_stream) {
     const cast_pair *pair = &route->settings.pair;
+    bool is_long = may_stream || route->has_long_input;
+    bool streams = may_stream && !route->avoids_streams;
+    set_modes(route, work,
+              (step_mode){.streams = streams,
+                          .fetches = is_long,
+                          .fetches_straight = reads_best_straight(),
+                          .fetches_output = is_long && !streams});
     size_t block = route->step_count == 1 ? count : BLOCK_SIZE / route->widest;
-    if (route->step_count > 1 && streams && pair->from_bits >= 32)
+    if (route->step_count > 1 && is_long && pair->from_bits >= 32)
         block = min_u64(block, FETCHED_SIZE / (pair->from_bits / 8));
     for (size_t first = 0; first < count; first += block)
         run_steps(route, work, out + first * pair->to_bits / 8, in + first * pair->from_bits / 8,
-                  min_u64(block, count - first), streams);
+                  min_u64(block, count - first));
 }
 
 /* Zeros fill the steps' multiple, and their results are dropped. */
 static void run_tail(const cast_route *route, blocks *work, uint8_t *out, const uint8_t *in, size_t count) {
     const cast_pair *pair = &route->settings.pair;
+    set_modes(route, work, (step_mode){0});
     memset(work->buffers[1], 0, STEP_MULTIPLE * pair->from_bits / 8);
     memcpy(work->buffers[1], in, divide_up(count * pair->from_bits, 8));
-    memcpy(out, run_steps(route, work, NULL, work->buffers[1], STEP_MULTIPLE, false),
+    memcpy(out, run_steps(route, work, NULL, work->buffers[1], STEP_MULTIPLE),
            divide_up(count * pair->to_bits, 8));
 }
 
@@ -59,7 +77,8 @@ void hansa_cast_span(const void *job, uint8_t *out, const uint8_t *const *inputs
         return;
     }
     blocks work;
-    work.settings = route->settings;
+    for (int i = 0; i < route->step_count; i++)
+        work.settings[i] = route->settings;
     size_t whole = count - count % STEP_MULTIPLE;
     uint64_t mode = route->kernels->enter_default_mode();
     if (whole)

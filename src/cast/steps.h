@@ -9,6 +9,15 @@
 
 enum { STEP_MULTIPLE = 64 };
 
+/* What differs among the steps of one route. */
+typedef struct step_mode {
+    bool saturates;        /* of the step that makes the target type, and no earlier one */
+    bool streams;          /* as for a span_kernel */
+    bool fetches;          /* the input is long, and comes from memory */
+    bool fetches_straight; /* as reads_best_straight() */
+    bool fetches_output;   /* the output is long, and goes through the cache */
+} step_mode;
+
 /* What the steps of one route need to know. */
 typedef struct step_settings {
     cast_pair pair;
@@ -16,9 +25,7 @@ typedef struct step_settings {
     int64_t lowest; /* with `highest`, the range to clamp integers to */
     uint64_t highest;
     double float_range[2]; /* the same for float64; as constants, GCC 12 would clamp with slow blends */
-    bool saturates;        /* of the step that makes the target type, and no earlier one */
-    bool streams;          /* as for a span_kernel */
-    bool fetches;          /* the input is long, and comes from memory */
+    step_mode mode;
 } step_settings;
 
 /* `count` is a multiple of STEP_MULTIPLE. `out` may be `in` if the widths are equal. */
@@ -39,7 +46,6 @@ typedef struct wide_steps {
 /* Narrow floats have 8 bits or fewer, and here a byte each. */
 typedef struct encode_steps {
     cast_step *to_narrow[WIDE_FLOATS]; /* but not from float16 to a FNUZ type */
-    cast_step *to_hifloat8[WIDE_FLOATS];
     cast_step *to_packed_e2m1[WIDE_FLOATS];
     cast_step *pack_nibbles;
 } encode_steps;
@@ -49,6 +55,11 @@ typedef struct decode_steps {
     cast_step *e5m2_to_f16, *e5m2_to_f32;
     cast_step *unpack_nibbles;
 } decode_steps;
+
+typedef struct hifloat8_steps {
+    cast_step *from_wide[WIDE_FLOATS];
+    cast_step *to_wide[WIDE_FLOATS]; /* NULL where from_narrow is faster */
+} hifloat8_steps;
 
 /* Widths are indexed by log2 of their bytes, and integer types by that and by whether they are signed. */
 enum { WIDTHS = 4 };
@@ -63,7 +74,7 @@ typedef struct plain_steps {
     cast_step *jam_integer[2], *jam_f64_to_f32;
     cast_step *tidy_float[WIDTHS]; /* to its own type: makes NaN quiet, and saturates */
     cast_step *f32_to_e8m0, *e8m0_to_f32;
-    cast_step *integer_to_bool[WIDTHS], *float_to_bool[WIDTHS];
+    cast_step *integer_to_bool[WIDTHS], *float_to_bool[WIDTHS], *complex_to_bool[WIDTHS];
     cast_step *take_real[WIDTHS], *add_imaginary[WIDTHS];
     /* Between the pair's sub-byte types and bytes. */
     cast_step *unpack, *extend, *cut, *pack;
@@ -73,6 +84,7 @@ typedef struct cast_kernels {
     const wide_steps *wide;
     const encode_steps *encode;
     const decode_steps *decode;
+    const hifloat8_steps *hifloat8;
     const plain_steps *plain;
     /* The steps need the default floating-point environment. The first sets it and returns the caller's. */
     uint64_t (*enter_default_mode)(void);

@@ -2,11 +2,11 @@
 #include "cast/wide_simd.h"
 
 ALWAYS_INLINE void between(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
-                           wide_float from, wide_float to) {
-    step_mode mode = mode_of(settings);
+                           step_mode mode, wide_float from, wide_float to) {
+    (void)settings;
     for (size_t i = 0; i < count; i += BATCH) {
         vec singles[4];
-        fetch_for_batch(in + i * wide_size(from), wide_size(from), mode);
+        fetch_input(in + i * wide_size(from), BATCH * wide_size(from), mode);
         load_singles(in + i * wide_size(from), from, singles);
         if (to == WIDE_BF16 && __builtin_expect(has_nan(singles), 0))
             store_singles(out + i * wide_size(to), singles, to, true, mode);
@@ -16,25 +16,25 @@ ALWAYS_INLINE void between(uint8_t *out, const uint8_t *in, size_t count, const 
 }
 
 ALWAYS_INLINE void to_int32(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
-                            wide_float from) {
-    step_mode mode = mode_of(settings);
+                            step_mode mode, wide_float from) {
+    (void)settings;
     for (size_t i = 0; i < count; i += BATCH) {
         vec singles[4];
-        fetch_for_batch(in + i * wide_size(from), wide_size(from), mode);
+        fetch_input(in + i * wide_size(from), BATCH * wide_size(from), mode);
         load_singles(in + i * wide_size(from), from, singles);
         UNROLLED
         for (size_t j = 0; j < 4; j++)
             singles[j] = vec_truncate_f32(singles[j]);
-        vec_put_all(out + 4 * i, singles, 4, mode.streams);
+        put_output(out + 4 * i, singles, 4, mode);
     }
 }
 
 ALWAYS_INLINE void to_int8(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
-                           wide_float from) {
-    step_mode mode = mode_of(settings);
+                           step_mode mode, wide_float from) {
+    (void)settings;
     for (size_t i = 0; i < count; i += BATCH) {
         vec v[4];
-        fetch_for_batch(in + i * wide_size(from), wide_size(from), mode);
+        fetch_input(in + i * wide_size(from), BATCH * wide_size(from), mode);
         load_singles(in + i * wide_size(from), from, v);
         UNROLLED
         for (size_t j = 0; j < 4; j++)
@@ -43,7 +43,8 @@ ALWAYS_INLINE void to_int8(uint8_t *out, const uint8_t *in, size_t count, const 
         vec first = vec_pack_signed(v[0], v[1], 4);
         vec second = vec_pack_signed(v[2], v[3], 4);
         vec bytes = mode.saturates ? vec_pack_signed(first, second, 2) : vec_pack_unsigned_i16(first, second);
-        vec_put(out + i, vec_order_packed(bytes, 2), mode.streams);
+        bytes = vec_order_packed(bytes, 2);
+        put_output(out + i, &bytes, 1, mode);
     }
 }
 
@@ -56,24 +57,60 @@ ALWAYS_INLINE vec jam_int32(vec integers) {
     return vec_and_not(vec_or(integers, vec_add_u32(vec_and(integers, dropped), dropped)), dropped);
 }
 
-ALWAYS_INLINE void from_integers(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
-                                 size_t width, wide_float to) {
-    step_mode mode = mode_of(settings);
-    mode.saturates = mode.saturates && width == 4 && to == WIDE_F16;
-    for (size_t i = 0; i < count; i += BATCH) {
-        vec singles[4];
-        fetch_for_batch(in + i * width, width, mode);
-        UNROLLED
-        for (size_t j = 0; j < 4; j++) {
-            vec integers = vec_load_widened(in + (i + j * BATCH / 4) * width, width, 4, true);
-            singles[j] = vec_f32_from_i32(width == 4 && to == WIDE_BF16 ? jam_int32(integers) : integers);
-        }
-        store_singles(out + i * wide_size(to), singles, to, false, mode);
+/* Rounding twice can go wrong only where the first rounding, of more than 24 bits, ends on a tie of the
+ * second. */
+ALWAYS_INLINE bool may_round_twice(const vec singles[4]) {
+    enum { BF16_2_TO_24 = 0x4B80 };
+    vec doubts = vec_zero();
+    UNROLLED
+    for (size_t i = 0; i < 4; i += 2) {
+        vec bottoms;
+        vec magnitudes = vec_and(split_singles(singles[i], singles[i + 1], &bottoms), vec_splat_u16(0x7FFF));
+        doubts = vec_or(doubts, vec_and(vec_equal(bottoms, vec_splat_u16(0x8000), 2),
+                                        vec_greater_i16(magnitudes, vec_splat_u16(BF16_2_TO_24 - 1))));
+    }
+    return vec_any_top_bit(doubts);
+}
+
+ALWAYS_INLINE void load_integers(const uint8_t *in, size_t width, bool jams, vec singles[4]) {
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        vec integers = vec_load_widened(in + i * BATCH / 4 * width, width, 4, true);
+        singles[i] = vec_f32_from_i32(jams ? jam_int32(integers) : integers);
     }
 }
 
-#define from_int8(out, in, count, settings, to) from_integers(out, in, count, settings, 1, to)
-#define from_int32(out, in, count, settings, to) from_integers(out, in, count, settings, 4, to)
+/* For values that bfloat16 holds. */
+ALWAYS_INLINE void store_top_halves(uint8_t *out, const vec singles[4], step_mode mode) {
+    vec halves[2];
+    vec zeros;
+    UNROLLED
+    for (size_t i = 0; i < 2; i++)
+        halves[i] = vec_order_packed(split_singles(singles[2 * i], singles[2 * i + 1], &zeros), 1);
+    put_output(out, halves, 2, mode);
+}
+
+ALWAYS_INLINE void from_integers(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings,
+                                 step_mode mode, size_t width, wide_float to) {
+    (void)settings;
+    mode.saturates = mode.saturates && width == 4 && to == WIDE_F16;
+    for (size_t i = 0; i < count; i += BATCH, in += BATCH * width, out += BATCH * wide_size(to)) {
+        vec singles[4];
+        fetch_input(in, BATCH * width, mode);
+        load_integers(in, width, false, singles);
+        if (to == WIDE_BF16 && width == 1) {
+            store_top_halves(out, singles, mode);
+        } else if (to == WIDE_BF16 && __builtin_expect(may_round_twice(singles), 0)) {
+            load_integers(in, width, true, singles);
+            store_singles(out, singles, to, false, mode);
+        } else {
+            store_singles(out, singles, to, false, mode);
+        }
+    }
+}
+
+#define from_int8(out, in, count, settings, mode, to) from_integers(out, in, count, settings, mode, 1, to)
+#define from_int32(out, in, count, settings, mode, to) from_integers(out, in, count, settings, mode, 4, to)
 
 STEP(f32_to_bf16, between, WIDE_F32, WIDE_BF16)
 STEP(f32_to_f16, between, WIDE_F32, WIDE_F16)

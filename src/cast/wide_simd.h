@@ -2,22 +2,14 @@
 #ifndef HANSA_CAST_WIDE_SIMD_H
 #define HANSA_CAST_WIDE_SIMD_H
 
-#include "cast/steps.h"
-#include "simd/vector.h"
+#include "cast/memory_simd.h"
 
 #include <assert.h>
 
 enum { BATCH = VEC_BYTES, BF16_INFINITY = 0x7F80, F16_INFINITY = 0x7C00 };
+enum { BF16_BIAS = 127, F16_BIAS = 15 };
 
-/* What a step keeps of its settings in registers. */
-typedef struct step_mode {
-    bool saturates, streams, fetches;
-} step_mode;
-
-ALWAYS_INLINE step_mode mode_of(const step_settings *settings) {
-    return (step_mode){settings->saturates, settings->streams, settings->fetches};
-}
-
+/* Unlike fetch_input(), for batches that need not follow each other. */
 ALWAYS_INLINE void fetch_for_batch(const uint8_t *in, size_t width, step_mode mode) {
     if (mode.fetches)
         fetch_only_input(in);
@@ -84,7 +76,7 @@ ALWAYS_INLINE void put_wide(uint8_t *out, vec *values, wide_float type, step_mod
         for (size_t i = 0; i < wide_size(type); i++)
             values[i] = type == WIDE_F32 ? saturate_singles(values[i]) : saturate_halves(values[i], type);
     }
-    vec_put_all(out, values, wide_size(type), mode.streams);
+    put_output(out, values, wide_size(type), mode);
 }
 
 ALWAYS_INLINE void store_singles(uint8_t *out, vec singles[4], wide_float type, bool may_be_nan,
@@ -96,12 +88,17 @@ ALWAYS_INLINE void store_singles(uint8_t *out, vec singles[4], wide_float type, 
     put_wide(out, singles, type, mode);
 }
 
-/* Defines a step for each wide float, from a body that takes it as a constant. */
+/* Defines a step for each wide float, from a body that takes it as a constant. In the cache the branches on
+ * the mode would cost the lightest steps a third of their speed, so that case gets a loop of its own. */
 #define STEP(name, body, ...)                                                                                \
     static void name(uint8_t *out, const uint8_t *in, size_t count, const step_settings *settings) {         \
         assert(count % STEP_MULTIPLE == 0);                                                                  \
-        assert(!settings->streams || (uintptr_t)out % VEC_STREAM_ALIGNMENT == 0);                            \
-        body(out, in, count, settings, __VA_ARGS__);                                                         \
+        assert(!settings->mode.streams || (uintptr_t)out % VEC_STREAM_ALIGNMENT == 0);                       \
+        step_mode mode = settings->mode;                                                                     \
+        if (mode.streams || mode.fetches || mode.fetches_output)                                             \
+            body(out, in, count, settings, mode, __VA_ARGS__);                                               \
+        else                                                                                                 \
+            body(out, in, count, settings, (step_mode){.saturates = mode.saturates}, __VA_ARGS__);           \
     }
 #define WIDE_STEPS(body)                                                                                     \
     STEP(body##_f32, body, WIDE_F32) STEP(body##_bf16, body, WIDE_BF16) STEP(body##_f16, body, WIDE_F16)

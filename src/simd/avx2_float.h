@@ -67,6 +67,13 @@ ALWAYS_INLINE vec vec_truncate_small_f32(vec singles) {
     return _mm256_cvttps_epi32(_mm256_castsi256_ps(singles));
 }
 
+/* The float64 lanes of both as int32, in order and towards zero. What does not fit gives either INT32_MIN or
+ * what vec_truncate_f32() would. */
+ALWAYS_INLINE vec vec_truncate_roughly_f64(vec first, vec second) {
+    return _mm256_set_m128i(_mm256_cvttpd_epi32(_mm256_castsi256_pd(second)),
+                            _mm256_cvttpd_epi32(_mm256_castsi256_pd(first)));
+}
+
 /* As integers, which orders magnitudes too. */
 ALWAYS_INLINE vec vec_max_u32(vec a, vec b) {
     return _mm256_max_epu32(a, b);

@@ -5,6 +5,19 @@
 
 #include "simd/avx2.h"
 
+/* Zero where the condition is. It must not be negative. */
+ALWAYS_INLINE vec vec_where_positive_i8(vec value, vec condition) {
+    return _mm256_sign_epi8(value, condition);
+}
+
+#ifdef HANSA_TARGET_AVX512
+#define VEC_HAS_LOOKUP_64
+/* table[index & 63] */
+ALWAYS_INLINE vec vec_lookup_64(const uint8_t *table, vec index) {
+    return _mm256_permutex2var_epi8(vec_load(table), index, vec_load(table + VEC_BYTES));
+}
+#endif
+
 ALWAYS_INLINE vec vec_sub_u32(vec a, vec b) {
     return _mm256_sub_epi32(a, b);
 }

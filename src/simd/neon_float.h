@@ -57,6 +57,15 @@ ALWAYS_INLINE vec vec_truncate_f32(vec singles) {
 
 #define vec_truncate_small_f32 vec_truncate_f32
 
+ALWAYS_INLINE int32x4_t truncate_doubles(float64x2_t first, float64x2_t second) {
+    return vqmovn_high_s64(vqmovn_s64(vcvtq_s64_f64(first)), vcvtq_s64_f64(second));
+}
+
+ALWAYS_INLINE vec vec_truncate_roughly_f64(vec first, vec second) {
+    return ON_BOTH(truncate_doubles, float64x2_t, low_halves_of(first, second),
+                   high_halves_of(first, second));
+}
+
 ALWAYS_INLINE uint32_t vec_largest_u32(vec value) {
     return vmaxvq_u32(vmaxq_u32((uint32x4_t)value.low, (uint32x4_t)value.high));
 }

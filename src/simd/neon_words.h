@@ -8,6 +8,10 @@ LANEWISE(vec_sub_u32, uint32x4_t, vsubq_u32)
 LANEWISE(vec_multiply_low_u32, uint32x4_t, vmulq_u32)
 LANEWISE(vec_greater_i32, int32x4_t, vcgtq_s32)
 
+ALWAYS_INLINE vec vec_where_positive_i8(vec value, vec condition) {
+    return vec_and(value, ON_HALVES(vcgtzq_s8, int8x16_t, condition));
+}
+
 ALWAYS_INLINE vec vec_shift_left_u32(vec value, unsigned bits) {
     return SHIFTED(uint32x4_t, value, <<, bits);
 }

@@ -1,9 +1,10 @@
 /* Holds every route against the reference. The reference itself is held against outside figures in Python. */
 #include "views.h"
 
-#include "cast/reference.h"
+#include "cast/route.h"
 #include "core/bytes.h"
 #include "core/view.h"
+#include "simd/fence.h"
 
 #include <fenv.h>
 #ifdef __SSE__
@@ -40,16 +41,18 @@ static uint64_t awkward_code(const number_encoding *format) {
     return (code & ~(top << format->mantissa_bits)) | (field & top) << format->mantissa_bits;
 }
 
-/* Every code in turn, for a type of 16 bits or fewer. */
+/* Every code in turn, for a type of 16 bits or fewer. Of the others the last quarter is mostly zeros, because
+ * one large value or NaN takes its neighbours off some steps' usual path. */
 static void fill_inputs(uint8_t *in, const cast_pair *pair, size_t count) {
     size_t size = pair->from_bits / pair->from.parts / 8;
     if (!size)
         random_fill(in, divide_up(count * pair->from_bits, 8));
-    for (size_t i = 0; size && i < count * pair->from.parts; i++)
+    size_t values = count * pair->from.parts;
+    for (size_t i = 0; size && i < values; i++)
         store_le(in + i * size,
-                 pair->from_bits <= 16 ? i
-                 : random_below(16)    ? awkward_code(&pair->from)
-                                       : 0,
+                 pair->from_bits <= 16                                ? i
+                 : random_below(16) < (i < values / 4 * 3 ? 15U : 1U) ? awkward_code(&pair->from)
+                                                                      : 0,
                  size);
 }
 
@@ -151,6 +154,30 @@ static void outputs_that_are_streamed_or_shared_among_threads(void **state) {
     }
 }
 
+/* Which of these a call gets depends on its size and on the CPU. */
+static void every_way_to_use_memory(void **state) {
+    (void)state;
+    enum { COUNT = 64 * 9 + 8 };
+    for (unsigned i = 0; i < 8000; i++) {
+        hansa_dtype from;
+        hansa_dtype to;
+        cast_pair pair = random_pair(&from, &to);
+        cast_route route;
+        if (!hansa_cast_route(&route, &pair, hansa_isa_level()))
+            continue;
+        route.has_long_input = i & 1;
+        route.avoids_streams = i & 2;
+        size_t size = COUNT * pair.to_bits / 8;
+        uint8_t *in = guarded_place(memories[0], COUNT * pair.from_bits / 8, 0);
+        uint8_t *out = guarded_place(memories[1], round_up(size, CACHE_LINE), 0);
+        random_fill(in, COUNT * pair.from_bits / 8);
+        hansa_cast_reference(&pair, expected, in, COUNT);
+        hansa_cast_span(&route, out, (const uint8_t *[]){in}, COUNT, i & 4);
+        stream_fence();
+        assert_memory_equal(out, expected, size);
+    }
+}
+
 static void any_strides(void **state) {
     (void)state;
     for (int i = 0; i < 4000; i++) {
@@ -236,6 +263,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(every_pair),
                                        SEEDED_TEST(any_length_alignment_and_overlap),
                                        SEEDED_TEST(outputs_that_are_streamed_or_shared_among_threads),
+                                       SEEDED_TEST(every_way_to_use_memory),
                                        SEEDED_TEST(any_strides),
                                        SEEDED_TEST(the_callers_float_environment_plays_no_part),
                                        SEEDED_TEST(a_refused_cast_writes_nothing)};
