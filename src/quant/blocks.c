@@ -16,21 +16,22 @@ typedef struct block_job {
     atomic_bool *met_non_finite;
 } block_job;
 
-static void encode_hifloat4(wide_values in, const float *factors, uint8_t *scales, code_results out) {
-    if (in.type == WIDE_F32)
+static void encode_hifloat4(const wide_values *in, const float *factors, uint8_t *scales,
+                            const code_results *out) {
+    if (in->type == WIDE_F32)
         fesetround(FE_TOWARDZERO);
     encode_kernels_for(hansa_isa_level())->hifloat4(in, factors, scales, out);
-    if (in.type == WIDE_F32)
+    if (in->type == WIDE_F32)
         fesetround(FE_TONEAREST);
 }
 
 /* Returns whether every value is finite. */
-static bool quantize_piece(const quantize_job *job, wide_values in, uint8_t *elements, uint8_t *scales,
+static bool quantize_piece(const quantize_job *job, const wide_values *in, uint8_t *elements, uint8_t *scales,
                            bool streams) {
     const quant_scheme *quant = job->quant;
     const scale_loops *loops = scale_loops_for(hansa_isa_level());
     size_t block = (size_t)quant->group_columns;
-    size_t blocks = in.count / block;
+    size_t blocks = in->count >> __builtin_ctzll(block);
     uint32_t maxima[MOST_BLOCKS];
     float factors[MOST_BLOCKS];
     measure_kernels_for(hansa_isa_level())->block_maxima(in, block, maxima);
@@ -39,11 +40,11 @@ static bool quantize_piece(const quantize_job *job, wide_values in, uint8_t *ele
                                                  : (quant->rounds_up ? loops->mx_ceil : loops->mx_floor)(
                                                        maxima, blocks, quant->largest, scales, factors);
     code_results out = {elements, &quant->codes, streams && largest < F32_INFINITY,
-                        (int64_t)(PIECE * wide_size(in.type))};
+                        (int64_t)(PIECE * wide_size(in->type) + FETCH_MARGIN)};
     if (block == HIFLOAT4_BLOCK)
-        encode_hifloat4(in, factors, scales, out);
+        encode_hifloat4(in, factors, scales, &out);
     else
-        encode_kernels_for(hansa_isa_level())->multiplied(in, block, factors, out);
+        encode_kernels_for(hansa_isa_level())->multiplied(in, block, factors, &out);
     size_t block_size = block * quant->type->bits / 8;
     for (size_t i = 0; largest >= F32_INFINITY && i < blocks; i++) {
         if (maxima[i] >= F32_INFINITY) {
@@ -54,17 +55,18 @@ static bool quantize_piece(const quantize_job *job, wide_values in, uint8_t *ele
     return largest < F32_INFINITY;
 }
 
-static bool quantize_last_piece(const quantize_job *job, wide_values in, uint8_t *elements, uint8_t *scales) {
+static bool quantize_last_piece(const quantize_job *job, const wide_values *in, uint8_t *elements,
+                                uint8_t *scales) {
     uint8_t padded[PIECE * sizeof(float)];
     uint8_t all_elements[PIECE];
     uint8_t all_scales[MOST_BLOCKS];
-    memcpy(padded, in.data, in.count * wide_size(in.type));
-    size_t count = round_up(in.count, BLOCKS_MULTIPLE);
-    memset(padded + in.count * wide_size(in.type), 0, (count - in.count) * wide_size(in.type));
+    memcpy(padded, in->data, in->count * wide_size(in->type));
+    size_t count = round_up(in->count, BLOCKS_MULTIPLE);
+    memset(padded + in->count * wide_size(in->type), 0, (count - in->count) * wide_size(in->type));
     bool is_finite =
-        quantize_piece(job, (wide_values){padded, count, in.type}, all_elements, all_scales, false);
-    memcpy(elements, all_elements, in.count * job->quant->type->bits / 8);
-    memcpy(scales, all_scales, in.count / (size_t)job->quant->group_columns * job->quant->scale_size);
+        quantize_piece(job, &(wide_values){padded, count, in->type}, all_elements, all_scales, false);
+    memcpy(elements, all_elements, in->count * job->quant->type->bits / 8);
+    memcpy(scales, all_scales, in->count / (size_t)job->quant->group_columns * job->quant->scale_size);
     return is_finite;
 }
 
@@ -78,9 +80,11 @@ static void quantize_turns(const void *shared, uint64_t first_turn, uint64_t end
         for (size_t at = 0; at < all.count; at += PIECE) {
             wide_values in = {all.data + at * wide_size(all.type), min_u64(PIECE, all.count - at), all.type};
             uint8_t *elements = job->elements + (start + at) / 8 * quant->type->bits;
-            uint8_t *scales = job->scales + (start + at) / (uint64_t)quant->group_columns * quant->scale_size;
-            if (!(in.count % BLOCKS_MULTIPLE ? quantize_last_piece(job, in, elements, scales)
-                                             : quantize_piece(job, in, elements, scales, job->streams)))
+            uint8_t *scales =
+                job->scales +
+                ((start + at) >> __builtin_ctzll((uint64_t)quant->group_columns)) * quant->scale_size;
+            if (!(in.count % BLOCKS_MULTIPLE ? quantize_last_piece(job, &in, elements, scales)
+                                             : quantize_piece(job, &in, elements, scales, job->streams)))
                 *work->met_non_finite = true;
         }
     }

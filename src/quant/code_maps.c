@@ -37,6 +37,7 @@ static void make_map(hansa_dtype type, code_map *map) {
     for (unsigned code = 0; code < 2 * sign; code++)
         map->values[code] = hansa_code_value(&map->codes, code);
     for (unsigned index = 0; index < CODE_MODELS; index++) {
+        map->model_values[index] = model_value(map, index);
         uint32_t bits = bits_of_float(model_value(map, index));
         map->models[0][index] = (uint8_t)(bits >> 16);
         map->models[1][index] = (uint8_t)(bits >> 24);

@@ -13,6 +13,7 @@ enum { CODE_MODELS = 16, CODE_MAGNITUDES = 128 };
 typedef struct code_map {
     number_encoding codes;
     float values[2 * CODE_MAGNITUDES];
+    float model_values[CODE_MODELS];
     uint8_t models[2][CODE_MODELS]; /* their low bytes, and their high ones */
     /* Of the first 8 models, the even ones and then the odd. The others are those, with `later_models` added
      * to their bits. */

@@ -153,14 +153,23 @@ ALWAYS_INLINE void decode_batch(decoder *state, const uint8_t *codes, const uint
     vec_store_or_stream(out, v, kind == AS_F32 ? 4 : 2, streams);
 }
 
+ALWAYS_INLINE decoder make_decoder(const code_map *map) {
+    static const uint8_t in_order[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (decoder){map,
+                     {vec_load_table(map->models[0]), vec_load_table(map->models[1])},
+                     vec_xor(vec_load_table(map->indexes), vec_load_table(in_order)),
+                     vec_load_table(map->addends),
+                     vec_zero()};
+}
+
+ALWAYS_INLINE bool all_were_finite(const decoder *state) {
+    return vec_is_zero(vec_sub_saturated_u8(state->highest,
+                                            vec_splat_u8((unsigned)largest_finite_code(&state->map->codes))));
+}
+
 ALWAYS_INLINE bool decode_groups(coded_values in, wide_results out, code_layout layout, size_t group,
                                  result_kind kind) {
-    static const uint8_t in_order[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    decoder state = {in.map,
-                     {vec_load_table(in.map->models[0]), vec_load_table(in.map->models[1])},
-                     vec_xor(vec_load_table(in.map->indexes), vec_load_table(in_order)),
-                     vec_load_table(in.map->addends),
-                     vec_zero()};
+    decoder state = make_decoder(in.map);
     /* A long group is a turn of the outer loop, and short ones are all one turn. */
     for (size_t left = in.count, part = 0; left; left -= part, in.factors += 4) {
         part = group == LONG_GROUP ? min_u64(left, in.group) : left;
@@ -173,37 +182,65 @@ ALWAYS_INLINE bool decode_groups(coded_values in, wide_results out, code_layout 
             out.data += (size_t)VEC_BYTES * (kind == AS_F32 ? 4 : 2);
         }
     }
-    return vec_is_zero(
-        vec_sub_saturated_u8(state.highest, vec_splat_u8((unsigned)largest_finite_code(&in.map->codes))));
+    return all_were_finite(&state);
 }
 
-ALWAYS_INLINE bool decode_as(coded_values in, wide_results out, code_layout layout, size_t group) {
-    if (out.type == WIDE_F32)
-        return decode_groups(in, out, layout, group, AS_F32);
-    if (out.type == WIDE_F16)
-        return decode_groups(in, out, layout, group, AS_F16);
-    if (group == LONG_GROUP && in.factors_are == FACTORS_MODERATE)
-        return decode_groups(in, out, layout, group, BY_SCALED_MODELS);
-    if (group != LONG_GROUP && group != NVFP4_BLOCK && in.factors_are == FACTORS_EXACT)
-        return decode_groups(in, out, layout, group, CUT_TO_BF16);
-    return decode_groups(in, out, layout, group, ROUNDED_TO_BF16);
+ALWAYS_INLINE bool decode_as(const coded_values *in, const wide_results *out, code_layout layout,
+                             size_t group) {
+    if (out->type == WIDE_F32)
+        return decode_groups(*in, *out, layout, group, AS_F32);
+    if (out->type == WIDE_F16)
+        return decode_groups(*in, *out, layout, group, AS_F16);
+    if (group == LONG_GROUP && in->factors_are == FACTORS_MODERATE)
+        return decode_groups(*in, *out, layout, group, BY_SCALED_MODELS);
+    if (group != LONG_GROUP && group != NVFP4_BLOCK && in->factors_are == FACTORS_EXACT)
+        return decode_groups(*in, *out, layout, group, CUT_TO_BF16);
+    return decode_groups(*in, *out, layout, group, ROUNDED_TO_BF16);
 }
 
-static bool decode(coded_values in, wide_results out) {
-    unsigned bits = in.map->codes.bits;
-    assert(in.count % VEC_BYTES == 0 && in.factors_are != FACTORS_NOT_FINITE);
-    assert(!out.streams || (uintptr_t)out.data % VEC_STREAM_ALIGNMENT == 0);
+static bool decode(const coded_values *in, const wide_results *out) {
+    unsigned bits = in->map->codes.bits;
+    assert(in->count % VEC_BYTES == 0 && in->factors_are != FACTORS_NOT_FINITE);
+    assert(!out->streams || (uintptr_t)out->data % VEC_STREAM_ALIGNMENT == 0);
     if (bits == 4)
-        return in.group == HIFLOAT4_GROUP ? decode_as(in, out, FOUR_BITS, HIFLOAT4_GROUP)
-               : in.group == NVFP4_BLOCK  ? decode_as(in, out, FOUR_BITS, NVFP4_BLOCK)
-                                          : decode_as(in, out, FOUR_BITS, MX_BLOCK);
+        return in->group == HIFLOAT4_GROUP ? decode_as(in, out, FOUR_BITS, HIFLOAT4_GROUP)
+               : in->group == NVFP4_BLOCK  ? decode_as(in, out, FOUR_BITS, NVFP4_BLOCK)
+                                           : decode_as(in, out, FOUR_BITS, MX_BLOCK);
     if (bits == 6)
         return decode_as(in, out, SIX_BITS, MX_BLOCK);
-    if (in.group == MX_BLOCK && in.map->codes.style != STYLE_HIFLOAT8)
+    if (in->group == MX_BLOCK && in->map->codes.style != STYLE_HIFLOAT8)
         return decode_as(in, out, EIGHT_BITS, MX_BLOCK);
-    assert(in.group % VEC_BYTES == 0);
-    return in.map->codes.style == STYLE_HIFLOAT8 ? decode_as(in, out, TAPERED, LONG_GROUP)
-                                                 : decode_as(in, out, EIGHT_BITS, LONG_GROUP);
+    assert(in->group % VEC_BYTES == 0);
+    return in->map->codes.style == STYLE_HIFLOAT8 ? decode_as(in, out, TAPERED, LONG_GROUP)
+                                                  : decode_as(in, out, EIGHT_BITS, LONG_GROUP);
 }
 
-const decode_kernels ISA_NAME(hansa_decode_kernels) = {VEC_BYTES, decode};
+ALWAYS_INLINE bool look_up_blocks(coded_values in, const scaled_models *models, wide_results out,
+                                  code_layout layout, size_t block) {
+    decoder state = make_decoder(in.map);
+    for (const uint8_t *end = out.data + 2 * in.count; out.data < end; out.data += (size_t)2 * VEC_BYTES) {
+        fetch_ahead(in.codes, 2 * READ_AHEAD);
+        UNROLLED
+        for (size_t plane = 0; plane < 2; plane++)
+            state.models[plane] = vec_load_tables((const uint8_t *)models->planes + plane * CODE_MODELS,
+                                                  sizeof models->planes[0], in.factors, block / 16);
+        vec v[2];
+        look_up_values(&state, load_codes(in.codes, layout), layout, v);
+        vec_zip_parts(v[0], v[1], &v[0], &v[1]);
+        vec_store_or_stream(out.data, v, 2, out.streams);
+        in.codes += VEC_BYTES * bits_of(layout) / 8;
+        in.factors += VEC_BYTES / block;
+    }
+    return all_were_finite(&state);
+}
+
+static bool look_up(const coded_values *in, const scaled_models *models, const wide_results *out) {
+    unsigned bits = in->map->codes.bits;
+    assert(in->count % VEC_BYTES == 0 && (!out->streams || (uintptr_t)out->data % VEC_STREAM_ALIGNMENT == 0));
+    return in->group == NVFP4_BLOCK ? look_up_blocks(*in, models, *out, FOUR_BITS, NVFP4_BLOCK)
+           : bits == 4              ? look_up_blocks(*in, models, *out, FOUR_BITS, MX_BLOCK)
+           : bits == 6              ? look_up_blocks(*in, models, *out, SIX_BITS, MX_BLOCK)
+                                    : look_up_blocks(*in, models, *out, EIGHT_BITS, MX_BLOCK);
+}
+
+const decode_kernels ISA_NAME(hansa_decode_kernels) = {VEC_BYTES, decode, look_up};

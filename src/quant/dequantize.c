@@ -24,6 +24,7 @@ typedef struct dequantize_job {
     const scale_loops *loops;
     const decode_kernels *kernels; /* NULL if all goes by steps */
     const code_map *map;
+    const scaled_models *models; /* or NULL */
     wide_float type;
     bool streams;
     cast_route widening, narrowing;
@@ -37,7 +38,8 @@ typedef struct piece_room {
     uint8_t results[8 * PIECE];
 } piece_room;
 
-static coded_values block_run(const dequantize_job *job, uint64_t first, size_t count, float *factors) {
+ALWAYS_INLINE coded_values block_run(const dequantize_job *job, uint64_t first, size_t count,
+                                     float *factors) {
     size_t block = (size_t)job->quant->group_columns;
     const uint8_t *scales = job->scales + first / block * job->quant->scale_size;
     coded_values run = {.count = count,
@@ -50,7 +52,7 @@ static coded_values block_run(const dequantize_job *job, uint64_t first, size_t 
     return run;
 }
 
-static coded_values tile_run(const dequantize_job *job, uint64_t first, size_t most) {
+ALWAYS_INLINE coded_values tile_run(const dequantize_job *job, uint64_t first, size_t most) {
     const scale_grid *grid = &job->grid;
     size_t group = (size_t)grid->group_columns;
     int64_t row = (int64_t)first / grid->columns;
@@ -65,45 +67,59 @@ static coded_values tile_run(const dequantize_job *job, uint64_t first, size_t m
 }
 
 /* The longest run, from this value on, that starts a group and whose factors follow each other. */
-static coded_values next_run(const dequantize_job *job, uint64_t first, size_t most, piece_room *room) {
+ALWAYS_INLINE coded_values next_run(const dequantize_job *job, uint64_t first, size_t most,
+                                    piece_room *room) {
     return has_float_scales(job->quant) ? tile_run(job, first, most)
                                         : block_run(job, first, most, room->factors);
 }
 
-/* Zeros fill the last batch, and their results are dropped. */
-static bool decode_tail(const dequantize_job *job, coded_values run, size_t done, uint8_t *out) {
+/* Takes the `count` values after the run. Zeros fill their batch, and the results of those are dropped. */
+static bool decode_tail(const dequantize_job *job, const coded_values *run, size_t count, uint8_t *out) {
     uint8_t codes[LONGEST_BATCH] = {0};
     float factors[LONGEST_BATCH / HIFLOAT4_GROUP] = {0};
     uint8_t results[LONGEST_BATCH * sizeof(float)];
-    size_t count = run.count - done;
-    size_t bits = run.map->codes.bits;
-    memcpy(codes, run.codes + done / 8 * bits, count * bits / 8);
-    memcpy(factors, run.factors + done / run.group * sizeof(float),
-           divide_up(count, run.group) * sizeof(float));
-    coded_values padded = {codes,     job->kernels->batch, run.map, (const uint8_t *)factors,
-                           run.group, run.factors_are};
-    if (!job->kernels->decode(padded, (wide_results){results, job->type, false}))
+    size_t bits = run->map->codes.bits;
+    memcpy(codes, run->codes + run->count / 8 * bits, count * bits / 8);
+    memcpy(factors, run->factors + run->count / run->group * sizeof(float),
+           divide_up(count, run->group) * sizeof(float));
+    coded_values padded = {codes,      job->kernels->batch, run->map, (const uint8_t *)factors,
+                           run->group, run->factors_are};
+    if (!job->kernels->decode(&padded, &(wide_results){results, job->type, false}))
         return false;
-    memcpy(out + done * wide_size(job->type), results, count * wide_size(job->type));
+    memcpy(out + run->count * wide_size(job->type), results, count * wide_size(job->type));
     return true;
+}
+
+/* False if it cannot take these blocks. */
+static bool look_up_blocks(const dequantize_job *job, uint64_t first, size_t count, const uint8_t *codes,
+                           uint8_t *out) {
+    bool is_mx = job->quant->scaling == HANSA_SCALING_MX;
+    const uint8_t *scales = job->scales + (is_mx ? first / MX_BLOCK : first / NVFP4_BLOCK);
+    return count % LONGEST_BATCH == 0 &&
+           (job->map->codes.bits == 4 || job->loops->mx_scales_are_exact(scales, count / MX_BLOCK)) &&
+           job->kernels->look_up(
+               &(coded_values){codes, count, job->map, scales, is_mx ? MX_BLOCK : NVFP4_BLOCK, FACTORS_EXACT},
+               job->models, &(wide_results){out, job->type, job->streams});
 }
 
 /* False if something is not finite. */
 static bool decode_at_once(const dequantize_job *job, uint64_t first, size_t count, const uint8_t *codes,
                            uint8_t *out, piece_room *room) {
+    if (job->models && look_up_blocks(job, first, count, codes, out))
+        return true;
     for (size_t done = 0; done < count;) {
         coded_values run = next_run(job, first + done, count - done, room);
         if (has_float_scales(job->quant))
             run.factors_are = job->loops->classify(run.factors, divide_up(run.count, run.group));
         run.codes = codes + done;
         run.map = job->map;
-        coded_values whole = run;
-        whole.count &= ~(job->kernels->batch - 1);
+        size_t tail = run.count & (job->kernels->batch - 1);
+        run.count -= tail;
         wide_results results = {out + done * wide_size(job->type), job->type, job->streams};
-        if (run.factors_are == FACTORS_NOT_FINITE || !job->kernels->decode(whole, results) ||
-            (whole.count < run.count && !decode_tail(job, run, whole.count, results.data)))
+        if (run.factors_are == FACTORS_NOT_FINITE || !job->kernels->decode(&run, &results) ||
+            (tail && !decode_tail(job, &run, tail, results.data)))
             return false;
-        done += run.count;
+        done += run.count + tail;
     }
     return true;
 }
@@ -171,6 +187,43 @@ static void choose_kernels(dequantize_job *job) {
                    (uintptr_t)job->flat_out % STREAM_ALIGNMENT == 0 && unit % MEASURED_BATCH == 0;
 }
 
+typedef struct model_job {
+    const dequantize_job *job;
+    scaled_models *models;
+} model_job;
+
+/* By the steps, so that a scale which is not finite is no special case. */
+static void scale_models(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
+    enum { SCALES = 256, COUNT = SCALES * CODE_MODELS };
+    (void)first, (void)end;
+    const model_job *work = shared;
+    dequantize_job job = *work->job;
+    piece_room *room = (piece_room *)scratch;
+    uint8_t scales[SCALES];
+    for (size_t i = 0; i < SCALES; i++) {
+        scales[i] = (uint8_t)i;
+        memcpy(room->values + i * CODE_MODELS, job.map->model_values, sizeof job.map->model_values);
+    }
+    job.scales = scales;
+    block_run(&job, 0, SCALES * (size_t)job.quant->group_columns, room->factors);
+    job.loops->multiply(room->values, COUNT, CODE_MODELS, room->factors);
+    hansa_cast_span(&job.narrowing, room->results, &(const uint8_t *){(const uint8_t *)room->values}, COUNT,
+                    false);
+    for (size_t i = 0; i < SCALES; i++) {
+        for (size_t model = 0; model < CODE_MODELS; model++) {
+            work->models->planes[i][0][model] = room->results[2 * (i * CODE_MODELS + model)];
+            work->models->planes[i][1][model] = room->results[2 * (i * CODE_MODELS + model) + 1];
+        }
+    }
+}
+
+static bool gains_by_scaled_models(const dequantize_job *job) {
+    enum { LEAST_COUNT = 128 << 10 };
+    return job->kernels && job->kernels->look_up && job->out->count >= LEAST_COUNT &&
+           (job->quant->scaling == HANSA_SCALING_MX || job->quant->scaling == HANSA_SCALING_NVFP4) &&
+           (job->type == WIDE_BF16 || (job->type == WIDE_F16 && job->quant->codes.bits == 4));
+}
+
 /* Rows are joined where their scales allow it, which makes the runs longer. */
 static scale_grid grid_of_runs(const quant_scheme *quant, const tensor_view *out) {
     scale_grid grid = hansa_scale_grid(quant, out->rank, out->shape);
@@ -202,6 +255,12 @@ hansa_status hansa_dequantize_view(hansa_context *context, const quant_scheme *q
     hansa_number_encoding(out->type, &narrowing.to);
     hansa_cast_route(&job.widening, &widening, hansa_isa_level());
     job.narrows = hansa_cast_route(&job.narrowing, &narrowing, hansa_isa_level());
+    scaled_models models;
+    if (gains_by_scaled_models(&job)) {
+        TRY(hansa_run_in_default_mode(
+            context, (parallel_loop){scale_models, &(model_job){&job, &models}, 1, 0, sizeof(piece_room)}));
+        job.models = &models;
+    }
     return hansa_run_in_default_mode(context, (parallel_loop){dequantize_turns, &job,
                                                               divide_up((uint64_t)out->count, PIECE),
                                                               (uint64_t)4 * PIECE, sizeof(piece_room)});

@@ -35,10 +35,6 @@ ALWAYS_INLINE void load_as_singles(const uint8_t *values, wide_float type, bool 
     }
 }
 
-ALWAYS_INLINE vec pack_words(const vec words[4]) {
-    return vec_pack_signed(vec_pack_signed(words[0], words[1], 4), vec_pack_signed(words[2], words[3], 4), 2);
-}
-
 ALWAYS_INLINE batch load_batch(const uint8_t *values, wide_float type) {
     batch loaded;
     load_as_singles(values, type, true, loaded.magnitudes);
@@ -52,73 +48,100 @@ ALWAYS_INLINE vec with_signs(vec codes, vec signs, unsigned bits) {
     return vec_or(codes, vec_and(vec_shift_right_u16(signs, 8 - bits), vec_splat_u8(1U << (bits - 1))));
 }
 
-/* A quick pass raises `highest` to what shows whether it was right. A careful one always is. */
-ALWAYS_INLINE vec encode_quotients(const uint8_t *values, vec divisor, const regular_encoder *encoder,
-                                   vec nan, bool is_careful, vec *highest, wide_float type) {
-    batch in = load_batch(values, type);
-    vec quotients[4];
+/* A quick pass gives up on what is not finite, and for HiFloat8 on what passes 16. A careful one takes all.
+ */
+typedef struct division {
+    bool is_hifloat8, is_careful;
+    wide_float type;
+    regular_encoder encoder;
+    vec nan;
+    vec highest; /* shows whether to give up */
+} division;
+
+typedef struct quotients {
+    vec magnitudes[4]; /* for HiFloat8, two of sixteenths */
+    vec signs, are_nan;
+} quotients;
+
+ALWAYS_INLINE quotients divide_batch(division *work, const uint8_t *values, vec divisor) {
+    batch in = load_batch(values, work->type);
+    quotients out = {.signs = in.signs};
     vec are_nan[4];
     UNROLLED
     for (size_t i = 0; i < 4; i++) {
-        quotients[i] = vec_divide_f32(in.magnitudes[i], divisor);
+        out.magnitudes[i] = vec_divide_f32(in.magnitudes[i], divisor);
         are_nan[i] = vec_greater_i32(in.magnitudes[i], vec_splat_u32(F32_INFINITY));
-        if (is_careful && encoder)
-            quotients[i] = vec_min_u16(quotients[i], vec_splat_u32(bits_of_float(0x1p64F) | 0xFFFF));
+        if (work->is_hifloat8 && i % 2)
+            out.magnitudes[i / 2] = pack_sixteenths(out.magnitudes[i - 1], out.magnitudes[i]);
+        else if (!work->is_hifloat8 && work->is_careful)
+            out.magnitudes[i] =
+                vec_min_u16(out.magnitudes[i], vec_splat_u32(bits_of_float(0x1p64F) | 0xFFFF));
+        else if (!work->is_hifloat8 && work->type != WIDE_BF16)
+            work->highest = vec_max_u32(work->highest, in.magnitudes[i]);
     }
+    out.are_nan = pack_words(are_nan);
+    return out;
+}
+
+ALWAYS_INLINE void store_quotients(division *work, quotients in, uint8_t *out, bool streams) {
     vec codes;
-    if (encoder) {
-        size_t vectors = type == WIDE_BF16 ? 2 : 4;
-        UNROLLED
-        for (size_t i = 0; i < vectors; i++)
-            *highest = type == WIDE_BF16 ? vec_max_u16(*highest, vec_and(vec_load(values + i * VEC_BYTES),
-                                                                         vec_splat_u16(INT16_MAX)))
-                                         : vec_max_u32(*highest, in.magnitudes[i]);
-        codes = encode_regular(quotients, encoder);
-    } else {
-        vec half_steps = hifloat8_half_steps(quotients, is_careful);
-        *highest = vec_max_u8(*highest, half_steps);
+    if (work->is_hifloat8) {
+        vec half_steps = hifloat8_half_steps(in.magnitudes, work->is_careful);
+        work->highest = vec_max_u8(work->highest, half_steps);
         codes = hifloat8_of_half_steps(half_steps);
         /* Zero has no sign. */
         in.signs = vec_and(in.signs, vec_add_saturated_u8(half_steps, vec_splat_u8(0x7F)));
+    } else {
+        codes = count_regular_steps(in.magnitudes, &work->encoder);
+        if (work->type == WIDE_BF16)
+            work->highest = vec_max_u8(work->highest, codes);
+        codes = vec_min_u8(codes, work->encoder.largest);
     }
-    if (is_careful)
-        codes = vec_select_by_top_bit(pack_words(are_nan), codes, nan);
-    return vec_order_packed(with_signs(codes, in.signs, 8), packing_rounds(type));
+    if (work->is_careful)
+        codes = vec_select_by_top_bit(in.are_nan, codes, work->nan);
+    codes = vec_order_packed(with_signs(codes, in.signs, 8), packing_rounds(work->type));
+    vec_store_or_stream(out, &codes, 1, streams);
 }
 
-/* Returns whether the codes are right. */
+/* Returns whether the codes are right. Each batch is divided before the last one is encoded, since the two
+ * steps in a row outlast the CPU's window. */
 ALWAYS_INLINE bool divide_groups(wide_values in, size_t group, const uint8_t *divisors, code_results out,
                                  bool is_hifloat8, bool is_careful, wide_float type) {
-    regular_encoder encoder =
-        is_hifloat8 ? (regular_encoder){0} : make_regular_encoder(out.codes, out.codes->mantissa_bits);
-    vec nan = vec_splat_u8(is_hifloat8 ? HIFLOAT8_NAN : (unsigned)nan_code(out.codes));
-    vec highest = vec_zero();
-    for (size_t i = 0; i < in.count; divisors += 4) {
+    division work = {is_hifloat8,
+                     is_careful,
+                     type,
+                     is_hifloat8 ? (regular_encoder){0} : make_regular_encoder(out.codes),
+                     vec_splat_u8(is_hifloat8 ? HIFLOAT8_NAN : (unsigned)nan_code(out.codes)),
+                     vec_zero()};
+    quotients last = divide_batch(&work, in.data, vec_load_repeated_u32(divisors, VEC_BYTES));
+    for (size_t i = VEC_BYTES, end = 0; end < in.count; divisors += 4) {
         vec divisor = vec_load_repeated_u32(divisors, VEC_BYTES);
-        for (size_t end = i + min_u64(group, in.count - i); i < end; i += VEC_BYTES) {
-            const uint8_t *values = in.data + i * wide_size(type);
-            fetch_batch(values, out.ahead, type);
-            vec codes = encode_quotients(values, divisor, is_hifloat8 ? NULL : &encoder, nan, is_careful,
-                                         &highest, type);
-            vec_store_or_stream(out.data + i, &codes, 1, out.streams);
+        for (end += min_u64(group, in.count - end); i < end; i += VEC_BYTES) {
+            fetch_batch(in.data + (i - VEC_BYTES) * wide_size(type), out.ahead, type);
+            quotients next = divide_batch(&work, in.data + i * wide_size(type), divisor);
+            store_quotients(&work, last, out.data + i - VEC_BYTES, out.streams);
+            last = next;
         }
     }
-    uint32_t finite = F32_INFINITY - 1;
+    fetch_batch(in.data + (in.count - VEC_BYTES) * wide_size(type), out.ahead, type);
+    store_quotients(&work, last, out.data + in.count - VEC_BYTES, out.streams);
     return is_careful ||
-           vec_is_zero(is_hifloat8
-                           ? vec_sub_saturated_u8(highest, vec_splat_u8(HALF_STEPS_AT_16))
-                           : vec_sub_saturated_u16(highest, type == WIDE_BF16 ? vec_splat_u16(finite >> 16)
-                                                                              : vec_splat_u32(finite)));
+           vec_is_zero(is_hifloat8 || type == WIDE_BF16
+                           ? vec_sub_saturated_u8(
+                                 work.highest, vec_splat_u8(is_hifloat8 ? HALF_STEPS_AT_16 : UINT8_MAX - 1))
+                           : vec_greater_i32(work.highest, vec_splat_u32(F32_INFINITY - 1)));
 }
 
-static void encode_divided(wide_values in, size_t group, const uint8_t *divisors, float largest,
-                           code_results out) {
-    assert(in.count % VEC_BYTES == 0 && group > 0 && group % VEC_BYTES == 0);
-    if (out.codes->style != STYLE_HIFLOAT8) {
-        if (!WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, out, false, false))
-            WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, out, false, true);
-    } else if (largest > 16 || !WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, out, true, false)) {
-        WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, out, true, true);
+static void encode_divided(const wide_values *in, size_t group, const uint8_t *divisors, float largest,
+                           const code_results *out) {
+    assert(in->count % VEC_BYTES == 0 && group > 0 && group % VEC_BYTES == 0);
+    if (!in->count)
+        return;
+    if (out->codes->style != STYLE_HIFLOAT8) {
+        if (!WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, false, false))
+            WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, false, true);
+    } else if (largest > 16 || !WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, true, false)) {
+        WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, true, true);
     }
 }
 
@@ -139,45 +162,54 @@ ALWAYS_INLINE void store_codes(uint8_t *out, vec codes[2], unsigned rounds, unsi
         vec_store_or_stream(out, codes, bits / 4, streams);
 }
 
-/* Takes a word for each block. If it `shifts`, that is what to take from bfloat16's doubled bits, and
- * otherwise the factor. */
-ALWAYS_INLINE vec encode_products(const uint8_t *values, const uint8_t *words, size_t block,
-                                  const regular_encoder *encoder, unsigned bits, bool shifts,
-                                  wide_float type) {
+/* What is done to a block, with the word that it has. */
+typedef struct block_method {
+    size_t block;
+    unsigned bits;
+    bool shifts;  /* takes the word from bfloat16's doubled bits; otherwise it is a factor */
+    bool to_e2m1; /* by that type's own encoders, for which a factor is 16 times as large */
+} block_method;
+
+ALWAYS_INLINE vec encode_products(const uint8_t *values, const uint8_t *words, const regular_encoder *encoder,
+                                  block_method how, wide_float type) {
     batch in = load_batch(values, type);
     vec v[4];
-    if (shifts) {
+    if (how.shifts) {
         UNROLLED
         for (size_t i = 0; i < 2; i++)
             v[i] = vec_sub_saturated_u16(
                 vec_add_u16(vec_load(values + i * VEC_BYTES), vec_load(values + i * VEC_BYTES)),
-                vec_load_repeated_u32(words + i * VEC_BYTES / 2 / block * 4, block / 2));
-        return with_signs(encode_regular_halves(v, encoder), in.signs, bits);
+                vec_load_repeated_u32(words + i * VEC_BYTES / 2 / how.block * 4, how.block / 2));
+        return with_signs(how.to_e2m1 ? encode_e2m1_halves(v) : encode_regular_halves(v, encoder), in.signs,
+                          how.bits);
     }
+    load_as_singles(values, type, how.to_e2m1, v);
     /* Each two vectors that were zipped from one have their lanes in the same blocks. */
     size_t sharing = type == WIDE_BF16 ? 2 : 1;
     UNROLLED
     for (size_t i = 0; i < 4; i++)
         v[i] = vec_multiply_f32(
-            in.magnitudes[i],
-            vec_load_repeated_u32(words + (i - i % sharing) * VEC_BYTES / 4 / block * 4, block / sharing));
-    return with_signs(encode_regular(v, encoder), in.signs, bits);
+            v[i], vec_load_repeated_u32(words + (i - i % sharing) * VEC_BYTES / 4 / how.block * 4,
+                                        how.block / sharing));
+    return with_signs(how.to_e2m1 ? encode_e2m1(v)
+                                  : vec_min_u8(count_regular_steps(v, encoder), encoder->largest),
+                      in.signs, how.bits);
 }
 
-ALWAYS_INLINE void multiply_blocks(wide_values in, size_t block, const void *words, code_results out,
-                                   unsigned bits, bool shifts, wide_float type) {
-    regular_encoder encoder =
-        make_regular_encoder(out.codes, block == NVFP4_BLOCK ? 1 : out.codes->mantissa_bits);
+ALWAYS_INLINE void encode_blocks(wide_values in, const void *words, code_results out, block_method how,
+                                 wide_float type) {
+    regular_encoder encoder = make_regular_encoder(out.codes);
     const uint8_t *word = words;
     for (const uint8_t *values = in.data, *end = values + in.count * wide_size(type); values < end;) {
         vec codes[2];
         UNROLLED
-        for (size_t i = 0; i < 2; i++, values += VEC_BYTES * wide_size(type), word += VEC_BYTES / block * 4) {
+        for (size_t i = 0; i < 2;
+             i++, values += VEC_BYTES * wide_size(type), word += VEC_BYTES / how.block * 4) {
             fetch_batch(values, out.ahead, type);
-            codes[i] = encode_products(values, word, block, &encoder, bits, shifts, type);
+            codes[i] = encode_products(values, word, &encoder, how, type);
         }
-        store_codes(out.data, codes, packing_rounds(type), bits, out.streams);
-        out.data += 2 * VEC_BYTES * bits / 8;
+        store_codes(out.data, codes, packing_rounds(type), how.bits, out.streams);
+        out.data += 2 * VEC_BYTES * how.bits / 8;
     }
 }
 
@@ -195,22 +227,49 @@ ALWAYS_INLINE bool find_shifts(const float *factors, size_t count, const number_
     return highest <= top;
 }
 
-ALWAYS_INLINE void encode_mx(wide_values in, const float *factors, code_results out, unsigned bits) {
-    uint32_t shifts[LONGEST_BLOCKS / MX_BLOCK];
-    if (in.type == WIDE_BF16 && find_shifts(factors, in.count / MX_BLOCK, out.codes, shifts))
-        multiply_blocks(in, MX_BLOCK, shifts, out, bits, true, WIDE_BF16);
-    else
-        WITH_CONSTANT_TYPE(in, multiply_blocks, MX_BLOCK, factors, out, bits, false);
+/* False if one overflows. */
+ALWAYS_INLINE bool scale_for_e2m1(const float *factors, size_t count, uint32_t *words) {
+    uint32_t highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        words[i] = bits_of_float(16 * factors[i]);
+        highest = words[i] > highest ? words[i] : highest;
+    }
+    return highest < F32_INFINITY;
 }
 
-static void encode_multiplied(wide_values in, size_t block, const float *factors, code_results out) {
-    assert(in.count % BLOCKS_MULTIPLE == 0 && in.count <= LONGEST_BLOCKS);
-    assert(block == MX_BLOCK || (block == NVFP4_BLOCK && out.codes->real_type == HANSA_FLOAT4_E2M1FN));
+ALWAYS_INLINE void encode_mx(const wide_values *in, const float *factors, const code_results *out,
+                             unsigned bits) {
+    uint32_t words[LONGEST_BLOCKS / MX_BLOCK];
+    bool to_e2m1 = bits == 4 && out->codes->real_type == HANSA_FLOAT4_E2M1FN;
+    bool shifts = in->type == WIDE_BF16 && find_shifts(factors, in->count / MX_BLOCK, out->codes, words);
+    if (shifts && to_e2m1)
+        encode_blocks(*in, words, *out, (block_method){MX_BLOCK, bits, true, true}, WIDE_BF16);
+    else if (shifts)
+        encode_blocks(*in, words, *out, (block_method){MX_BLOCK, bits, true, false}, WIDE_BF16);
+    else if (to_e2m1 && in->type != WIDE_BF16 && scale_for_e2m1(factors, in->count / MX_BLOCK, words))
+        WITH_CONSTANT_TYPE(in, encode_blocks, words, *out, (block_method){MX_BLOCK, bits, false, true});
+    else
+        WITH_CONSTANT_TYPE(in, encode_blocks, factors, *out, (block_method){MX_BLOCK, bits, false, false});
+}
+
+/* A factor overflows only if the whole tensor lies under 2^-106. */
+static void encode_nvfp4(const wide_values *in, const float *factors, const code_results *out) {
+    uint32_t words[LONGEST_BLOCKS / NVFP4_BLOCK];
+    if (scale_for_e2m1(factors, in->count / NVFP4_BLOCK, words))
+        WITH_CONSTANT_TYPE(in, encode_blocks, words, *out, (block_method){NVFP4_BLOCK, 4, false, true});
+    else
+        hansa_encode_kernels_scalar.multiplied(in, NVFP4_BLOCK, factors, out);
+}
+
+static void encode_multiplied(const wide_values *in, size_t block, const float *factors,
+                              const code_results *out) {
+    assert(in->count % BLOCKS_MULTIPLE == 0 && in->count <= LONGEST_BLOCKS);
+    assert(block == MX_BLOCK || (block == NVFP4_BLOCK && out->codes->real_type == HANSA_FLOAT4_E2M1FN));
     if (block == NVFP4_BLOCK)
-        WITH_CONSTANT_TYPE(in, multiply_blocks, NVFP4_BLOCK, factors, out, 4, false);
-    else if (out.codes->bits == 4)
+        encode_nvfp4(in, factors, out);
+    else if (out->codes->bits == 4)
         encode_mx(in, factors, out, 4);
-    else if (out.codes->bits == 6)
+    else if (out->codes->bits == 6)
         encode_mx(in, factors, out, 6);
     else
         encode_mx(in, factors, out, 8);
@@ -233,25 +292,29 @@ ALWAYS_INLINE vec are_negative(const uint8_t *values, wide_float type) {
 /* Halves, in each lane of `width` bytes where one reaches `limit`, numbers that are held as one more than
  * they are. Gives a bit for each lane that it leaves. */
 ALWAYS_INLINE uint32_t halve_lanes(vec *numbers, unsigned limit, size_t width) {
-    vec stays = vec_equal(vec_sub_saturated_u8(*numbers, vec_splat_u8(limit)), vec_zero(), width);
-    *numbers = vec_average_u8(*numbers, vec_and(*numbers, stays));
-    return vec_bit_of_each_lane(stays, width);
+    vec kept = *numbers;
+    uint32_t stay = vec_keep_where_zero(&kept, vec_sub_saturated_u8(*numbers, vec_splat_u8(limit)), width);
+    *numbers = vec_average_u8(*numbers, kept);
+    return stay;
 }
 
-/* All follows from the whole part of 8 |x| r. Adds the opposites of A and B to `bits`, for the batch that
- * starts at this value of its block. */
-ALWAYS_INLINE vec hifloat4_codes(const uint8_t *values, const float *factor, size_t first, uint32_t *bits,
-                                 wide_float type) {
-    /* With the sign of a negative value. */
-    static const uint8_t by_half_steps[16] = {8, 8, 9, 9, 10, 10, 11, 11, 12, 12, 13, 13, 14, 14, 15, 15};
+/* All follows from the whole part of 8 |x| r. These are in order, and have their signs. */
+ALWAYS_INLINE vec hifloat4_half_steps(const uint8_t *values, const float *factor, wide_float type) {
     vec v[4];
     load_as_singles(values, type, true, v);
     UNROLLED
     for (size_t i = 0; i < 4; i++)
         v[i] = vec_truncate_or_overflow_f32(
             vec_multiply_f32(v[i], vec_load_repeated_u32((const uint8_t *)factor, VEC_BYTES)));
-    vec half_steps =
-        vec_add_u8(vec_absolute_i8(vec_order_packed(pack_words(v), packing_rounds(type))), vec_splat_u8(1));
+    return vec_order_packed(pack_words(v), packing_rounds(type));
+}
+
+/* Adds the opposites of A and B to `bits`, for the batch that starts at this value of its block. */
+ALWAYS_INLINE vec hifloat4_codes(const uint8_t *values, vec half_steps, size_t first, uint32_t *bits,
+                                 wide_float type) {
+    /* With the sign of a negative value. */
+    static const uint8_t by_half_steps[16] = {8, 8, 9, 9, 10, 10, 11, 11, 12, 12, 13, 13, 14, 14, 15, 15};
+    half_steps = vec_add_u8(vec_absolute_i8(half_steps), vec_splat_u8(1));
     *bits |= halve_lanes(&half_steps, 32, 8) << (8 + first / 8);
     *bits |= halve_lanes(&half_steps, 16, 4) << (16 + first / 4);
     return vec_xor(
@@ -265,31 +328,41 @@ ALWAYS_INLINE uint32_t reversed_in_bytes(uint32_t bits) {
     return (bits & 0x0F0F0F0F) << 4 | (bits >> 4 & 0x0F0F0F0F);
 }
 
+/* Two batches are multiplied while the two before them are encoded, as in divide_groups(). */
 ALWAYS_INLINE void hifloat4_blocks(wide_values in, const float *factors, uint32_t *bits, code_results out,
                                    wide_float type) {
-    for (size_t i = 0; i < in.count; i += (size_t)2 * VEC_BYTES) {
-        vec codes[2];
-        uint32_t found = 0;
+    enum { BLOCKS = 2 * VEC_BYTES / HIFLOAT4_BLOCK };
+    size_t size = VEC_BYTES * wide_size(type);
+    vec next[2] = {hifloat4_half_steps(in.data, factors, type),
+                   hifloat4_half_steps(in.data + size, factors + BLOCKS - 1, type)};
+    for (const uint8_t *values = in.data, *last = values + in.count * wide_size(type) - 2 * size;
+         values <= last; values += 2 * size) {
+        vec codes[2] = {next[0], next[1]};
+        uint32_t found[2] = {0, 0};
+        factors += BLOCKS;
+        if (values < last) {
+            next[0] = hifloat4_half_steps(values + 2 * size, factors, type);
+            next[1] = hifloat4_half_steps(values + 3 * size, factors + BLOCKS - 1, type);
+        }
         UNROLLED
         for (size_t j = 0; j < 2; j++) {
-            const uint8_t *values = in.data + (i + j * VEC_BYTES) * wide_size(type);
-            size_t block = i / HIFLOAT4_BLOCK + j * VEC_BYTES / HIFLOAT4_BLOCK;
-            size_t first = j * VEC_BYTES % HIFLOAT4_BLOCK;
-            fetch_batch(values, out.ahead, type);
-            found = first ? found : 0;
-            codes[j] = hifloat4_codes(values, factors + block, first, &found, type);
-            if (first + VEC_BYTES == HIFLOAT4_BLOCK)
-                bits[block] = found;
+            fetch_batch(values + j * size, out.ahead, type);
+            codes[j] = hifloat4_codes(values + j * size, codes[j], j * VEC_BYTES % HIFLOAT4_BLOCK,
+                                      &found[j * BLOCKS / 2], type);
         }
-        store_codes(out.data + i / 2, codes, 0, 4, out.streams);
+        store_codes(out.data, codes, 0, 4, out.streams);
+        memcpy(bits, found, BLOCKS * sizeof *bits);
+        bits += BLOCKS;
+        out.data += VEC_BYTES;
     }
 }
 
-static void encode_hifloat4(wide_values in, const float *factors, uint8_t *scales, code_results out) {
-    assert(in.count % BLOCKS_MULTIPLE == 0 && in.count <= LONGEST_BLOCKS);
+static void encode_hifloat4(const wide_values *in, const float *factors, uint8_t *scales,
+                            const code_results *out) {
+    assert(in->count % BLOCKS_MULTIPLE == 0 && in->count <= LONGEST_BLOCKS);
     uint32_t bits[LONGEST_BLOCKS / HIFLOAT4_BLOCK];
-    WITH_CONSTANT_TYPE(in, hifloat4_blocks, factors, bits, out);
-    for (size_t i = 0; i < in.count / HIFLOAT4_BLOCK; i++, scales += HIFLOAT4_SCALE_BYTES)
+    WITH_CONSTANT_TYPE(in, hifloat4_blocks, factors, bits, *out);
+    for (size_t i = 0; i < in->count / HIFLOAT4_BLOCK; i++, scales += HIFLOAT4_SCALE_BYTES)
         store_le(scales, ((uint32_t)load_le(scales, 4) & 0xFF) | (~reversed_in_bytes(bits[i]) & ~0xFFU), 4);
 }
 

@@ -1,5 +1,5 @@
 /* From magnitudes to the codes of the scaled formats, without their signs. Each gives a vector of bytes, in
- * the order that packing gives. All saturate. */
+ * the order that packing gives.  */
 #ifndef HANSA_QUANT_ENCODERS_SIMD_H
 #define HANSA_QUANT_ENCODERS_SIMD_H
 
@@ -12,7 +12,8 @@ typedef struct regular_encoder {
     vec least_normal, lift, largest;
 } regular_encoder;
 
-ALWAYS_INLINE regular_encoder make_regular_encoder(const number_encoding *to, unsigned mantissa_bits) {
+ALWAYS_INLINE regular_encoder make_regular_encoder(const number_encoding *to) {
+    unsigned mantissa_bits = to->mantissa_bits;
     uint32_t least = (uint32_t)(F32_BIAS + 1 - to->bias);
     uint32_t dropped = F32_MANTISSA_BITS - mantissa_bits;
     return (regular_encoder){
@@ -21,10 +22,11 @@ ALWAYS_INLINE regular_encoder make_regular_encoder(const number_encoding *to, un
         vec_splat_u8((unsigned)largest_code(to))};
 }
 
-/* For float32 under 2^100. Adding a number whose last place is the type's step in the value's binade rounds
- * the value, and leaves its count of steps in the sum's low half. That half starts so far below 0 that it and
- * the exponent, in the high half, add up to the code. */
-ALWAYS_INLINE vec encode_regular(const vec magnitudes[4], const regular_encoder *encoder) {
+/* For float32 under 2^100; it does not saturate, and bfloat16's infinity and NaN give 255. Adding a number
+ * whose last place is the type's step in the value's binade rounds the value, and leaves its count of steps
+ * in the sum's low half. That half starts so far below 0 that it and the exponent, in the high half, add up
+ * to the code. */
+ALWAYS_INLINE vec count_regular_steps(const vec magnitudes[4], const regular_encoder *encoder) {
     unsigned spare = 7 - encoder->mantissa_bits;
     vec v[4];
     UNROLLED
@@ -33,9 +35,8 @@ ALWAYS_INLINE vec encode_regular(const vec magnitudes[4], const regular_encoder 
         v[i] = vec_weigh_halves(vec_plus_f32(magnitudes[i], vec_add_u32(binade, encoder->lift)),
                                 vec_splat_u32(1U << 16 | 1U << spare), 4);
     }
-    return vec_min_u8(vec_pack_unsigned_i16(vec_shift_right_u16(vec_pack_signed(v[0], v[1], 4), spare),
-                                            vec_shift_right_u16(vec_pack_signed(v[2], v[3], 4), spare)),
-                      encoder->largest);
+    return vec_pack_unsigned_i16(vec_shift_right_u16(vec_pack_signed(v[0], v[1], 4), spare),
+                                 vec_shift_right_u16(vec_pack_signed(v[2], v[3], 4), spare));
 }
 
 /* How many binades lie under the normal ones, down to the first in which all becomes zero. */
@@ -68,6 +69,50 @@ ALWAYS_INLINE vec encode_regular_halves(const vec halves[2], const regular_encod
                       encoder->largest);
 }
 
+/* Every tie of e2m1 lies on a quarter of a binade, and goes up exactly if that is in the binade's upper half.
+ * So the quarter that a value is in gives its code, if it counts as the next one where any of these bits is
+ * set. */
+enum { PAST_E2M1_TIE = 0x5FFFFF };
+
+/* Clamps lanes of 4 bytes to one. */
+ALWAYS_INLINE vec pack_words(const vec words[4]) {
+    return vec_pack_signed(vec_pack_signed(words[0], words[1], 4), vec_pack_signed(words[2], words[3], 4), 2);
+}
+
+/* For 16 times the values, which may have their signs. The whole part then has the quarter of each binade
+ * from 1/4. */
+ALWAYS_INLINE vec encode_e2m1(const vec scaled[4]) {
+    static const uint8_t by_place[16] = {0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 6, 7};
+    vec wholes[4];
+    vec rests[4];
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        wholes[i] = vec_truncate_or_overflow_f32(scaled[i]);
+        rests[i] = vec_and(scaled[i], vec_splat_u32(PAST_E2M1_TIE));
+    }
+    vec sixteenths =
+        vec_add_u8(vec_absolute_i8(pack_words(wholes)), vec_min_u8(pack_words(rests), vec_splat_u8(1)));
+    vec quarters = vec_average_u8(vec_average_u8(sixteenths, vec_zero()), vec_zero());
+    /* From 2 on, two quarters share a place. */
+    vec places =
+        vec_min_u8(vec_min_u8(quarters, vec_splat_u8(15)), vec_average_u8(quarters, vec_splat_u8(8)));
+    return vec_lookup(vec_load_table(by_place), places);
+}
+
+/* As encode_regular_halves(). The quarters are those of binades, and count from 1/8. */
+ALWAYS_INLINE vec encode_e2m1_halves(const vec halves[2]) {
+    enum { AT_A_QUARTER = 4, FIRST_IN_TABLE = 7 };
+    static const uint8_t by_quarter[16] = {1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7};
+    vec past_tie = vec_splat_u16(PAST_E2M1_TIE >> 15);
+    vec rests = vec_pack_unsigned_i16(vec_and(halves[0], past_tie), vec_and(halves[1], past_tie));
+    vec quarters = vec_add_u8(
+        vec_pack_unsigned_i16(vec_shift_right_u16(halves[0], 6), vec_shift_right_u16(halves[1], 6)),
+        vec_min_u8(rests, vec_splat_u8(1)));
+    vec places = vec_min_u8(vec_sub_saturated_u8(quarters, vec_splat_u8(FIRST_IN_TABLE)), vec_splat_u8(15));
+    return vec_min_u8(vec_lookup(vec_load_table(by_quarter), places),
+                      vec_sub_saturated_u8(quarters, vec_splat_u8(AT_A_QUARTER)));
+}
+
 /* The lanes of both, less `origin` and then shifted, as clamped bytes. */
 ALWAYS_INLINE vec bytes_above(const vec lanes[2], unsigned origin, unsigned shift) {
     return vec_pack_unsigned_i16(
@@ -80,20 +125,19 @@ ALWAYS_INLINE unsigned sixteenths_at(int exponent) {
     return (unsigned)(F32_BIAS + exponent) * 16;
 }
 
+ALWAYS_INLINE vec pack_sixteenths(vec first, vec second) {
+    return vec_pack_signed(vec_shift_right_u32(first, 19), vec_shift_right_u32(second, 19), 4);
+}
+
 enum { HALF_STEPS_AT_16 = 192, MOST_HALF_STEPS = 252 };
 
 /* How many halves of HiFloat8's steps lie below each float32. A binade has 2 of them up to 2^-15, then 4 up
  * to 2^-7, 8 up to 2^-3, 16 up to 2^4, 8 up to 2^8, and then 4. So the count is the largest of four straight
  * lines in the float's bits, and then the least of three. Without `passes_16`, counts above HALF_STEPS_AT_16
  * are too high. */
-ALWAYS_INLINE vec hifloat8_half_steps(const vec magnitudes[4], bool passes_16) {
+ALWAYS_INLINE vec hifloat8_half_steps(const vec sixteenths[2], bool passes_16) {
     /* From 2^-23, which is halfway to the least value. */
     static const uint8_t lowest[16] = {1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    vec sixteenths[2];
-    UNROLLED
-    for (size_t i = 0; i < 2; i++)
-        sixteenths[i] = vec_pack_signed(vec_shift_right_u32(magnitudes[2 * i], 19),
-                                        vec_shift_right_u32(magnitudes[2 * i + 1], 19), 4);
     /* These three are 1 at 2^-23, and 0 below it. */
     vec eighths = bytes_above(sixteenths, sixteenths_at(-23) - 2, 1);
     vec quarters =

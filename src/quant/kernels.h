@@ -19,17 +19,20 @@ typedef struct wide_values {
     wide_float type;
 } wide_values;
 
+/* The kernels take their structs by address, since a copy of one that was just filled waits for all earlier
+ * stores. */
 #define WITH_CONSTANT_TYPE(in, function, ...)                                                                \
-    ((in).type == WIDE_F32    ? function(in, __VA_ARGS__, WIDE_F32)                                          \
-     : (in).type == WIDE_BF16 ? function(in, __VA_ARGS__, WIDE_BF16)                                         \
-                              : function(in, __VA_ARGS__, WIDE_F16))
+    ((in)->type == WIDE_F32    ? function(*(in), __VA_ARGS__, WIDE_F32)                                      \
+     : (in)->type == WIDE_BF16 ? function(*(in), __VA_ARGS__, WIDE_BF16)                                     \
+                               : function(*(in), __VA_ARGS__, WIDE_F16))
 
 typedef struct measure_kernels {
     /* Raises each group's maximum to that of its finite values. The count and `group` are multiples of
-     * MEASURED_BATCH, and the last group may be short. The maxima may lie anywhere. */
-    void (*raise_maxima)(wide_values in, size_t group, uint8_t *maxima);
+     * MEASURED_BATCH, and the last group may be short. The maxima may lie anywhere. It `fetches` where no
+     * encoder has done that for it. */
+    void (*raise_maxima)(const wide_values *in, size_t group, bool fetches, uint8_t *maxima);
     /* For blocks of 16, 32 or 64. The count is a multiple of BLOCKS_MULTIPLE. */
-    void (*block_maxima)(wide_values in, size_t block, uint32_t *maxima);
+    void (*block_maxima)(const wide_values *in, size_t block, uint32_t *maxima);
 } measure_kernels;
 
 typedef struct code_results {
@@ -43,14 +46,15 @@ typedef struct encode_kernels {
     size_t batch;
     /* For float32 scales, which may lie anywhere and bring each group's finite values to about `largest` at
      * most. The count and `group` are multiples of the batch, and the last group may be short. */
-    void (*divided)(wide_values in, size_t group, const uint8_t *divisors, float largest, code_results out);
+    void (*divided)(const wide_values *in, size_t group, const uint8_t *divisors, float largest,
+                    const code_results *out);
 
     /* For these the count is a multiple of BLOCKS_MULTIPLE, up to LONGEST_BLOCKS, and the factors are a
      * scale_rule's. The codes of a block that is not finite are of no use. */
-    void (*multiplied)(wide_values in, size_t block, const float *factors, code_results out);
+    void (*multiplied)(const wide_values *in, size_t block, const float *factors, const code_results *out);
     /* Takes each block's S in the first of its four scale bytes, and fills in the other three. From float32
      * it needs rounding towards zero, which keeps the whole part of a product. Other products are exact. */
-    void (*hifloat4)(wide_values in, const float *factors, uint8_t *scales, code_results out);
+    void (*hifloat4)(const wide_values *in, const float *factors, uint8_t *scales, const code_results *out);
 } encode_kernels;
 
 /* What is known of all the factors of some codes. */
@@ -76,12 +80,21 @@ typedef struct wide_results {
     bool streams;
 } wide_results;
 
+/* By a scale's byte: the low bytes, and the high ones. */
+typedef struct scaled_models {
+    _Alignas(2 * CODE_MODELS) uint8_t planes[256][2][CODE_MODELS];
+} scaled_models;
+
 typedef struct decode_kernels {
     size_t batch;
     /* The factors are finite, and the count is a multiple of the batch. So is the group, unless it is the
      * format's own. The last group may be short. If a code is not finite, it returns false, and the results
      * are of no use. */
-    bool (*decode)(coded_values in, wide_results out);
+    bool (*decode)(const coded_values *in, const wide_results *out);
+    /* The same for MX or NVFP4 and a type of 16 bits. In place of factors, it takes the scales, and the
+     * results for each one's models. Codes of more than 4 bits need bfloat16, and scales that are
+     * FACTORS_EXACT. Its twin is the scalar decode(). */
+    bool (*look_up)(const coded_values *in, const scaled_models *models, const wide_results *out);
 } decode_kernels;
 
 DECLARE_KERNELS(const measure_kernels, hansa_measure_kernels);
@@ -126,6 +139,7 @@ typedef struct scale_loops {
     factor_class (*nvfp4_factors)(const uint8_t *scales, size_t count, global_factor global, float *factors);
     factor_class (*hifloat4_factors)(const uint8_t *scales, size_t count, float *factors);
     factor_class (*classify)(const uint8_t *factors, size_t count);
+    bool (*mx_scales_are_exact)(const uint8_t *scales, size_t count);
     /* The last group may be short. */
     void (*multiply)(float *values, size_t count, size_t group, const float *factors);
 } scale_loops;

@@ -39,6 +39,10 @@ static inline bool needs_tensor_maximum(const quant_scheme *quant) {
 /* The one scale that such a format takes from that. */
 float hansa_tensor_scale(const quant_scheme *quant, uint32_t maximum);
 
+/* How far past the values that are measured next an encoder fetches. On Zen 5 this gains up to a tenth over
+ * none. */
+enum { FETCH_MARGIN = 4096 };
+
 typedef struct quantize_job {
     const quant_scheme *quant;
     value_reader reader;

@@ -86,6 +86,8 @@ static uint32_t hifloat4(const uint32_t *maxima, size_t count, float unused, uin
 enum { QUIET_NAN = F32_INFINITY | HALF_LEAST_NORMAL };
 
 /* The elements lie between 2^-22 and 2^16. */
+enum { MODERATE_EXPONENT = 100 };
+
 static factor_class classify(const uint8_t *factors, size_t count) {
     const lane32 *words = (const lane32 *)factors;
     uint32_t least = UINT32_MAX;
@@ -96,9 +98,20 @@ static factor_class classify(const uint8_t *factors, size_t count) {
         most = within(words[i], most, UINT32_MAX);
         most_magnitude = within(words[i] & INT32_MAX, most_magnitude, UINT32_MAX);
     }
-    return least >= bits_of_float(0x1p-100F) && most <= bits_of_float(0x1p100F) ? FACTORS_MODERATE
-           : most_magnitude < F32_INFINITY                                      ? FACTORS_FINITE
-                                                                                : FACTORS_NOT_FINITE;
+    return least >> F32_MANTISSA_BITS >= F32_BIAS - MODERATE_EXPONENT &&
+                   most >> F32_MANTISSA_BITS <= F32_BIAS + MODERATE_EXPONENT
+               ? FACTORS_MODERATE
+           : most_magnitude < F32_INFINITY ? FACTORS_FINITE
+                                           : FACTORS_NOT_FINITE;
+}
+
+static bool mx_scales_are_exact(const uint8_t *scales, size_t count) {
+    lane8 most = 0;
+    for (size_t i = 0; i < count; i++) {
+        lane8 above_least = (lane8)(scales[i] - (F32_BIAS - MODERATE_EXPONENT));
+        most = above_least > most ? above_least : most;
+    }
+    return most <= 2 * MODERATE_EXPONENT;
 }
 
 static factor_class mx_factors(const uint8_t *restrict scales, size_t count, float *restrict factors) {
@@ -107,8 +120,7 @@ static factor_class mx_factors(const uint8_t *restrict scales, size_t count, flo
         factors[i] = float_of_bits(
             byte == NAN_SCALE ? QUIET_NAN : within(byte << F32_MANTISSA_BITS, HALF_LEAST_NORMAL, UINT32_MAX));
     }
-    factor_class kind = classify((const uint8_t *)factors, count);
-    return kind == FACTORS_MODERATE ? FACTORS_EXACT : kind;
+    return mx_scales_are_exact(scales, count) ? FACTORS_EXACT : classify((const uint8_t *)factors, count);
 }
 
 /* e4m3fn's bits, in float32's places, are 2^120 times too small; subnormals too. */
@@ -193,5 +205,7 @@ static void multiply(float *values, size_t count, size_t group, const float *fac
         multiply_whole(values + groups * group, 1, count % group, factors + groups);
 }
 
-const scale_loops ISA_NAME(hansa_scale_loops) = {
-    mx_floor, mx_ceil, nvfp4, hifloat4, mx_factors, nvfp4_factors, hifloat4_factors, classify, multiply};
+const scale_loops ISA_NAME(hansa_scale_loops) = {mx_floor,         mx_ceil,    nvfp4,
+                                                 hifloat4,         mx_factors, nvfp4_factors,
+                                                 hifloat4_factors, classify,   mx_scales_are_exact,
+                                                 multiply};

@@ -7,8 +7,8 @@
 #include <assert.h>
 #include <stdatomic.h>
 
-/* Short rows are taken together up to this many values. */
-enum { SHORT_RUN = 2048, LEAST_AHEAD = 4096 };
+/* Rows are taken together up to this many bytes, which stay in the first-level cache while the next come. */
+enum { JOINED_SIZE = 16 << 10 };
 
 /* Values that follow each other, in groups whose scales do. */
 typedef struct group_run {
@@ -17,48 +17,48 @@ typedef struct group_run {
 } group_run;
 
 /* Measures into the scales, or with a place for the codes encodes by them. */
-static void run_kernel(const quantize_job *job, isa_level level, wide_values in, size_t group,
-                       uint8_t *scales, code_results out) {
-    if (out.data)
+static void run_kernel(const quantize_job *job, isa_level level, const wide_values *in, size_t group,
+                       uint8_t *scales, const code_results *out) {
+    if (out->data)
         encode_kernels_for(level)->divided(in, group, scales, job->quant->largest, out);
     else
-        measure_kernels_for(hansa_isa_level())->raise_maxima(in, group, scales);
+        measure_kernels_for(hansa_isa_level())->raise_maxima(in, group, !job->quant, scales);
 }
 
 /* Encoding fetches the next band. */
-static code_results results_of(const quantize_job *job, group_run run) {
+static code_results results_of(const quantize_job *job, const group_run *run) {
     size_t size = wide_size(job->reader.type);
-    uint64_t band = (uint64_t)job->quant->group_rows * run.count * size;
-    return (code_results){job->elements + run.first, &job->quant->codes,
-                          job->streams &&
-                              (run.first | run.count | min_u64(run.group, run.count)) % MEASURED_BATCH == 0,
-                          (int64_t)max_u64(band, LEAST_AHEAD)};
+    uint64_t band = (uint64_t)job->quant->group_rows * run->count * size;
+    return (code_results){
+        job->elements + run->first, &job->quant->codes,
+        job->streams && (run->first | run->count | min_u64(run->group, run->count)) % MEASURED_BATCH == 0,
+        (int64_t)(band + FETCH_MARGIN)};
 }
 
-static void visit(const quantize_job *job, group_run run, bool encodes, uint8_t *scratch) {
-    isa_level level = level_for_runs_of(run.count | min_u64(run.group, run.count));
+static void visit(const quantize_job *job, const group_run *run, bool encodes, uint8_t *scratch) {
+    isa_level level = level_for_runs_of(run->count | min_u64(run->group, run->count));
     size_t batch = encodes ? encode_kernels_for(level)->batch : MEASURED_BATCH;
-    bool are_regular = run.group % MEASURED_BATCH == 0 && run.group <= LONGEST_READ;
+    bool are_regular = run->group % MEASURED_BATCH == 0 && run->group <= LONGEST_READ;
     code_results out = encodes ? results_of(job, run) : (code_results){0};
-    for (uint64_t done = 0, count = 0; done < run.count; done += count) {
-        count = are_regular ? LONGEST_READ - LONGEST_READ % run.group
-                            : min_u64(LONGEST_READ, run.group - done % run.group);
-        count = min_u64(count, run.count - done);
-        size_t group = are_regular && run.group < count ? run.group : LONGEST_READ;
+    for (uint64_t done = 0, count = 0; done < run->count; done += count) {
+        count = are_regular ? LONGEST_READ - LONGEST_READ % run->group
+                            : min_u64(LONGEST_READ, run->group - done % run->group);
+        count = min_u64(count, run->count - done);
+        size_t group = are_regular && run->group < count ? run->group : LONGEST_READ;
         size_t whole = count & ~(batch - 1);
-        wide_values in = hansa_read_values(&job->reader, run.first + done, count, scratch);
-        uint8_t *scales = run.scales + done / run.group * sizeof(float);
-        out.data = encodes ? job->elements + run.first + done : NULL;
-        run_kernel(job, level, (wide_values){in.data, whole, in.type}, group, scales, out);
+        wide_values in = hansa_read_values(&job->reader, run->first + done, count, scratch);
+        uint8_t *scales = run->scales + done / run->group * sizeof(float);
+        out.data = encodes ? job->elements + run->first + done : NULL;
+        run_kernel(job, level, &(wide_values){in.data, whole, in.type}, group, scales, &out);
         if (whole == count)
             continue;
         uint8_t padded[LONGEST_BATCH * sizeof(float)];
         uint8_t codes[LONGEST_BATCH];
         memset(padded, 0, batch * sizeof(float));
         memcpy(padded, in.data + whole * wide_size(in.type), (count - whole) * wide_size(in.type));
-        run_kernel(job, level, (wide_values){padded, batch, in.type}, group,
+        run_kernel(job, level, &(wide_values){padded, batch, in.type}, group,
                    scales + whole / group * sizeof(float),
-                   (code_results){.data = encodes ? codes : NULL, .codes = out.codes});
+                   &(code_results){.data = encodes ? codes : NULL, .codes = out.codes});
         if (encodes)
             memcpy(out.data + whole, codes, count - whole);
     }
@@ -80,7 +80,8 @@ static void measure_flat(const void *shared, uint64_t first, uint64_t end, uint8
     const quantize_job *job = shared;
     _Atomic uint32_t *overall = (_Atomic uint32_t *)job->scales;
     uint32_t own = 0;
-    visit(job, flat_run(job, first, end, &own), false, scratch);
+    group_run run = flat_run(job, first, end, &own);
+    visit(job, &run, false, scratch);
     for (uint32_t seen = *overall; seen < own && !atomic_compare_exchange_weak(overall, &seen, own);) {
     }
 }
@@ -97,7 +98,8 @@ hansa_status hansa_find_maximum(hansa_context *context, const tensor_view *view,
 
 static void encode_flat(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
     const quantize_job *job = shared;
-    visit(job, flat_run(job, first, end, job->scales), true, scratch);
+    group_run run = flat_run(job, first, end, job->scales);
+    visit(job, &run, true, scratch);
 }
 
 /* `run` is the first of so many rows that share its scales. */
@@ -106,13 +108,13 @@ static void quantize_band(const quantize_job *job, group_run run, int64_t rows, 
     memset(run.scales, 0, groups * sizeof(float));
     group_run row = run;
     for (int64_t i = 0; i < rows; i++, row.first += run.count)
-        visit(job, row, false, scratch);
+        visit(job, &row, false, scratch);
     for (uint8_t *slot = run.scales; slot < run.scales + groups * sizeof(float); slot += sizeof(float)) {
         float scale = float_of_bits((uint32_t)load_le(slot, sizeof(float))) / job->quant->largest;
         store_le(slot, bits_of_float(scale == 0 ? 1 : scale), sizeof(float));
     }
     for (int64_t i = 0; i < rows; i++, run.first += run.count)
-        visit(job, run, true, scratch);
+        visit(job, &run, true, scratch);
 }
 
 static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
@@ -120,8 +122,9 @@ static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uin
     scale_grid grid = hansa_scale_grid(job->quant, job->reader.view->rank, job->reader.view->shape);
     uint64_t columns = (uint64_t)grid.columns;
     bool joins_rows = grid.group_rows == 1 && grid.columns % grid.group_columns == 0;
+    uint64_t joined_rows = max_u64(JOINED_SIZE / wide_size(job->reader.type) / columns, 1);
     for (uint64_t band = first, taken = 0; band < end; band += taken) {
-        taken = joins_rows ? min_u64(divide_up(SHORT_RUN, columns), end - band) : 1;
+        taken = joins_rows ? min_u64(joined_rows, end - band) : 1;
         int64_t row = (int64_t)band % grid.bands * grid.group_rows;
         group_run run = {(uint64_t)((int64_t)band / grid.bands * grid.rows + row) * columns, taken * columns,
                          (uint64_t)grid.group_columns,

@@ -1,4 +1,4 @@
-/* What "simd/widest.h" adds to the operations of AVX2. */
+/* What "simd/widest.h" adds to the operations of AVX2. Include that. */
 #ifndef HANSA_SIMD_AVX2_WIDEST_H
 #define HANSA_SIMD_AVX2_WIDEST_H
 
@@ -28,17 +28,38 @@ ALWAYS_INLINE vec vec_mix_halves_u32(vec low, vec high) {
  * power of two from 2. */
 ALWAYS_INLINE vec vec_load_repeated_u32(const uint8_t *from, size_t repeats) {
     if (repeats >= 8)
-        return vec_splat_u32((uint32_t)load_le(from, 4));
+        return _mm256_castps_si256(_mm256_set1_ps(*(const loose_float *)from));
     vec words = repeats == 2 ? vec_load_table(from) : vec_splat_u64(load_le(from, 8));
     vec places =
         repeats == 2 ? _mm256_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3) : _mm256_setr_epi32(0, 0, 0, 0, 1, 1, 1, 1);
     return _mm256_castps_si256(_mm256_permutevar_ps(_mm256_castsi256_ps(words), places));
 }
 
-/* A bit for each lane of 4 or 8 bytes, which must be all ones or zero. */
-ALWAYS_INLINE uint32_t vec_bit_of_each_lane(vec mask, size_t width) {
-    return (uint32_t)(width == 4 ? _mm256_movemask_ps(_mm256_castsi256_ps(mask))
-                                 : _mm256_movemask_pd(_mm256_castsi256_pd(mask)));
+/* The even 16-byte parts of both, in order, and the odd ones. */
+ALWAYS_INLINE void vec_deal_parts(vec first, vec second, vec *even, vec *odd) {
+    *even = _mm256_permute2x128_si256(first, second, 0x20);
+    *odd = _mm256_permute2x128_si256(first, second, 0x31);
+}
+
+/* Takes 16-byte parts from a and b in turn. */
+ALWAYS_INLINE void vec_zip_parts(vec a, vec b, vec *first, vec *second) {
+    vec_deal_parts(a, b, first, second);
+}
+
+/* For vec_lookup(): another table in each 16-byte part. They lie at `tables` plus `stride` times a byte from
+ * `picks`, each of which serves `repeats` parts: 1 or 2. */
+ALWAYS_INLINE vec vec_load_tables(const uint8_t *tables, size_t stride, const uint8_t *picks,
+                                  size_t repeats) {
+    return repeats == 2 ? vec_load_table(tables + picks[0] * stride)
+                        : vec_load_halves(tables + picks[0] * stride, tables + picks[1] * stride);
+}
+
+/* Clears the lanes of 4 or 8 bytes in which `test` is not zero, and gives a bit for each of the others. */
+ALWAYS_INLINE uint32_t vec_keep_where_zero(vec *value, vec test, size_t width) {
+    vec stays = vec_equal(test, vec_zero(), width);
+    *value = vec_and(*value, stays);
+    return (uint32_t)(width == 4 ? _mm256_movemask_ps(_mm256_castsi256_ps(stays))
+                                 : _mm256_movemask_pd(_mm256_castsi256_pd(stays)));
 }
 
 /* Reads three bytes for each lane of 4, and gives it the first, the second twice, and the third. */

@@ -43,7 +43,6 @@ LANEWISE(vec_sub_u16, sub_epi16)
 LANEWISE(vec_sub_saturated_u16, subs_epu16)
 LANEWISE(vec_max_u16, max_epu16)
 LANEWISE(vec_min_u16, min_epu16)
-LANEWISE(vec_average_u16, avg_epu16)
 LANEWISE(vec_multiply_rounded_i16, mulhrs_epi16)
 LANEWISE(vec_multiply_low_u16, mullo_epi16)
 LANEWISE(vec_pack_unsigned_i16, packus_epi16)
@@ -76,6 +75,11 @@ ALWAYS_INLINE void vec_stream_loosely(uint8_t *to, vec value) {
     stream_half_loosely(to + VEC_BYTES / 2, _mm512_extracti64x4_epi64(value, 1));
 }
 
+/* On Zen 5 a pass that only reads is a tenth faster at this distance than at half of it. */
+ALWAYS_INLINE void fetch_only_input(const uint8_t *from) {
+    fetch_ahead(from, 8192);
+}
+
 ALWAYS_INLINE vec vec_zero(void) {
     return _mm512_setzero_si512();
 }
@@ -104,13 +108,17 @@ ALWAYS_INLINE vec vec_absolute_i8(vec value) {
     return _mm512_abs_epi8(value);
 }
 
+ALWAYS_INLINE vec vec_greater_i16(vec a, vec b) {
+    return _mm512_movm_epi16(_mm512_cmpgt_epi16_mask(a, b));
+}
+
 ALWAYS_INLINE vec vec_greater_i32(vec a, vec b) {
     return _mm512_movm_epi32(_mm512_cmpgt_epi32_mask(a, b));
 }
 
-/* Not for lanes of 2 bytes. */
 ALWAYS_INLINE vec vec_equal(vec a, vec b, size_t width) {
     return width == 1   ? _mm512_movm_epi8(_mm512_cmpeq_epi8_mask(a, b))
+           : width == 2 ? _mm512_movm_epi16(_mm512_cmpeq_epi16_mask(a, b))
            : width == 4 ? _mm512_movm_epi32(_mm512_cmpeq_epi32_mask(a, b))
                         : _mm512_movm_epi64(_mm512_cmpeq_epi64_mask(a, b));
 }
@@ -148,10 +156,15 @@ ALWAYS_INLINE vec vec_order_for_zips(vec value, unsigned rounds) {
                        : turn_words(value);
 }
 
-/* For units of 1 or 2 bytes. */
+#define BY_UNIT(operation, unit, a, b)                                                                       \
+    ((unit) == 1   ? operation##8(a, b)                                                                      \
+     : (unit) == 2 ? operation##16(a, b)                                                                     \
+     : (unit) == 4 ? operation##32(a, b)                                                                     \
+                   : operation##64(a, b))
+
 ALWAYS_INLINE void vec_zip(vec a, vec b, size_t unit, vec *first, vec *second) {
-    *first = unit == 1 ? _mm512_unpacklo_epi8(a, b) : _mm512_unpacklo_epi16(a, b);
-    *second = unit == 1 ? _mm512_unpackhi_epi8(a, b) : _mm512_unpackhi_epi16(a, b);
+    *first = BY_UNIT(_mm512_unpacklo_epi, unit, a, b);
+    *second = BY_UNIT(_mm512_unpackhi_epi, unit, a, b);
 }
 
 ALWAYS_INLINE __m256i load_half(const uint8_t *from) {
@@ -190,7 +203,7 @@ ALWAYS_INLINE vec vec_mix_halves_u32(vec low, vec high) {
 
 ALWAYS_INLINE vec vec_load_repeated_u32(const uint8_t *from, size_t repeats) {
     if (repeats >= 16)
-        return vec_splat_u32((uint32_t)load_le(from, 4));
+        return _mm512_castps_si512(_mm512_set1_ps(*(const loose_float *)from));
     vec words = repeats == 2   ? _mm512_castsi256_si512(load_half(from))
                 : repeats == 4 ? vec_load_table(from)
                                : _mm512_set1_epi64((long long)load_le(from, 8));
@@ -198,8 +211,40 @@ ALWAYS_INLINE vec vec_load_repeated_u32(const uint8_t *from, size_t repeats) {
     return _mm512_permutexvar_epi32(vec_shift_right_u32(lanes, (unsigned)__builtin_ctzll(repeats)), words);
 }
 
-ALWAYS_INLINE uint32_t vec_bit_of_each_lane(vec mask, size_t width) {
-    return width == 4 ? _mm512_movepi32_mask(mask) : _mm512_movepi64_mask(mask);
+ALWAYS_INLINE void vec_deal_parts(vec first, vec second, vec *even, vec *odd) {
+    *even = _mm512_shuffle_i64x2(first, second, 0x88);
+    *odd = _mm512_shuffle_i64x2(first, second, 0xDD);
+}
+
+ALWAYS_INLINE void vec_zip_parts(vec a, vec b, vec *first, vec *second) {
+    *first = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11), b);
+    *second = _mm512_permutex2var_epi64(a, _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15), b);
+}
+
+ALWAYS_INLINE vec vec_load_tables(const uint8_t *tables, size_t stride, const uint8_t *picks,
+                                  size_t repeats) {
+    vec all = vec_load_table(tables + picks[0] * stride);
+    size_t count = 4 / repeats;
+    UNROLLED
+    for (size_t i = 1; i < count; i++)
+        all = _mm512_mask_broadcast_i32x4(all, (__mmask16)(0xFFFFU << 4 * i * repeats),
+                                          _mm_loadu_si128((const __m128i *)(tables + picks[i] * stride)));
+    return all;
+}
+
+ALWAYS_INLINE uint32_t vec_largest_u32(vec value) {
+    return _mm512_reduce_max_epu32(value);
+}
+
+ALWAYS_INLINE uint32_t vec_keep_where_zero(vec *value, vec test, size_t width) {
+    if (width == 4) {
+        __mmask16 stays = _mm512_testn_epi32_mask(test, test);
+        *value = _mm512_maskz_mov_epi32(stays, *value);
+        return stays;
+    }
+    __mmask8 stays = _mm512_testn_epi64_mask(test, test);
+    *value = _mm512_maskz_mov_epi64(stays, *value);
+    return stays;
 }
 
 ALWAYS_INLINE vec vec_load_triples(const uint8_t *from) {

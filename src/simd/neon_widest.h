@@ -1,4 +1,4 @@
-/* What "simd/widest.h" adds to the operations of NEON. */
+/* What "simd/widest.h" adds to the operations of NEON. Include that. */
 #ifndef HANSA_SIMD_NEON_WIDEST_H
 #define HANSA_SIMD_NEON_WIDEST_H
 
@@ -36,9 +36,23 @@ ALWAYS_INLINE vec vec_load_repeated_u32(const uint8_t *from, size_t repeats) {
                          vec_splat_u32((uint32_t)load_le(from + (repeats == 4 ? 4 : 0), 4)));
 }
 
-ALWAYS_INLINE uint32_t vec_bit_of_each_lane(vec mask, size_t width) {
+ALWAYS_INLINE void vec_deal_parts(vec first, vec second, vec *even, vec *odd) {
+    *even = low_halves_of(first, second);
+    *odd = high_halves_of(first, second);
+}
+
+#define vec_zip_parts vec_deal_parts
+
+ALWAYS_INLINE vec vec_load_tables(const uint8_t *tables, size_t stride, const uint8_t *picks,
+                                  size_t repeats) {
+    return vec_load_halves(tables + picks[0] * stride, tables + picks[1 / repeats] * stride);
+}
+
+ALWAYS_INLINE uint32_t vec_keep_where_zero(vec *value, vec test, size_t width) {
     static const uint16_t weights[2][8] = {{1, 2, 4, 8, 16, 32, 64, 128}, {1, 0, 2, 0, 4, 0, 8, 0}};
-    uint16x8_t lanes = vuzp1q_u16((uint16x8_t)mask.low, (uint16x8_t)mask.high);
+    vec stays = vec_equal(test, vec_zero(), width);
+    *value = vec_and(*value, stays);
+    uint16x8_t lanes = vuzp1q_u16((uint16x8_t)stays.low, (uint16x8_t)stays.high);
     return vaddvq_u16(vandq_u16(lanes, vld1q_u16(weights[width / 8])));
 }
 

@@ -5,6 +5,9 @@
 #ifndef HANSA_SIMD_WIDEST_H
 #define HANSA_SIMD_WIDEST_H
 
+/* A word that is loaded as this stays out of the integer registers, which are slow to broadcast from. */
+typedef float loose_float __attribute__((aligned(1), may_alias));
+
 #ifdef HANSA_TARGET_AVX512
 #include "simd/avx512_widest.h"
 #elif defined(HANSA_TARGET_AVX2)

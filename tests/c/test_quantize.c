@@ -98,6 +98,50 @@ static void a_nan_has_the_same_bits_on_every_cpu(void **state) {
     assert_memory_equal(decoded, expected, sizeof expected);
 }
 
+/* A long tensor has its models scaled beforehand, and a row alone does not. */
+static void long_tensors_decode_as_their_rows_do(void **state) {
+    (void)state;
+    static const char *const names[] = {"mxfp8", "mxfp8_e5m2", "mxfp6", "mxfp6_e3m2",
+                                        "mxfp4", "mxfp4_e1m2", "nvfp4"};
+    enum { ROWS = 4, COLUMNS = 32 << 10, COUNT = ROWS * COLUMNS };
+    guarded memory[4] = {guarded_create(COUNT), guarded_create(COUNT), guarded_create((size_t)2 * COUNT),
+                         guarded_create(COUNT)};
+    for (size_t turn = 0; turn < 2 * COUNT_OF(names); turn++) {
+        hansa_scheme scheme = HANSA_SCHEME_INIT;
+        assert_ok(hansa_scheme_from_name(names[turn / 2], &scheme));
+        bool is_mx = scheme.scaling == HANSA_SCALING_MX;
+        int64_t shape[2] = {ROWS, COLUMNS};
+        int64_t scale_shape[2] = {ROWS, COLUMNS / (is_mx ? MX_BLOCK : NVFP4_BLOCK)};
+        hansa_tensor elements = place(memory[0], scheme.dtype, 2, shape, 0);
+        hansa_tensor scales = place(memory[1], is_mx ? HANSA_UINT8 : HANSA_FLOAT8_E4M3FN, 2, scale_shape, 0);
+        hansa_tensor whole = place(memory[2], turn % 2 ? HANSA_FLOAT16 : HANSA_BFLOAT16, 2, shape, 0);
+        uint8_t *codes = elements.data;
+        uint8_t *scale_bytes = scales.data;
+        random_fill(codes, elements.size);
+        random_fill(scale_bytes, scales.size);
+        /* Only the first row may have codes that are not finite, and the second such scales or extreme ones.
+         */
+        for (size_t i = COLUMNS; i < elements.size && elements.size == COUNT; i++)
+            codes[i] = (codes[i] & 0x7F) < 0x7C ? codes[i] : 0;
+        for (size_t i = 0; i < scales.size && is_mx; i++)
+            scale_bytes[i] =
+                i * ROWS / scales.size == 1 ? scale_bytes[i] : (uint8_t)(27 + scale_bytes[i] % 201);
+        assert_ok(hansa_dequantize(NULL, &scheme, &elements, &scales, 0.3F, &whole));
+        shape[0] = scale_shape[0] = 1;
+        hansa_tensor row = place(memory[3], whole.dtype, 2, shape, 0);
+        elements.size /= ROWS;
+        scales.size /= ROWS;
+        for (size_t i = 0; i < ROWS; i++) {
+            elements.data = codes + i * elements.size;
+            scales.data = scale_bytes + i * scales.size;
+            assert_ok(hansa_dequantize(NULL, &scheme, &elements, &scales, 0.3F, &row));
+            assert_memory_equal(row.data, (uint8_t *)whole.data + i * row.size, row.size);
+        }
+    }
+    for (size_t i = 0; i < 4; i++)
+        guarded_destroy(memory[i]);
+}
+
 static const struct twin_format {
     hansa_dtype dtype;
     size_t block; /* 0 with float32 scales */
@@ -177,17 +221,17 @@ static uint64_t quantize_by(isa_level level, const twin_case *twin, float larges
     size_t size = (size_t)TWIN_COUNT * twin->codes.bits / 8;
     memset(twin->out, level, size);
     if (!twin->block) {
-        measure_kernels_for(level)->raise_maxima(in, twin->group, (uint8_t *)made.maxima);
+        measure_kernels_for(level)->raise_maxima(&in, twin->group, twin->streams, (uint8_t *)made.maxima);
         for (size_t i = 0; i < COUNT_OF(made.factors); i++)
             made.factors[i] = fmaxf(float_of_bits(made.maxima[i]) / largest, 0x1p-149F);
-        encode_kernels_for(level)->divided(in, twin->group, (const uint8_t *)made.factors, largest, out);
+        encode_kernels_for(level)->divided(&in, twin->group, (const uint8_t *)made.factors, largest, &out);
     } else {
         size_t blocks = TWIN_COUNT / twin->block;
-        measure_kernels_for(level)->block_maxima(in, twin->block, made.maxima);
+        measure_kernels_for(level)->block_maxima(&in, twin->block, made.maxima);
         if (twin->block == HIFLOAT4_BLOCK) {
             loops->hifloat4(made.maxima, blocks, 0, made.scales, made.factors);
             fesetround(level != ISA_SCALAR && twin->type == WIDE_F32 ? FE_TOWARDZERO : FE_TONEAREST);
-            encode_kernels_for(level)->hifloat4(in, made.factors, made.scales, out);
+            encode_kernels_for(level)->hifloat4(&in, made.factors, made.scales, &out);
             fesetround(FE_TONEAREST);
         } else {
             float global = fmaxf(float_of_bits(made.maxima[0]) / 2688, 0x1p-60F);
@@ -196,7 +240,7 @@ static uint64_t quantize_by(isa_level level, const twin_case *twin, float larges
                                         : loops->mx_floor)(made.maxima, blocks,
                                                     twin->block == NVFP4_BLOCK ? global : largest,
                                                     made.scales, made.factors);
-            encode_kernels_for(level)->multiplied(in, twin->block, made.factors, out);
+            encode_kernels_for(level)->multiplied(&in, twin->block, made.factors, &out);
         }
     }
     return hash_bytes(twin->out, size, hash_bytes(&made, sizeof made, 0));
@@ -234,7 +278,7 @@ static uint64_t decode_by(isa_level level, const twin_case *twin, const uint8_t 
                            : loops->hifloat4_factors(scales, TWIN_COUNT / HIFLOAT4_BLOCK, factors)};
     size_t size = TWIN_COUNT * wide_size(twin->type);
     memset(twin->out, level, size);
-    return decode_kernels_for(level)->decode(in, (wide_results){twin->out, twin->type, twin->streams})
+    return decode_kernels_for(level)->decode(&in, &(wide_results){twin->out, twin->type, twin->streams})
                ? hash_bytes(twin->out, size, 0)
                : 0;
 }
@@ -267,6 +311,7 @@ static void kernels_match_in_dequantising(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SEEDED_TEST(every_scheme_stays_within_its_buffers), SEEDED_TEST(a_nan_has_the_same_bits_on_every_cpu),
-        SEEDED_TEST(kernels_match_in_quantising), SEEDED_TEST(kernels_match_in_dequantising)};
+        SEEDED_TEST(long_tensors_decode_as_their_rows_do), SEEDED_TEST(kernels_match_in_quantising),
+        SEEDED_TEST(kernels_match_in_dequantising)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
