@@ -5,9 +5,7 @@
 #include "core/error.h"
 #include "runtime/pipeline.h"
 #include "simd/fence.h"
-
-/* Ranks of up to 4, 5, 6, 7 and 8 bits. */
-enum { MAP_COUNT = 5, SECTION_BITS = 4 };
+#include "simd/memory_habits.h"
 
 typedef struct core_work {
     size_t core;
@@ -20,7 +18,7 @@ typedef struct core_work {
 
 typedef struct decode_job {
     hans_job common;
-    byte_map top_bytes[MAP_COUNT];
+    rank_maps top_bytes;
     core_work cores[HANSA_HANS_MAX_CORES];
     size_t next_core;
 } decode_job;
@@ -91,29 +89,34 @@ hansa_status hansa_hans_check_header(const hans_job *job) {
     return read_header(&(decode_job){.common = *job});
 }
 
-static void join_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops,
-                      size_t next_row) {
-    row_fetch next = {mantissa_of_row(job, next_row), job->form.width - 1};
-    size_t row_size = ROW_VALUES * job->form.width;
-    if (job->values) {
-        job->kernels->join(mantissa_of_row(job, first_row), tops, rows, job->form,
-                           job->values + first_row * row_size, next);
-        return;
-    }
-    _Alignas(CACHE_LINE) uint8_t joined[TILE_VALUES * 4];
-    job->kernels->join(mantissa_of_row(job, first_row), tops, rows, (value_form){job->form.width, false},
-                       joined, next);
-    hansa_scatter(&job->tensor, first_row * row_size, joined, rows * row_size);
+/* Rows go straight to the tensor, or if that has gaps to `joined`, from where finish_rows() takes them. */
+static tile_values place_rows(const hans_job *job, size_t first_row, uint8_t *joined) {
+    const uint8_t *mantissa = mantissa_of_row(job, first_row);
+    return job->values
+               ? (tile_values){mantissa, job->values + first_row * ROW_VALUES * job->form.width, job->form}
+               : (tile_values){mantissa, joined, {.width = job->form.width}};
 }
 
-/* Reads a tile's widths, and takes `held` back to what it was before the tile. Returns the largest width, or
- * 0 if they are impossible. */
-static unsigned read_tile_shape(const uint8_t *stored, bool is_first, uint8_t held[TILE_ROWS],
-                                tile_shape *tile) {
+static void finish_rows(const hans_job *job, size_t first_row, size_t rows, const uint8_t *joined) {
+    size_t row_size = ROW_VALUES * job->form.width;
+    if (!job->values)
+        hansa_scatter(&job->tensor, first_row * row_size, joined, rows * row_size);
+}
+
+static void join_spilled(const hans_job *job, size_t first_row, size_t rows, const uint8_t *tops) {
+    _Alignas(CACHE_LINE) uint8_t joined[TILE_VALUES * 4];
+    tile_values out = place_rows(job, first_row, joined);
+    job->kernels->join(out.mantissa, tops, rows, out.form, out.values,
+                       (row_fetch){mantissa_of_row(job, first_row + rows), job->form.width - 1});
+    finish_rows(job, first_row, rows, joined);
+}
+
+/* Reads a tile's widths, and takes `held` back to what it was before the tile. False if they are impossible.
+ */
+static bool read_tile_shape(const uint8_t *stored, bool is_first, uint8_t held[TILE_ROWS], tile_shape *tile) {
     uint16_t widths[TILE_ROWS];
     uint8_t full[TILE_ROWS];
     uint8_t wrong = 0;
-    uint8_t widest = 0;
     uint8_t rows = (uint8_t)tile->rows;
     memcpy(widths, stored, sizeof widths);
     for (uint8_t line = 0; line < (uint8_t)TILE_ROWS; line++) {
@@ -122,10 +125,9 @@ static unsigned read_tile_shape(const uint8_t *stored, bool is_first, uint8_t he
         held[line] = (uint8_t)(held[line] + STATE_BITS * full[line] - width);
         wrong |=
             (widths[line] > 8) | ((width != 0) != (line < rows)) | (held[line] > (is_first ? 0 : STATE_BITS));
-        widest = width > widest ? width : widest;
     }
     tile->full_lines = gather_flags(full);
-    return wrong ? 0 : widest;
+    return !wrong;
 }
 
 static bool decode_stream(const decode_job *job, const core_work *work) {
@@ -142,21 +144,29 @@ static bool decode_stream(const decode_job *job, const core_work *work) {
         held[line] = (uint8_t)count;
     }
     for (size_t index = divide_up(work->coded_rows, TILE_ROWS); index-- > 0;) {
-        _Alignas(CACHE_LINE) uint8_t tops[TILE_VALUES];
+        _Alignas(CACHE_LINE) uint8_t joined[TILE_VALUES * 4];
         size_t first_row = work->share.first_row + index * TILE_ROWS;
         tile_shape tile = {.rows = min_u64(TILE_ROWS, work->coded_rows - index * TILE_ROWS)};
-        unsigned widest =
-            left < WIDTHS_SIZE ? 0 : read_tile_shape(stream + left - WIDTHS_SIZE, !index, held, &tile);
+        bool is_sound =
+            left >= WIDTHS_SIZE && read_tile_shape(stream + left - WIDTHS_SIZE, !index, held, &tile);
         size_t size = WIDTHS_SIZE + LINE_SIZE * (size_t)__builtin_popcountll(tile.full_lines);
-        if (!widest || size > left)
+        if (!is_sound || size > left)
             return false;
         left -= size;
-        common->kernels->unpack(stream + left, &tile, &states, tops);
-        common->kernels->translate(&job->top_bytes[max_u64(widest, SECTION_BITS) - SECTION_BITS], tops, NULL,
-                                   tile.rows * ROW_VALUES, tops);
-        join_rows(common, first_row, tile.rows, tops, first_row - (index ? TILE_ROWS : 0));
+        common->kernels->unpack(stream + left, &tile, &states, &job->top_bytes,
+                                place_rows(common, first_row, joined));
+        finish_rows(common, first_row, tile.rows, joined);
     }
     return !left;
+}
+
+void hansa_hans_map_ranks(rank_maps *maps, const uint8_t top_bytes[256]) {
+    for (unsigned i = 0; i < COUNT_OF(maps->by_width); i++) {
+        byte_map *map = &maps->by_width[i];
+        memcpy(map->table[0], top_bytes, 256);
+        memcpy(map->table[1], top_bytes, 256);
+        hansa_byte_map_focus(map, 0, (unsigned)USUAL_SECTIONS << i);
+    }
 }
 
 static hansa_status claim_core(void *shared, void *own, bool *finished) {
@@ -172,9 +182,8 @@ static hansa_status decode_core(void *shared, void *own) {
     const core_work *work = own;
     bool sound = !work->stream_size || decode_stream(job, work);
     for (size_t row = work->coded_rows; sound && row < work->share.rows; row += TILE_ROWS)
-        join_rows(&job->common, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
-                  job->common.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES,
-                  min_u64(work->share.first_row + row + TILE_ROWS, job->common.rows));
+        join_spilled(&job->common, work->share.first_row + row, min_u64(TILE_ROWS, work->share.rows - row),
+                     job->common.var.data + work->var_offset + (row - work->coded_rows) * ROW_VALUES);
     stream_fence();
     return sound ? HANSA_OK : hansa_hans_refuse_stream(work->core);
 }
@@ -189,10 +198,8 @@ hansa_status hansa_hans_decode(hansa_context *context, const hansa_tensor *manti
     uint8_t top_bytes[256];
     TRY(hansa_hans_rank_bytes(&job.common, top_bytes));
     TRY(read_header(&job));
-    for (unsigned i = 0; i < MAP_COUNT; i++) {
-        memcpy(job.top_bytes[i].table[0], top_bytes, 256);
-        memcpy(job.top_bytes[i].table[1], top_bytes, 256);
-        hansa_byte_map_focus(&job.top_bytes[i], 0, 1U << i);
-    }
-    return hansa_pipeline_run(context, hans_threads(&job.common), &stages, &job);
+    hansa_hans_map_ranks(&job.top_bytes, top_bytes);
+    uint64_t threads = min_u64(hans_threads(&job.common), (uint64_t)hansa_get_num_threads(context));
+    job.common.form.avoids_streams = writes_best_through_cache(threads);
+    return hansa_pipeline_run(context, threads, &stages, &job);
 }

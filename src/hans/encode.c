@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "runtime/pipeline.h"
 #include "simd/fence.h"
+#include "simd/memory_habits.h"
 
 typedef struct encode_job {
     hans_job common;
@@ -29,20 +30,41 @@ typedef struct encode_worker {
     size_t var_offset;
 } encode_worker;
 
-/* Splits up to a tile. To keep memory evenly busy it fetches only part of the next rows, and returns the rest
- * for a later kernel to fetch. */
+/* Up to a tile of values. To keep memory evenly busy, the kernel that reads them fetches only part of the
+ * next rows, and a later kernel the rest. */
+typedef struct row_source {
+    const uint8_t *values;
+    row_fetch own, later;
+} row_source;
+
+static row_source find_rows(const hans_job *job, size_t first_row, size_t rows, uint8_t *gathered) {
+    size_t row_size = ROW_VALUES * job->form.width;
+    if (!job->values) {
+        hansa_gather(&job->tensor, first_row * row_size, gathered, rows * row_size);
+        return (row_source){gathered, NO_ROW_FETCH, NO_ROW_FETCH};
+    }
+    const uint8_t *values = job->values + first_row * row_size;
+    row_fetch own = {values + rows * row_size, row_size / CACHE_LINE - 1};
+    return (row_source){values, own, {own.from + rows * own.lines_per_row * CACHE_LINE, 1}};
+}
+
+/* These two return what is left to fetch. */
 static row_fetch split_rows(const hans_job *job, size_t first_row, size_t rows, bool to_mantissa,
                             bool as_keys, uint8_t *tops) {
     _Alignas(CACHE_LINE) uint8_t gathered[TILE_VALUES * 4];
-    size_t row_size = ROW_VALUES * job->form.width;
-    const uint8_t *values = job->values ? job->values + first_row * row_size : gathered;
-    if (!job->values)
-        hansa_gather(&job->tensor, first_row * row_size, gathered, rows * row_size);
-    size_t lines = job->values ? row_size / CACHE_LINE : 0;
-    row_fetch own = {values + rows * row_size, lines ? lines - 1 : 0};
-    job->kernels->split(values, rows, job->form, to_mantissa ? mantissa_of_row(job, first_row) : NULL,
-                        as_keys, tops, own);
-    return (row_fetch){own.from + rows * own.lines_per_row * CACHE_LINE, lines - own.lines_per_row};
+    row_source source = find_rows(job, first_row, rows, gathered);
+    job->kernels->split(source.values, rows, job->form, to_mantissa ? mantissa_of_row(job, first_row) : NULL,
+                        as_keys, tops, source.own);
+    return source.later;
+}
+
+static row_fetch rank_rows(const encode_job *job, size_t first_row, tile_shape *tile, uint8_t *ranks) {
+    const hans_job *common = &job->common;
+    _Alignas(CACHE_LINE) uint8_t gathered[TILE_VALUES * 4];
+    row_source source = find_rows(common, first_row, tile->rows, gathered);
+    common->kernels->rank(source.values, tile->rows, common->form, mantissa_of_row(common, first_row),
+                          &job->ranks, ranks, tile->widths, source.own);
+    return source.later;
 }
 
 static void count_sample(const hans_job *job, size_t rows, uint32_t key_counts[256]) {
@@ -112,17 +134,13 @@ static uint8_t *write_tile_widths(const tile_shape *tile, uint8_t *out) {
 }
 
 static void encode_stream(const encode_job *job, encode_worker *worker) {
-    const hans_kernels *kernels = job->common.kernels;
     line_states states = {0};
     uint8_t held[TILE_ROWS] = {0};
     uint8_t *end = worker->stream;
     for (tile_shape tile; worker->coded_rows < worker->share.rows; worker->coded_rows += tile.rows) {
         _Alignas(CACHE_LINE) uint8_t ranks[TILE_VALUES];
         tile = (tile_shape){.rows = min_u64(TILE_ROWS, worker->share.rows - worker->coded_rows)};
-        row_fetch next = split_rows(&job->common, worker->share.first_row + worker->coded_rows, tile.rows,
-                                    true, true, ranks);
-        kernels->translate(&job->ranks, ranks, NULL, tile.rows * ROW_VALUES, ranks);
-        kernels->find_widths(ranks, tile.rows, tile.widths);
+        row_fetch next = rank_rows(job, worker->share.first_row + worker->coded_rows, &tile, ranks);
 
         uint8_t full[TILE_ROWS];
         for (size_t line = 0; line < TILE_ROWS; line++)
@@ -133,8 +151,7 @@ static void encode_stream(const encode_job *job, encode_worker *worker) {
             break;
         for (size_t line = 0; line < TILE_ROWS; line++)
             held[line] = (uint8_t)(held[line] + tile.widths[line] - STATE_BITS * full[line]);
-        /* The widths cover the one line more that packing may write. */
-        kernels->pack(ranks, &tile, &states, end, next);
+        job->common.kernels->pack(ranks, &tile, &states, end, next);
         end = write_tile_widths(&tile, end + lines_size);
     }
     memcpy(end, &states, sizeof states);
@@ -219,12 +236,18 @@ hansa_status hansa_hans_encode(hansa_context *context, const hansa_tensor *input
                            &job.common));
     TRY(hansa_hans_check_room(&job.common));
     job.threads = min_u64(hans_threads(&job.common), (uint64_t)hansa_get_num_threads(context));
+    job.common.form.avoids_streams = writes_best_through_cache(job.threads);
 
     /* The pdf may be stale or absent, so the data itself says which keys must be quick. */
     enum { SAMPLED_ROWS = 64 };
     uint32_t sample[256] = {0};
     count_sample(&job.common, SAMPLED_ROWS, sample);
     hansa_byte_map_focus_on(&job.ranks, sample);
+    /* One section would leave a stray in every tenth row of weights, which costs more than a second one. */
+    if (job.ranks.sections < USUAL_SECTIONS) {
+        job.ranks.first = (uint8_t)(job.ranks.first - SECTION_SIZE / 2);
+        job.ranks.sections = USUAL_SECTIONS;
+    }
     hansa_fullest_window(sample, SECTION_SIZE, &job.common_keys);
     if (job.common.options.statistic)
         TRY(count_top_bytes(context, &job));

@@ -45,7 +45,10 @@ static void count(uint8_t common, const uint8_t *keys, size_t rows, uint32_t cou
         counts[keys[i]]++;
 }
 
-static void find_widths(const uint8_t *ranks, size_t rows, uint8_t *widths) {
+static void rank(const uint8_t *values, size_t rows, value_form form, uint8_t *mantissa, const byte_map *map,
+                 uint8_t *ranks, uint8_t *widths, row_fetch fetch) {
+    split(values, rows, form, mantissa, true, ranks, fetch);
+    hansa_translate_scalar(map, ranks, NULL, rows * ROW_VALUES, ranks);
     for (size_t row = 0; row < rows; row++) {
         uint8_t any = 1;
         for (size_t i = 0; i < ROW_VALUES; i++)
@@ -70,19 +73,21 @@ static void pack(const uint8_t *ranks, const tile_shape *tile, line_states *stat
     }
 }
 
-static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, uint8_t *ranks) {
+static void unpack(const uint8_t *stream, const tile_shape *tile, line_states *states, const rank_maps *maps,
+                   tile_values out) {
     assert(tile->rows <= TILE_ROWS);
+    uint8_t tops[TILE_VALUES];
     for (size_t row = 0; row < tile->rows; row++) {
         bool full = tile->full_lines >> row & 1;
         for (size_t i = 0; i < ROW_VALUES; i++) {
             uint8_t *place = states->lines[row] + 2 * i;
             uint64_t state = full ? load_le(place, 2) << 16 | load_le(stream + 2 * i, 2) : load_le(place, 2);
-            *ranks++ = (uint8_t)(state & ((1U << tile->widths[row]) - 1));
+            tops[row * ROW_VALUES + i] = maps->by_width[0].table[0][state & ((1U << tile->widths[row]) - 1)];
             store_le(place, state >> tile->widths[row], 2);
         }
         stream += full ? LINE_SIZE : 0;
     }
+    join(out.mantissa, tops, tile->rows, out.form, out.values, NO_ROW_FETCH);
 }
 
-const hans_kernels hansa_hans_kernels_scalar = {split,       join, count, hansa_translate_scalar,
-                                                find_widths, pack, unpack};
+const hans_kernels hansa_hans_kernels_scalar = {split, join, count, rank, pack, unpack};

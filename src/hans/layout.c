@@ -100,7 +100,7 @@ hansa_status hansa_hans_prepare(hansa_device device, const hansa_tensor *tensor,
     TRY(import_view(device, tensor, tensor_name, hansa_dtype_group_set(HANSA_GROUP_FLOAT), &job->tensor));
     TRY(count_cores(job->tensor.count, &job->options, &job->cores));
     job->values = hansa_view_is_dense(&job->tensor) ? view_first_byte(&job->tensor) : NULL;
-    job->form = (value_form){job->tensor.element_bits / 8, outgrows_cache(job->tensor.nbytes)};
+    job->form = (value_form){job->tensor.element_bits / 8, outgrows_cache(job->tensor.nbytes), false};
     job->rows = (size_t)job->tensor.count / ROW_VALUES;
     TRY(import_buffers(device, (const hansa_tensor *[]){pdf, mantissa, fixed, var}, tensor_name, job));
 

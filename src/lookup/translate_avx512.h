@@ -9,6 +9,13 @@ ALWAYS_INLINE wide_vec look_up_any(const uint8_t table[256], wide_vec bytes) {
                                   wide_lookup_128(table + 128, bytes));
 }
 
+/* For a loop that works in vectors of 32 bytes. */
+ALWAYS_INLINE void look_up_pair(const uint8_t table[256], const vec bytes[2], vec result[2]) {
+    wide_vec found = look_up_any(table, _mm512_inserti64x4(_mm512_castsi256_si512(bytes[0]), bytes[1], 1));
+    result[0] = _mm512_castsi512_si256(found);
+    result[1] = _mm512_extracti64x4_epi64(found, 1);
+}
+
 ALWAYS_INLINE wide_vec map_any(const byte_map *map, wide_vec bytes, wide_vec context) {
     return _mm512_mask_blend_epi8(_mm512_movepi8_mask(context), look_up_any(map->table[0], bytes),
                                   look_up_any(map->table[1], bytes));

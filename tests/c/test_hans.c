@@ -66,35 +66,63 @@ static void check_count(size_t rows, unsigned placement) {
     assert_memory_equal(counts[0], counts[1], sizeof counts[0]);
 }
 
-static void check_packing(size_t rows, unsigned placement) {
+/* Ranks of every width, from a random table. Its sections hold any share of the keys. */
+static void make_ranked_values(uint8_t *values, size_t rows, size_t width, byte_map *map, rank_maps *maps) {
+    uint8_t top_bytes[256];
+    uint8_t first = (uint8_t)random_bits();
+    uint8_t shuffle = (uint8_t)random_below(16);
+    for (unsigned byte = 0; byte < 256; byte++) {
+        uint8_t rank = (uint8_t)(key_of(byte) - first) ^ shuffle;
+        map->table[0][key_of(byte)] = map->table[1][key_of(byte)] = rank;
+        top_bytes[rank] = (uint8_t)byte;
+    }
+    hansa_byte_map_focus(map, first,
+                         random_below(2) ? USUAL_SECTIONS : 1 + (unsigned)random_below(MAX_SECTIONS));
+    hansa_hans_map_ranks(maps, top_bytes);
+    random_fill(values, rows * ROW_VALUES * width);
+    for (uint8_t *top = values + width - 1; rows; rows--) {
+        size_t mask = ((size_t)1 << random_below(9)) - 1;
+        size_t only = random_below(2 * (size_t)ROW_VALUES);
+        for (size_t i = 0; i < ROW_VALUES; i++, top += width)
+            *top = top_bytes[only == i || only >= ROW_VALUES ? *top & mask : 0];
+    }
+}
+
+static void check_packing(size_t rows, unsigned placement, value_form form) {
     size_t count = rows * ROW_VALUES;
-    uint8_t *ranks = guarded_place(places[0], count, placement);
-    memset(ranks, 0, count);
-    for (size_t row = 0; row < rows; row++)
-        for (size_t left = random_below(2) ? 1 : 64, limit = (size_t)1 << random_below(9); left; left--)
-            ranks[row * ROW_VALUES + random_below(ROW_VALUES)] = (uint8_t)random_below(limit);
+    size_t mantissa_size = count * (form.width - 1);
+    byte_map map;
+    rank_maps maps;
+    uint8_t *values = guarded_place(places[0], count * form.width, placement);
+    make_ranked_values(values, rows, form.width, &map, &maps);
     tile_shape tile = {.rows = rows, .full_lines = rows ? random_bits() >> (64 - rows) : 0};
-    uint8_t *widths = output_place(1, rows, placement);
-    twin->find_widths(ranks, rows, tile.widths);
-    simd->find_widths(ranks, rows, widths);
-    check_output(1, widths, tile.widths, rows);
+    uint8_t *mantissa = output_place(1, mantissa_size, placement);
+    uint8_t *ranks = output_place(2, count, placement);
+    uint8_t *widths = output_place(3, rows, placement);
+    row_fetch fetch = {values, random_below(4)};
+    twin->rank(values, rows, form, expected[0], &map, expected[1], tile.widths, NO_ROW_FETCH);
+    simd->rank(values, rows, form, mantissa, &map, ranks, widths, fetch);
+    stream_fence();
+    check_output(1, mantissa, expected[0], mantissa_size);
+    check_output(2, ranks, expected[1], count);
+    check_output(3, widths, tile.widths, rows);
 
     static line_states states[2];
     size_t size = LINE_SIZE * (size_t)__builtin_popcountll(tile.full_lines);
     random_fill((uint8_t *)&states[0], sizeof states[0]);
     states[1] = states[0];
-    uint8_t *stream = guarded_place(places[1], size + LINE_SIZE, placement);
+    uint8_t *stream = output_place(3, size, placement);
     twin->pack(ranks, &tile, &states[0], expected[0], NO_ROW_FETCH);
-    simd->pack(ranks, &tile, &states[1], stream, (row_fetch){ranks, 2});
-    assert_true(memcmp(stream, expected[0], size) == 0 &&
-                memcmp(&states[0], &states[1], sizeof states[0]) == 0);
+    simd->pack(ranks, &tile, &states[1], stream, fetch);
+    check_output(3, stream, expected[0], size);
+    assert_true(memcmp(&states[0], &states[1], sizeof states[0]) == 0);
 
-    stream = memcpy(guarded_place(places[1], size, placement), expected[0], size);
-    uint8_t *unpacked = output_place(2, count, placement);
-    twin->unpack(stream, &tile, &states[0], expected[1]);
-    simd->unpack(stream, &tile, &states[1], unpacked);
-    check_output(2, unpacked, ranks, count);
-    assert_true(memcmp(expected[1], ranks, count) == 0 &&
+    uint8_t *restored = output_place(2, count * form.width, placement);
+    twin->unpack(stream, &tile, &states[0], &maps, (tile_values){mantissa, expected[1], form});
+    simd->unpack(stream, &tile, &states[1], &maps, (tile_values){mantissa, restored, form});
+    stream_fence();
+    check_output(2, restored, values, count * form.width);
+    assert_true(memcmp(expected[1], values, count * form.width) == 0 &&
                 memcmp(&states[0], &states[1], sizeof states[0]) == 0);
 }
 
@@ -106,10 +134,12 @@ static void kernels_match_their_twins(void **state) {
         simd = hans_kernels_for(level);
         for (size_t rows = 0; rows <= TILE_ROWS; rows++) {
             for (unsigned placement = 0; placement < PLACEMENTS; placement++) {
-                check_split_and_join(rows, placement, (value_form){2, rows % 2});
-                check_split_and_join(rows, placement, (value_form){4, rows % 2});
+                bool avoids_streams = rows % 4 == 3;
+                check_split_and_join(rows, placement, (value_form){2, rows % 2, avoids_streams});
+                check_split_and_join(rows, placement, (value_form){4, rows % 2, avoids_streams});
                 check_count(rows, placement);
-                check_packing(rows, placement);
+                check_packing(rows, placement,
+                              (value_form){2U << random_below(2), random_below(2), avoids_streams});
             }
         }
     }
