@@ -228,16 +228,40 @@ def read_table(fields):
     return slots
 
 
+def slots_of(symbols, frequencies):
+    """Returns (symbol, frequency, start) for each of 256 slots. The last symbol has what the others leave."""
+    assert 0 < sum(frequencies) < 256
+    slots = []
+    for symbol, frequency in zip(symbols, [*frequencies, 256 - sum(frequencies)], strict=True):
+        slots += [(symbol, frequency, len(slots))] * frequency
+    return slots
+
+
+def read_rung(fields, table_count):
+    levels = [*fields.take(15), 255]
+    return [slots_of(levels, fields.take(15)) for _ in range(table_count)]
+
+
 class ScaleModel:
     def __init__(self, fields, content_offset, seen):
         self.start = content_offset
-        self.width, self.head_bits, self.signs, self.origin = map(fields.number, (1, 1, 1, 2))
+        self.width, self.head_bits, flags, self.origin = map(fields.number, (1, 1, 1, 2))
+        has_rungs, self.signs = divmod(flags, 2)
         self.length, self.first_column, rows = map(fields.number, (3, 3, 3))
         self.rows, self.columns = read_part(fields, rows, seen), read_part(fields, self.length, seen)
         self.leans = read_part(fields, self.length, seen) if self.signs else bytes(self.length)
-        self.tables = [[read_table(fields) for _ in range(4 if self.signs else 1)] for _ in range(4)]
+        if has_rungs:
+            self.odds = fields.take(16 * self.signs)
+            self.rungs = [read_rung(fields, 1 if i else 4) for i in range(fields.number(1))]
+        else:
+            self.tables = [[read_table(fields) for _ in range(4 if self.signs else 1)] for _ in range(4)]
         assert fields.spent()
-        seen.add("coded signs" if self.signs else "raw signs")
+        seen.add(("ladder, " if has_rungs else "") + ("coded signs" if self.signs else "raw signs"))
+
+    def context(self, content_offset, i):
+        """The sum of the scales, and the lean, of a chunk's element."""
+        row, column = divmod(self.first_column + (content_offset - self.start) // self.width + i, self.length)
+        return self.rows[row] + self.columns[column], self.leans[column]
 
     def decode(self, fields, size, content_offset, seen):
         rests = numbers(read_part(fields, size, seen), self.width)
@@ -246,10 +270,7 @@ class ScaleModel:
         low_bits = 8 * self.width - 1 - self.head_bits
         out = bytearray()
         for i, rest in enumerate(rests):
-            row, column = divmod(
-                self.first_column + (content_offset - self.start) // self.width + i, self.length
-            )
-            scale, lean, state = self.rows[row] + self.columns[column], self.leans[column], states[i % 32]
+            (scale, lean), state = self.context(content_offset, i), states[i % 32]
             symbol, frequency, start = self.tables[scale % 4][lean % 4][state % 4096]
             state = frequency * (state >> 12) + state % 4096 - start
             states[i % 32] = state << 16 | fields.number(2) if state < 1 << 15 else state
@@ -266,6 +287,94 @@ class ScaleModel:
         assert states == [1 << 15] * 32
         assert escapes.spent()
         return bytes(out)
+
+
+def take_pairs(fields, states, tables):
+    """Returns a symbol for each table."""
+    symbols = [0] * len(tables)
+    for pair in range(len(tables) // 2):
+        state, slots = divmod(states[pair % len(states)], 65536)
+        for i, slot in (2 * pair + 1, slots >> 8), (2 * pair, slots & 255):
+            symbols[i], frequency, start = tables[i][slot]
+            state = state * frequency + slot - start
+        states[pair % len(states)] = state << 16 | fields.number(2) if state < 65536 else state
+    return symbols
+
+
+def read_ladder_states(fields):
+    lows, states, position = numbers(fields.take(256), 2), [], 0
+    bits = int.from_bytes(fields.data[fields.at :][:304], "little")
+    for low in lows:
+        length = bits >> position & 15
+        states.append((1 << length | bits >> position + 4 & (1 << length) - 1) << 16 | low)
+        position += 4 + length
+    fields.take(-(-position // 8))
+    return states
+
+
+def read_levels_and_signs(model, fields, contexts):
+    """Also returns what is left in the states."""
+    counts = [fields.number(3) for _ in model.rungs]
+    escapes = iter(fields.take(counts[-1]))
+    states = read_ladder_states(fields)
+
+    def take_levels(tables):
+        return [next(escapes) if level == 255 else level for level in take_pairs(fields, states, tables)]
+
+    for rung, count in reversed(list(zip(model.rungs[1:], counts, strict=False))):
+        levels = take_levels(rung * count)
+        assert len(list(escapes)) <= 1
+        escapes = iter(levels)
+    levels, signs = [], []
+    sign_tables = [slots_of((0, 1), [odds]) for odds in model.odds]
+    for first in range(0, len(contexts), 4096):
+        block = contexts[first : first + 4096]
+        levels += take_levels([model.rungs[0][scale % 4] for scale, _ in block])
+        if model.signs:
+            grades = (
+                (max(level - scale % 4, 0) + lean + 1) // 2 - 112
+                for level, (scale, lean) in zip(levels[first:], block, strict=True)
+            )
+            symbols = take_pairs(fields, states, [sign_tables[min(max(grade, 0), 15)] for grade in grades])
+            signs += [symbol ^ lean % 2 for symbol, (_, lean) in zip(symbols, block, strict=True)]
+    assert len(list(escapes)) <= 1
+    assert all(state >> 16 == 1 for state in states)
+    return levels, signs, b"".join((state % 65536).to_bytes(2, "little") for state in states)
+
+
+def read_stripes(data, count, bits):
+    words, values = numbers(data, 2), []
+    assert len(data) == 256 * -(-count // 128 * bits // 16)
+    strings = ["".join(f"{word:016b}" for word in words[lane::128]) for lane in range(128)]
+    for i in range(count):
+        values.append(int("0" + strings[i % 128][i // 128 * bits : (i // 128 + 1) * bits], 2))
+    return values
+
+
+def decode_ladder(model, body, fields, size, content_offset, seen):
+    width, low_bits = model.width, 8 * model.width - 1 - model.head_bits
+    held = 256 if (width, low_bits, model.signs) == (1, 0, 1) else 0
+    count = (size - held) // width // 256 * 256
+    dropped = fields.number(1)
+    rests = numbers(read_part(fields, count * width, seen), width) if dropped == 255 else []
+    last_elements = fields.take(size - held - count * width)
+    patches = [(fields.number(3), fields.number(width)) for _ in range(fields.number(3))]
+    contexts = [model.context(content_offset, i) for i in range(count)]
+    levels, signs, left = read_levels_and_signs(model, fields, contexts)
+    if dropped != 255:
+        kept = low_bits - dropped
+        bits = kept + 1 - model.signs
+        for value in read_stripes(body + left if bits else body, count, bits):
+            rests.append(value >> kept << 8 * width - 1 | value % (1 << kept) << dropped)
+    features = {"rests in a part": dropped == 255, "dropped bits": 0 < dropped < 255, "patches": patches}
+    features |= {"held elements": held, "last elements": last_elements, "zero level": 0 in levels}
+    seen |= {name for name, is_there in features.items() if is_there}
+    for i, (level, (scale, _)) in enumerate(zip(levels, contexts, strict=True)):
+        head = level and (level + scale % 256 // 4 * 4 + model.origin) % (1 << model.head_bits)
+        rests[i] |= head << low_bits | (signs[i] << 8 * width - 1 if model.signs else 0)
+    for i, patch in patches:
+        rests[i] ^= patch
+    return b"".join(element.to_bytes(width, "little") for element in rests) + last_elements + left[:held]
 
 
 # By number: name, bytes, codes, sub-block, codes' layers, scale at, minimum at, sub-scales' layers, Z.
@@ -364,14 +473,9 @@ def read_symbols(fields, tables, sub_length, has_peaks):
     """`tables` has one for each sub-block."""
     lows, highs = numbers(fields.take(128), 2), numbers(fields.take(128), 2)
     states = [high << 16 | low for low, high in zip(lows, highs, strict=True)]
-    symbols = [0] * (len(tables) * sub_length)
-    for pair in range(len(symbols) // 2):
-        state, slots = divmod(states[pair % 64], 65536)
-        for i, slot in (2 * pair + 1, slots >> 8), (2 * pair, slots & 255):
-            is_skipped = has_peaks and i % sub_length == 0
-            symbols[i], frequency, start = (0, 256, 0) if is_skipped else tables[i // sub_length][slot]
-            state = state * frequency + slot - start
-        states[pair % 64] = state << 16 | fields.number(2) if state < 65536 else state
+    skipped = [(0, 256, 0)] * 256
+    chosen = [skipped if has_peaks and i == 0 else table for table in tables for i in range(sub_length)]
+    symbols = take_pairs(fields, states, chosen)
     assert states == [65536] * 64
     return symbols
 
@@ -492,6 +596,8 @@ def decode(data, seen, bases=None, folder=None):
                 content = decode_chunk(kind, body, fields.take(tail_size), size, seen)
             elif kind == 4:
                 content = model.decode(fields, size, len(original), seen)
+            elif kind == 12:
+                content = decode_ladder(model, body, fields, size, len(original), seen)
             elif kind in (9, 10):
                 content = (decode_blocks if kind == 9 else decode_columns)(fields, size, seen)
             else:

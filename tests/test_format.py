@@ -57,7 +57,8 @@ def test_the_reference_decoder_follows_every_reference(here):
     assert (
         decode((here / "archive").read_bytes(), seen, bases)[0] == (here / "plain.safetensors").read_bytes()
     )
-    assert seen >= {*(f"codec {i}" for i in range(4, 9)), "coded signs", "raw signs", "level 0", "level 1"}
+    ladders = "codec 12", "ladder, coded signs", "ladder, raw signs", "patches", "zero level"
+    assert seen >= {*(f"codec {i}" for i in range(5, 9)), *ladders}
 
 
 FLOAT_GROUPS = ["float8_e4m3fn", "float8_e5m2"], ["float16", "bfloat16"], ["float32"], ["float64"]

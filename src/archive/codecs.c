@@ -33,10 +33,14 @@ static hansa_status decode_planes(const decode_job *job, const coded_chunk *chun
     return hansa_planes_decode(job->space, chunk, job->out, job->past_cache, hash);
 }
 
-/* This decoder compares the hash itself. */
 static hansa_status decode_modelled(const decode_job *job, const coded_chunk *chunk, uint64_t *hash) {
-    *hash = chunk->hash;
-    return hansa_modelled_decode(job->space, job->scale_model, chunk, job->scale_model_offset, job->out);
+    return hansa_modelled_decode(job->space, job->scale_model, chunk, job->scale_model_offset, job->out,
+                                 hash);
+}
+
+static hansa_status decode_ladder(const decode_job *job, const coded_chunk *chunk, uint64_t *hash) {
+    return hansa_ladder_decode(job->space, job->scale_model, chunk, job->scale_model_offset, job->out,
+                               job->past_cache, hash);
 }
 
 static hansa_status decode_delta(const decode_job *job, const coded_chunk *chunk, uint64_t *hash) {
@@ -66,6 +70,7 @@ static const codec_info codecs[] = {
     [CODEC_BLOCKS] = {NEEDS_NOTHING, TAIL_ALL, decode_blocks},
     [CODEC_COLUMNS] = {NEEDS_NOTHING, TAIL_ALL, decode_columns},
     [CODEC_RESIDUAL] = {NEEDS_BASE, TAIL_ALL, decode_delta},
+    [CODEC_LADDER] = {NEEDS_SCALE_MODEL, TAIL_ANY, decode_ladder},
 };
 
 static_assert(COUNT_OF(codecs) == CODEC_COUNT, "each codec has a row");

@@ -29,7 +29,7 @@ void hansa_record_encoder_free(record_encoder *encoder) {
     hansa_scale_model_free(&encoder->scale_model);
     hansa_buffer_free(&encoder->precedent);
     hansa_buffer_free(&encoder->payload);
-    hansa_buffer_free(&encoder->modelled);
+    hansa_buffer_free(&encoder->plain);
     hansa_buffer_free(&encoder->blocks);
 }
 
@@ -123,65 +123,80 @@ static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece)
     return HANSA_OK;
 }
 
-static hansa_status append_record(buffer *records, const coded_chunk *chunk, uint8_t flags, uint64_t offset) {
-    TRY(hansa_buffer_grow(records, records->size + RECORD_HEADER_SIZE + chunk->payload_size));
-    records->size += put_record(chunk, flags, offset, records->data + records->size);
+static hansa_status add_chunks(record_encoder *encoder, span_job *job, run whole) {
+    size_t step = CHUNK_SIZE - (job->range->blocks ? CHUNK_SIZE % job->range->blocks->size : 0);
+    for (size_t done = 0; done < whole.size; done += step)
+        TRY(add_chunk(
+            encoder, job,
+            (run){whole.data + done, whole.offset + done, min_u64(step, whole.size - done), whole.dtype}));
     return HANSA_OK;
 }
 
-static hansa_status append_scale_model(record_encoder *encoder, const typed_range *range, run whole) {
+/* Leaves the model's payload in the encoder's. */
+static hansa_status fit_scale_model(record_encoder *encoder, const typed_range *range, run whole) {
     const dtype_info *type = hansa_dtype_info(whole.dtype);
-    buffer *payload = &encoder->payload;
-    payload->size = 0;
-    TRY(hansa_fit_scales(&encoder->space, whole.data, whole.size, type, range->row_length,
+    TRY(hansa_fit_scales(whole.data, whole.size, type, range->row_length,
                          (whole.offset - range->offset) / (type->bits / 8U), &encoder->scale_model));
-    TRY(hansa_fit_tables(&encoder->space, whole.data, whole.size, &encoder->scale_model));
-    TRY(hansa_scale_model_append(&encoder->space, &encoder->scale_model, payload));
-    coded_chunk stored = {RECORD_SCALE_MODEL, 0, 0, payload->data, payload->size, payload->size};
-    return append_record(&encoder->modelled, &stored, 0, whole.offset);
+    hansa_fit_rungs(whole.data, whole.size, &encoder->scale_model);
+    encoder->payload.size = 0;
+    return hansa_scale_model_append(&encoder->space, &encoder->scale_model, &encoder->payload);
 }
 
-/* Codes again the run whose records begin at `start`, and keeps whatever is smaller. */
-static hansa_status try_scale_model(record_encoder *encoder, span_job *job, run whole, size_t start) {
-    buffer *modelled = &encoder->modelled;
-    buffer *payload = &encoder->payload;
-    modelled->size = 0;
-    TRY(append_scale_model(encoder, job->range, whole));
-    const uint8_t *present = job->out + start;
+/* Adds a scale model, and each chunk as a ladder or as it is in `plain`, whichever is smaller. Adds nothing
+ * unless all that is smaller than `plain`. */
+static hansa_status try_scale_model(record_encoder *encoder, span_job *job, run whole,
+                                    const span_job *plain) {
+    TRY(fit_scale_model(encoder, job->range, whole));
+    const buffer *model = &encoder->payload;
+    if (RECORD_HEADER_SIZE + model->size + INDEX_ENTRY_SIZE >= plain->out_size)
+        return HANSA_OK;
+    uint8_t *out = job->out + job->out_size;
+    const uint8_t *const end = out + plain->out_size - INDEX_ENTRY_SIZE;
+    out += put_record(&(coded_chunk){RECORD_SCALE_MODEL, 0, 0, model->data, model->size, model->size}, 0,
+                      whole.offset, out);
+    const uint8_t *present = plain->out;
     for (size_t done = 0; done < whole.size;) {
         record header = read_record_fields(present);
-        payload->size = 0;
-        if (header.payload_size > header.content_size / GOOD_ENOUGH)
-            TRY(hansa_modelled_encode(&encoder->space, &encoder->scale_model, whole.data + done,
-                                      header.content_size, done, payload));
-        coded_chunk chunk = {CODEC_MODELLED, header.content_size, header.hash,
-                             payload->data,  payload->size,       payload->size};
-        TRY(payload->size && payload->size < header.payload_size
-                ? append_record(modelled, &chunk, header.flags, whole.offset + done)
-                : hansa_buffer_append(modelled, present, RECORD_HEADER_SIZE + header.payload_size));
+        coded_chunk chunk = {header.kind,         header.content_size,
+                             header.hash,         present + RECORD_HEADER_SIZE,
+                             header.payload_size, header.tail_size};
+        if (end - out <= RECORD_HEADER_SIZE)
+            return HANSA_OK;
+        size_t room = (size_t)(end - out) - RECORD_HEADER_SIZE;
+        if (chunk.payload_size > chunk.size / GOOD_ENOUGH)
+            TRY(hansa_ladder_encode(&encoder->space, &encoder->scale_model, whole.data + done, done,
+                                    out + RECORD_HEADER_SIZE, min_u64(chunk.payload_size, room), &chunk));
+        if (chunk.payload_size >= room)
+            return HANSA_OK;
+        out += put_record(&chunk, header.flags, whole.offset + done, out);
         present += RECORD_HEADER_SIZE + header.payload_size;
         done += header.content_size;
     }
-    if (start + modelled->size + INDEX_ENTRY_SIZE < job->out_size) {
-        memcpy(job->out + start, modelled->data, modelled->size);
-        job->out_size = start + modelled->size;
-    }
+    job->out_size = (size_t)(out - job->out);
     return HANSA_OK;
 }
 
 static hansa_status add_run(record_encoder *encoder, span_job *job, size_t from, size_t to,
                             hansa_dtype dtype) {
-    size_t start = job->out_size;
     run whole = {job->span.data + from, job->span.offset + from, to - from, dtype};
-    size_t step = CHUNK_SIZE - (job->range->blocks ? CHUNK_SIZE % job->range->blocks->size : 0);
-    for (size_t done = 0; done < whole.size; done += step)
-        TRY(add_chunk(
-            encoder, job,
-            (run){whole.data + done, whole.offset + done, min_u64(step, whole.size - done), dtype}));
     const dtype_info *type = hansa_dtype_info(dtype);
-    bool may_gain = job->is_best && scale_model_suits(type) && whole.size % (type->bits / 8U) == 0 &&
-                    whole.size >= SMALLEST_MODELLED && job->out_size - start > whole.size / GOOD_ENOUGH;
-    return may_gain ? try_scale_model(encoder, job, whole, start) : HANSA_OK;
+    if (!job->is_best || !scale_model_suits(type) || whole.size % (type->bits / 8U) ||
+        whole.size < SMALLEST_MODELLED)
+        return add_chunks(encoder, job, whole);
+    /* Only the default's own records can show that we are no larger. They seldom win, so they wait aside. */
+    TRY(hansa_buffer_reserve(&encoder->plain, hansa_span_bound(whole.size)));
+    span_job plain = *job;
+    plain.out = encoder->plain.data;
+    plain.out_size = 0;
+    TRY(add_chunks(encoder, &plain, whole));
+    size_t start = job->out_size;
+    if (plain.out_size > whole.size / GOOD_ENOUGH)
+        TRY(try_scale_model(encoder, job, whole, &plain));
+    if (job->out_size == start) {
+        memcpy(job->out + start, plain.out, plain.out_size);
+        job->out_size += plain.out_size;
+    }
+    return HANSA_OK;
 }
 
 hansa_status hansa_encode_span(record_encoder *encoder, span_job *job) {

@@ -15,7 +15,7 @@ typedef struct record_encoder {
     buffer base;
     buffer precedent;
     buffer payload;
-    buffer modelled;
+    buffer plain; /* records with no scale model */
     buffer blocks;
 } record_encoder;
 

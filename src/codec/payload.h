@@ -20,6 +20,7 @@ typedef enum chunk_codec {
     CODEC_BLOCKS,
     CODEC_COLUMNS,
     CODEC_RESIDUAL,
+    CODEC_LADDER, /* but this has a body too */
     CODEC_COUNT
 } chunk_codec;
 

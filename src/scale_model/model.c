@@ -6,8 +6,9 @@
 
 #include <assert.h>
 
-/* A frequency below this takes one byte. */
-enum { SMALL_FREQUENCY = 128 };
+enum { CODES_SIGNS = 1, HAS_RUNGS = 2 };
+
+const uint8_t hansa_no_scales[LADDER_BLOCK] = {0};
 
 void hansa_scale_model_free(scale_model *model) {
     hansa_buffer_free(&model->rows);
@@ -18,53 +19,65 @@ void hansa_scale_model_free(scale_model *model) {
         hansa_buffer_free(&model->scratch[i]);
 }
 
-hansa_status hansa_scale_model_prepare(scale_model *model) {
-    TRY(hansa_buffer_reserve(&model->column_contexts, model->row_length * sizeof(uint16_t)));
-    uint16_t *contexts = (uint16_t *)model->column_contexts.data;
-    const uint8_t *scales = model->columns.data;
-    for (size_t i = 0; i < model->row_length; i++) {
-        unsigned lean = model->shape.codes_signs ? scales[model->row_length + i] : 0;
-        if (lean >= LEAN_LIMIT)
-            return FAIL(HANSA_ERROR_CORRUPT, "a column has the invalid lean %u", lean);
-        contexts[i] = (uint16_t)((unsigned)scales[i] << CONTEXT_SCALE_SHIFT | lean % LEAN_STRENGTHS |
-                                 (lean & LEAN_FLIPS ? CONTEXT_FLIPS : 0));
-    }
+hansa_status hansa_scale_model_reserve(scale_model *model) {
+    TRY(hansa_buffer_reserve(&model->rows, model->row_count));
+    TRY(hansa_buffer_reserve(&model->columns, 2 * model->row_length + LADDER_SLACK));
+    memset(model->columns.data + model->row_length, 0, model->row_length + LADDER_SLACK);
     return HANSA_OK;
 }
 
-void hansa_scale_model_contexts(const scale_model *model, size_t first, size_t count, uint16_t *contexts) {
-    assert(model->first_column + first + count <= model->row_count * model->row_length);
-    const head_loops *loops = head_loops_for(hansa_isa_level());
-    size_t row = (model->first_column + first) / model->row_length;
-    size_t column = (model->first_column + first) % model->row_length;
-    for (size_t done = 0, part = 0; done < count; done += part, row++, column = 0) {
-        part = min_u64(model->row_length - column, count - done);
-        loops->contexts((const uint16_t *)model->column_contexts.data + column, part, model->rows.data[row],
-                        contexts + done);
+bool hansa_rung_set_table(rung *table, size_t quarter, const uint8_t frequencies[RUNG_ESCAPE]) {
+    unsigned start = 0;
+    for (size_t symbol = 0; symbol < RUNG_ESCAPE; start += frequencies[symbol++]) {
+        table->starts[rung_place(symbol, quarter)] = (uint8_t)start;
+        table->frequencies[rung_place(symbol, quarter)] = frequencies[symbol];
     }
+    table->starts[rung_place(RUNG_ESCAPE, quarter)] = (uint8_t)start;
+    table->frequencies[rung_place(RUNG_ESCAPE, quarter)] = (uint8_t)(RUNG_TOTAL - start);
+    return start && start < RUNG_TOTAL;
 }
 
-static hansa_status append_table(const uint16_t frequencies[SYMBOL_COUNT], buffer *payload) {
-    uint8_t bytes[2 * SYMBOL_COUNT];
-    size_t size = 0;
-    for (size_t symbol = 0; symbol < SYMBOL_COUNT;) {
-        unsigned frequency = frequencies[symbol++];
-        bytes[size++] =
-            (uint8_t)(frequency < SMALL_FREQUENCY ? frequency : SMALL_FREQUENCY + frequency / 256);
-        if (frequency >= SMALL_FREQUENCY)
-            bytes[size++] = (uint8_t)frequency;
-        if (frequency)
-            continue;
-        for (bytes[size++] = 0; symbol < SYMBOL_COUNT && !frequencies[symbol]; symbol++)
-            bytes[size - 1]++;
-    }
-    return hansa_buffer_append(payload, bytes, size);
+hansa_status hansa_scale_model_check_chunk(const scale_model *model, const coded_chunk *chunk,
+                                           uint64_t offset) {
+    size_t width = model->shape.width;
+    if ((chunk->codec == CODEC_LADDER) != (model->rung_count != 0))
+        return FAIL(HANSA_ERROR_CORRUPT, "its scale model is for another codec");
+    if (offset % width || chunk->size % width ||
+        model->first_column + offset / width + chunk->size / width >
+            (uint64_t)model->row_count * model->row_length)
+        return FAIL(HANSA_ERROR_CORRUPT, "its scale model does not cover it");
+    return HANSA_OK;
+}
+
+void hansa_scale_model_spread(const scale_model *model, size_t first, size_t count, ladder_block *block) {
+    size_t length = model->row_length;
+    assert(count <= LADDER_BLOCK && model->first_column + first + count <= model->row_count * length);
+    const ladder_loops *loops = ladder_loops_for(hansa_isa_level());
+    size_t row = (model->first_column + first) / length;
+    size_t column = (model->first_column + first) % length;
+    loops->spread(model->rows.data + row, model->columns.data, length, column, count, block->scales);
+    if (model->shape.codes_signs)
+        loops->spread(NULL, model->columns.data + length, length, column, count, block->leans);
+}
+
+static size_t tables_in_rung(size_t number) {
+    return number ? 1 : QUARTERS;
+}
+
+static hansa_status append_rung(const rung *table, size_t tables, buffer *payload) {
+    uint8_t frequencies[QUARTERS][RUNG_ESCAPE];
+    for (size_t quarter = 0; quarter < tables; quarter++)
+        for (size_t symbol = 0; symbol < RUNG_ESCAPE; symbol++)
+            frequencies[quarter][symbol] = table->frequencies[rung_place(symbol, quarter)];
+    TRY(hansa_buffer_append(payload, table->levels, RUNG_ESCAPE));
+    return hansa_buffer_append(payload, frequencies, tables * RUNG_ESCAPE);
 }
 
 hansa_status hansa_scale_model_append(codec_workspace *space, const scale_model *model, buffer *payload) {
+    hansa_workspace_choose_kernels(space);
     const head_shape *shape = &model->shape;
     uint8_t fields[5 + 3 * COUNT_BYTES] = {(uint8_t)shape->width, (uint8_t)shape->head_bits,
-                                           shape->codes_signs};
+                                           HAS_RUNGS | shape->codes_signs};
     uint8_t *next = store_le(fields + 3, shape->origin, 2);
     next = store_le(next, model->row_length, COUNT_BYTES);
     store_le(store_le(next, model->first_column, COUNT_BYTES), model->row_count, COUNT_BYTES);
@@ -73,42 +86,48 @@ hansa_status hansa_scale_model_append(codec_workspace *space, const scale_model 
     for (size_t list = 0; list <= shape->codes_signs; list++)
         TRY(hansa_part_append(space, model->columns.data + list * model->row_length, model->row_length, 1,
                               false, payload));
-    for (size_t table = 0; table < TABLE_COUNT; table++)
-        if (table_is_used(shape, table))
-            TRY(append_table(model->frequencies[table], payload));
+    TRY(hansa_buffer_append(payload, model->odds, shape->codes_signs ? SIGN_GRADES : 0));
+    TRY(hansa_append_number(payload, model->rung_count, 1));
+    for (size_t i = 0; i < model->rung_count; i++)
+        TRY(append_rung(&model->rungs[i], tables_in_rung(i), payload));
     return HANSA_OK;
 }
 
-static bool read_table(cursor *from, uint32_t slots[RANS_TOTAL]) {
-    uint32_t start = 0;
-    uint32_t symbol = 0;
-    for (; symbol < SYMBOL_COUNT; symbol++) {
-        uint32_t frequency = (uint32_t)cursor_number(from, 1);
-        if (!frequency)
-            symbol += (uint32_t)cursor_number(from, 1);
-        else if (frequency >= SMALL_FREQUENCY)
-            frequency = (frequency - SMALL_FREQUENCY) * 256 + (uint32_t)cursor_number(from, 1);
-        if (frequency > RANS_TOTAL - start)
+static bool read_rungs(cursor *from, scale_model *model) {
+    for (size_t grade = 0; model->shape.codes_signs && grade < SIGN_GRADES; grade++) {
+        model->odds[grade] = (uint8_t)cursor_number(from, 1);
+        if (!model->odds[grade])
             return false;
-        uint32_t *share = slots + start;
-        for (uint32_t place = 0; place < frequency; place++)
-            share[place] = rans_slot(symbol, frequency, place);
-        start += frequency;
     }
-    return symbol == SYMBOL_COUNT && start == RANS_TOTAL;
+    model->rung_count = cursor_number(from, 1);
+    if (!model->rung_count || model->rung_count > MAX_RUNGS)
+        return false;
+    for (size_t i = 0; i < model->rung_count; i++) {
+        const uint8_t *bytes = cursor_take(from, (1 + tables_in_rung(i)) * RUNG_ESCAPE);
+        if (!bytes)
+            return false;
+        model->rungs[i] = (rung){.levels[RUNG_ESCAPE] = ESCAPED_LEVEL};
+        memcpy(model->rungs[i].levels, bytes, RUNG_ESCAPE);
+        for (size_t quarter = 0; quarter < tables_in_rung(i); quarter++)
+            if (!hansa_rung_set_table(&model->rungs[i], quarter, bytes + (1 + quarter) * RUNG_ESCAPE))
+                return false;
+    }
+    return true;
 }
 
-static bool read_fields(cursor *from, scale_model *model) {
+static bool read_fields(cursor *from, scale_model *model, bool *has_rungs) {
     head_shape *shape = &model->shape;
     shape->width = (unsigned)cursor_number(from, 1);
     shape->head_bits = (unsigned)cursor_number(from, 1);
-    uint64_t codes_signs = cursor_number(from, 1);
-    shape->codes_signs = codes_signs;
+    uint64_t flags = cursor_number(from, 1);
+    shape->codes_signs = flags & CODES_SIGNS;
+    *has_rungs = flags & HAS_RUNGS;
     shape->origin = (uint16_t)cursor_number(from, 2);
     model->row_length = cursor_number(from, COUNT_BYTES);
     model->first_column = cursor_number(from, COUNT_BYTES);
     model->row_count = cursor_number(from, COUNT_BYTES);
-    return (shape->width == 1 || shape->width == 2 || shape->width == 4) && codes_signs <= 1 &&
+    return (shape->width == 1 || shape->width == 2 || shape->width == 4) &&
+           flags <= (CODES_SIGNS | HAS_RUNGS) && (!*has_rungs || shape->head_bits >= 3) &&
            shape->head_bits - 1 < (shape->width == 1 ? 7U : 15U) && model->first_column < model->row_length &&
            model->row_length <= MAX_MODEL_SIDE && model->row_count <= MAX_MODEL_SIDE;
 }
@@ -117,19 +136,18 @@ hansa_status hansa_scale_model_read(codec_workspace *space, const uint8_t *paylo
                                     scale_model *model) {
     hansa_workspace_choose_kernels(space);
     cursor from = {.next = payload, .left = size};
-    if (!read_fields(&from, model))
+    bool has_rungs = false;
+    model->rung_count = 0;
+    if (!read_fields(&from, model, &has_rungs))
         return FAIL(HANSA_ERROR_CORRUPT, "its fields are invalid");
-    TRY(hansa_buffer_reserve(&model->rows, model->row_count));
-    TRY(hansa_buffer_reserve(&model->columns, 2 * model->row_length));
-    TRY(hansa_buffer_reserve(&model->coding, sizeof(uint32_t[TABLE_COUNT][RANS_TOTAL])));
+    TRY(hansa_scale_model_reserve(model));
     TRY(hansa_part_read(space, &from, model->rows.data, model->row_count));
     for (size_t list = 0; list <= model->shape.codes_signs; list++)
         TRY(hansa_part_read(space, &from, model->columns.data + list * model->row_length, model->row_length));
-    for (size_t table = 0; table < TABLE_COUNT; table++)
-        if (table_is_used(&model->shape, table) &&
-            !read_table(&from, (uint32_t *)model->coding.data + table * RANS_TOTAL))
-            return FAIL(HANSA_ERROR_CORRUPT, "its frequencies do not add up");
-    if (!cursor_is_spent(&from))
-        return FAIL(HANSA_ERROR_CORRUPT, "its parts do not add up to its size");
-    return hansa_scale_model_prepare(model);
+    if (!has_rungs)
+        TRY(hansa_modelled_read_tables(&from, model));
+    else if (!read_rungs(&from, model))
+        return FAIL(HANSA_ERROR_CORRUPT, "its frequencies do not add up");
+    return cursor_is_spent(&from) ? HANSA_OK
+                                  : FAIL(HANSA_ERROR_CORRUPT, "its parts do not add up to its size");
 }

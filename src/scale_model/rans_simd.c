@@ -1,35 +1,43 @@
-#include "scale_model/rans_simd.h"
+#include "scale_model/heads.h"
 
-ALWAYS_INLINE vec put_symbols(vec state, vec share, uint8_t **end) {
-    vec frequency = vec_shift_right_u32(share, 16);
-    vec is_full =
-        vec_greater_i32(vec_shift_right_u32(state, 31 - RANS_BITS), vec_sub_u32(frequency, vec_splat_u32(1)));
-    vec_put_words_before(end, state, is_full);
-    state = vec_select_by_top_bit(is_full, state, vec_shift_right_u32(state, 16));
-    /* The quotient is below 2^19, so float32 gives the true one or one more. */
-    vec quotient = vec_divide_roughly_i32(state, frequency);
-    vec remainder = vec_sub_u32(state, vec_multiply_low_u32(quotient, frequency));
-    vec over = vec_greater_i32(vec_zero(), remainder);
-    return vec_add_u32(vec_add_u32(vec_shift_left_u32(vec_add_u32(quotient, over), RANS_BITS), remainder),
-                       vec_add_u32(vec_and(over, frequency), vec_and(share, vec_splat_u32(0xFFFF))));
+#include "simd/vector.h"
+
+enum { PER_VECTOR = VEC_BYTES / 4, VECTORS = RANS_LANES / PER_VECTOR };
+
+ALWAYS_INLINE vec take_symbols(vec *state, vec contexts, const uint32_t *slots, const uint8_t **words) {
+    vec low_bits = vec_splat_u32(RANS_TOTAL - 1);
+    vec table = vec_shift_left_u32(vec_and(contexts, vec_splat_u32(TABLE_COUNT - 1)), RANS_BITS);
+    vec slot = vec_gather_u32(slots, vec_or(table, vec_and(*state, low_bits)));
+    vec high = vec_shift_right_u32(*state, RANS_BITS);
+    vec next = vec_add_u32(vec_multiply_low_u32(high, vec_and(vec_shift_right_u32(slot, 8), low_bits)),
+                           vec_add_u32(high, vec_shift_right_u32(slot, 20)));
+    vec is_hungry = vec_greater_i32(vec_splat_u32(RANS_LOWEST_STATE), next);
+    *state = vec_select_by_top_bit(is_hungry, next,
+                                   vec_or(vec_shift_left_u32(next, 16), vec_take_words(words, is_hungry)));
+    return vec_and(slot, vec_splat_u32(SYMBOL_COUNT - 1));
 }
 
-static uint8_t *encode(const uint16_t *keys, size_t count, const uint32_t *shares,
-                       uint32_t states[RANS_LANES], uint8_t *end) {
+static const uint8_t *decode(const uint8_t *words, const uint16_t *contexts, size_t count,
+                             const uint32_t *slots, uint32_t states[RANS_LANES], uint8_t *symbols) {
     size_t whole = count - count % RANS_LANES;
-    end = hansa_rans_kernels_scalar.encode(keys + whole, count - whole, shares, states, end);
-    uint64_t mode = vec_enter_default_float_mode();
     vec lanes[VECTORS];
-    memcpy(lanes, states, sizeof lanes);
-    for (size_t at = whole; at; at -= RANS_LANES) {
+    vec taken[VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++)
+        lanes[v] = vec_load((const uint8_t *)states + v * VEC_BYTES);
+    for (size_t at = 0; at < whole; at += RANS_LANES) {
         UNROLLED
-        for (size_t v = 1; v <= VECTORS; v++)
-            lanes[VECTORS - v] = put_symbols(
-                lanes[VECTORS - v], vec_gather_u32(shares, load_words(keys + at - v * PER_VECTOR)), &end);
+        for (size_t v = 0; v < VECTORS; v++)
+            taken[v] = take_symbols(
+                &lanes[v], vec_load_widened((const uint8_t *)(contexts + at + v * PER_VECTOR), 2, 4, false),
+                slots, &words);
+        vec bytes = vec_pack_unsigned_i16(vec_pack_signed(taken[0], taken[1], 4),
+                                          vec_pack_signed(taken[2], taken[3], 4));
+        vec_store(symbols + at, vec_order_packed(bytes, 2));
     }
-    memcpy(states, lanes, sizeof lanes);
-    vec_restore_float_mode(mode);
-    return end;
+    vec_put_all((uint8_t *)states, lanes, VECTORS, false);
+    return hansa_rans_kernels_scalar.decode(words, contexts + whole, count - whole, slots, states,
+                                            symbols + whole);
 }
 
-const rans_kernels ISA_NAME(hansa_rans_kernels) = {encode, ISA_NAME(hansa_rans_decode)};
+const rans_kernels ISA_NAME(hansa_rans_kernels) = {decode};

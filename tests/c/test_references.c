@@ -3,7 +3,7 @@
 
 #include "archive/container.h"
 #include "delta/kernels.h"
-#include "scale_model/kernels.h"
+#include "scale_model/heads.h"
 
 static void marks_match_their_twin(void **state) {
     (void)state;
@@ -29,52 +29,35 @@ static void marks_match_their_twin(void **state) {
 }
 
 /* Table t has one share of 2^t - 1 or all the slots, and gives what is left to another symbol. */
-static void fill_tables(uint32_t *shares, uint32_t *slots) {
+static void fill_tables(uint32_t *slots) {
     for (uint32_t table = 0; table < TABLE_COUNT; table++) {
         uint32_t first = table > RANS_BITS ? RANS_TOTAL : (2U << table) / 2 - (table > 0);
         for (uint32_t slot = 0; slot < RANS_TOTAL; slot++)
             *slots++ =
                 slot < first ? rans_slot(0, first, slot) : rans_slot(255, RANS_TOTAL - first, slot - first);
-        shares[(size_t)table * SYMBOL_COUNT] = rans_share(0, first);
-        shares[table * SYMBOL_COUNT + 255] = rans_share(first, RANS_TOTAL - first);
     }
 }
 
-static void rans_matches_its_twin_and_decodes(void **state) {
+static void rans_matches_its_twin(void **state) {
     (void)state;
     enum { LONGEST = 700 };
-    static uint32_t shares[TABLE_COUNT * SYMBOL_COUNT];
     static uint32_t slots[TABLE_COUNT * RANS_TOTAL];
-    fill_tables(shares, slots);
+    fill_tables(slots);
     const rans_kernels *kernels[] = {rans_kernels_for(hansa_isa_level()), &hansa_rans_kernels_scalar};
     for (size_t count = 0; count <= LONGEST; count++) {
-        uint16_t keys[LONGEST];
         uint16_t contexts[LONGEST];
-        for (size_t i = 0; i < count; i++) {
-            contexts[i] = (uint16_t)random_bits();
-            unsigned table = contexts[i] % TABLE_COUNT;
-            keys[i] = (uint16_t)(table << 8 | (table <= RANS_BITS && random_below(2) ? 255 : 0));
-        }
-        uint8_t streams[2][2 * LONGEST + 2 * RANS_SLACK] = {{0}};
+        uint8_t words[2 * LONGEST + RANS_SLACK];
+        random_fill((uint8_t *)contexts, sizeof contexts);
+        random_fill(words, sizeof words);
         uint32_t states[2][RANS_LANES];
-        uint8_t *starts[2];
-        for (size_t k = 0; k < 2; k++) {
-            for (size_t lane = 0; lane < RANS_LANES; lane++)
-                states[k][lane] = RANS_LOWEST_STATE;
-            starts[k] =
-                kernels[k]->encode(keys, count, shares, states[k], streams[k] + RANS_SLACK + 2 * count);
-        }
-        size_t size = (size_t)(streams[0] + RANS_SLACK + 2 * count - starts[0]);
-        assert_int_equal(starts[0] - streams[0], starts[1] - streams[1]);
-        assert_memory_equal(starts[0], starts[1], size);
+        for (size_t lane = 0; lane < RANS_LANES; lane++)
+            states[0][lane] = states[1][lane] =
+                (uint32_t)(random_bits() >> (33 + random_below(16))) | RANS_LOWEST_STATE;
+        uint8_t symbols[2][LONGEST] = {{0}};
+        assert_ptr_equal(kernels[0]->decode(words, contexts, count, slots, states[0], symbols[0]),
+                         kernels[1]->decode(words, contexts, count, slots, states[1], symbols[1]));
         assert_memory_equal(states[0], states[1], sizeof states[0]);
-        for (size_t k = 0; k < 2; k++) {
-            uint8_t symbols[LONGEST];
-            assert_ptr_equal(kernels[k]->decode(starts[k], contexts, count, slots, states[k], symbols),
-                             starts[k] + size);
-            for (size_t i = 0; i < count; i++)
-                assert_int_equal(symbols[i], keys[i] % SYMBOL_COUNT);
-        }
+        assert_memory_equal(symbols[0], symbols[1], sizeof symbols[0]);
     }
 }
 
@@ -166,7 +149,9 @@ static void every_reference_is_followed_and_checked(void **state) {
     for (const uint8_t *at = it.archive.data + ARCHIVE_HEADER_SIZE; *at != RECORD_END;
          at += RECORD_HEADER_SIZE + read_index_entry(at).payload_size)
         codecs |= *at < CODEC_COUNT ? 1U << *at : 0;
-    assert_int_equal(codecs >> CODEC_MODELLED, (2 << (CODEC_DIFFERENCE - CODEC_MODELLED)) - 1);
+    assert_int_equal(codecs >> CODEC_MODELLED << CODEC_MODELLED,
+                     1 << CODEC_DUPLICATE | 1 << CODEC_UNCHANGED | 1 << CODEC_SPARSE | 1 << CODEC_DIFFERENCE |
+                         1 << CODEC_LADDER);
     assert_int_equal(read_every_way(&it, it.base, out), ROUTE_COUNT);
     assert_int_equal(read_every_way(&it, NULL, out), 0);
     assert_non_null(strstr(hansa_last_error(), "needs the base 'old' (3 tensors, 72000 bytes"));
@@ -183,7 +168,7 @@ static void every_reference_is_followed_and_checked(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(marks_match_their_twin),
-                                       SEEDED_TEST(rans_matches_its_twin_and_decodes),
+                                       SEEDED_TEST(rans_matches_its_twin),
                                        SEEDED_TEST(every_reference_is_followed_and_checked)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

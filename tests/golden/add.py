@@ -1,7 +1,8 @@
 """Writes the golden files that do not exist yet, and notes their digests. It never changes an old one.
 
 A new codec, record or convention adds its case here. Run this with `PYTHONPATH=tests build/venv/bin/python`.
-HANSA_BUILD chooses the command that writes them. That of commit 05c67e7 wrote checkpoint-deltas.
+HANSA_BUILD chooses the command that writes them. That of commit 05c67e7 wrote checkpoint-deltas, and
+only one as old as commit b32f1c5 writes modelled chunks.
 """
 
 import hashlib
@@ -55,6 +56,14 @@ def with_escapes(values):
     return values
 
 
+def leaning(shape):
+    return weights(shape, np.float32) + np.linspace(-0.1, 0.1, shape[1], dtype=np.float32)
+
+
+def pruned(values):
+    return np.where(np.random.default_rng(3).random(values.shape) < 0.25, np.zeros_like(values), values)
+
+
 def past_the_first_model():
     """Its model starts inside a row."""
     zeros = np.zeros((2**21 // 333 + 1, 333), ml_dtypes.bfloat16)
@@ -89,14 +98,14 @@ def archives():
         ),
         "other-format": of_file(b"PK\3\4 odd" + weights(20_000).tobytes() + b"trailer" * 20),
         "duplicate": of_file(plain_file({"a": small, "b": small})),
-        "modelled-bfloat16": of_tensor(with_escapes(uneven_weights((100, 90))), best=True),
-        "modelled-float8": of_tensor(uneven_weights((150, 120), ml_dtypes.float8_e4m3fn), best=True),
-        "modelled-signs": of_tensor(
-            weights((120, 70), np.float32) + np.linspace(-0.1, 0.1, 70, dtype=np.float32), best=True
-        ),
-        "modelled-duplicate": of_file(plain_file({"a": tied, "b": tied}), "--best"),
-        "modelled-twice": of_file(plain_file({"a": tied, "b": tied.T * 4, "c": tied}), "--best"),
-        "modelled-long": of_tensor(past_the_first_model(), best=True),
+        "ladder-bfloat16": of_tensor(with_escapes(uneven_weights((100, 90))), best=True),
+        "ladder-float16": of_tensor(uneven_weights((100, 90)).astype(np.float16), best=True),
+        "ladder-float8": of_tensor(uneven_weights((150, 120), ml_dtypes.float8_e4m3fn), best=True),
+        "ladder-signs": of_tensor(leaning((120, 70)), best=True),
+        "ladder-no-rests": of_tensor(leaning((250, 70)).astype(ml_dtypes.float8_e5m2), best=True),
+        "ladder-pruned": of_tensor(pruned(uneven_weights((150, 90))), best=True),
+        "ladder-twice": of_file(plain_file({"a": tied, "b": tied.T * 4, "c": tied}), "--best"),
+        "ladder-long": of_tensor(past_the_first_model(), best=True),
         "delta-model": of_file(
             plain_file({name: stepped(BASE[name], share) for name, share in zip(BASE, shares, strict=True)}),
             "--base=base/model.safetensors",

@@ -1,11 +1,8 @@
-/* The inner loops of the modelled codec. */
-#ifndef HANSA_SCALE_MODEL_KERNELS_H
-#define HANSA_SCALE_MODEL_KERNELS_H
+/* The inner loops that decode modelled chunks. */
+#ifndef HANSA_SCALE_MODEL_HEADS_H
+#define HANSA_SCALE_MODEL_HEADS_H
 
-#include "runtime/isa.h"
-
-#include <stddef.h>
-#include <stdint.h>
+#include "scale_model/ladder.h"
 
 enum {
     LEAN_STRENGTHS = 4,
@@ -23,43 +20,13 @@ enum {
  * are flipped in bit 15. Its low four bits are thus its table. */
 enum { CONTEXT_SCALE_SHIFT = 2, CONTEXT_FLIPS = 0x8000 };
 
-typedef struct head_shape {
-    unsigned width;     /* 1, 2 or 4 */
-    unsigned head_bits; /* those below the sign */
-    bool codes_signs;
-    uint16_t origin;
-} head_shape;
-
-/* A magnitude is a head with five more bits, and so about 128 times a logarithm. */
-enum { MAGNITUDES_PER_SCALE = 32 };
-
-/* Sums over the magnitudes that are not 0 of how far each is from its forecast, within limits. */
-typedef struct miss_limits {
-    int16_t low, high;
-} miss_limits;
-
-typedef struct miss_sum {
-    int32_t sum;
-    int32_t count;
-} miss_sum;
-
 /* A top is an element's highest 16 bits, or a single byte and 8 zero bits. */
 typedef struct head_loops {
-    void (*tops)(const uint8_t *elements, size_t count, unsigned width, uint16_t *tops);
-    miss_sum (*row_misses)(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
-                           const int16_t *columns, miss_limits limits);
-    void (*add_column_misses)(const uint16_t *tops, size_t count, unsigned shift, int16_t row,
-                              const int16_t *columns, miss_limits limits, int32_t *sums);
-    void (*count_signs)(const uint16_t *tops, size_t count, unsigned shift, int32_t *nonzero,
-                        int32_t *negative);
     void (*contexts)(const uint16_t *columns, size_t count, unsigned row_scale, uint16_t *contexts);
-    void (*keys)(const uint16_t *tops, const uint16_t *contexts, size_t count, head_shape shape,
-                 uint16_t *keys);
-    /* The inverse. An escape gets a head of 0, and a flag of 1. */
+    /* An escape gets a head of 0, and a flag of 1. */
     void (*tops_of_symbols)(const uint8_t *symbols, const uint16_t *contexts, size_t count, head_shape shape,
                             uint16_t *tops, uint8_t *escapes);
     /* A rest is the bits below the head, and above them the sign unless that is coded. */
-    void (*split_rests)(const uint8_t *elements, size_t count, head_shape shape, uint8_t *rests);
     void (*join_rests)(const uint16_t *tops, size_t count, head_shape shape, uint8_t *rests);
 } head_loops;
 
@@ -75,25 +42,17 @@ enum {
     RANS_BITS = 12,
     RANS_TOTAL = 1 << RANS_BITS,
     RANS_LOWEST_STATE = 1 << 15,
-    /* A kernel may touch this many bytes beyond the words that it puts or takes. */
+    /* A kernel may touch this many bytes beyond the words that it takes. */
     RANS_SLACK = 32
 };
 
-/* For the encoder, by key. */
-static inline uint32_t rans_share(uint32_t start, uint32_t frequency) {
-    return frequency << 16 | start;
-}
-
-/* For the decoder, by table and by the state's low bits. */
+/* By table and by the state's low bits. */
 static inline uint32_t rans_slot(uint32_t symbol, uint32_t frequency, uint32_t place_in_share) {
     return place_in_share << 20 | (frequency - 1) << 8 | symbol;
 }
 
 /* Symbol i belongs to lane i modulo RANS_LANES. */
 typedef struct rans_kernels {
-    /* Codes from the last key to the first, and writes backwards from `end`. Returns the new start. */
-    uint8_t *(*encode)(const uint16_t *keys, size_t count, const uint32_t *shares,
-                       uint32_t states[RANS_LANES], uint8_t *end);
     /* Takes at most one word for each symbol. Returns the next. */
     const uint8_t *(*decode)(const uint8_t *words, const uint16_t *contexts, size_t count,
                              const uint32_t *slots, uint32_t states[RANS_LANES], uint8_t *symbols);

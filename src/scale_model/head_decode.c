@@ -1,7 +1,71 @@
+/* Modelled chunks, which earlier versions wrote. */
 #include "scale_model/model.h"
 
 #include "codec/part.h"
 #include "core/error.h"
+#include "scale_model/heads.h"
+
+#include <assert.h>
+
+enum {
+    LEAN_LIMIT = 8,
+    LEAN_FLIPS = 4,
+    /* A frequency below this takes one byte. */
+    SMALL_FREQUENCY = 128
+};
+
+static hansa_status make_column_contexts(scale_model *model) {
+    TRY(hansa_buffer_reserve(&model->column_contexts, model->row_length * sizeof(uint16_t)));
+    uint16_t *contexts = (uint16_t *)model->column_contexts.data;
+    const uint8_t *scales = model->columns.data;
+    for (size_t i = 0; i < model->row_length; i++) {
+        unsigned lean = model->shape.codes_signs ? scales[model->row_length + i] : 0;
+        if (lean >= LEAN_LIMIT)
+            return FAIL(HANSA_ERROR_CORRUPT, "a column has the invalid lean %u", lean);
+        contexts[i] = (uint16_t)((unsigned)scales[i] << CONTEXT_SCALE_SHIFT | lean % LEAN_STRENGTHS |
+                                 (lean & LEAN_FLIPS ? CONTEXT_FLIPS : 0));
+    }
+    return HANSA_OK;
+}
+
+static void make_contexts(const scale_model *model, size_t first, size_t count, uint16_t *contexts) {
+    assert(model->first_column + first + count <= model->row_count * model->row_length);
+    const head_loops *loops = head_loops_for(hansa_isa_level());
+    size_t row = (model->first_column + first) / model->row_length;
+    size_t column = (model->first_column + first) % model->row_length;
+    for (size_t done = 0, part = 0; done < count; done += part, row++, column = 0) {
+        part = min_u64(model->row_length - column, count - done);
+        loops->contexts((const uint16_t *)model->column_contexts.data + column, part, model->rows.data[row],
+                        contexts + done);
+    }
+}
+
+static bool read_table(cursor *from, uint32_t slots[RANS_TOTAL]) {
+    uint32_t start = 0;
+    uint32_t symbol = 0;
+    for (; symbol < SYMBOL_COUNT; symbol++) {
+        uint32_t frequency = (uint32_t)cursor_number(from, 1);
+        if (!frequency)
+            symbol += (uint32_t)cursor_number(from, 1);
+        else if (frequency >= SMALL_FREQUENCY)
+            frequency = (frequency - SMALL_FREQUENCY) * 256 + (uint32_t)cursor_number(from, 1);
+        if (frequency > RANS_TOTAL - start)
+            return false;
+        uint32_t *share = slots + start;
+        for (uint32_t place = 0; place < frequency; place++)
+            share[place] = rans_slot(symbol, frequency, place);
+        start += frequency;
+    }
+    return symbol == SYMBOL_COUNT && start == RANS_TOTAL;
+}
+
+hansa_status hansa_modelled_read_tables(cursor *from, scale_model *model) {
+    TRY(hansa_buffer_reserve(&model->coding, sizeof(uint32_t[TABLE_COUNT][RANS_TOTAL])));
+    for (size_t table = 0; table < TABLE_COUNT; table += model->shape.codes_signs ? 1 : LEAN_STRENGTHS)
+        if (!read_table(from, (uint32_t *)model->coding.data + table * RANS_TOTAL))
+            return FAIL(HANSA_ERROR_CORRUPT, "its frequencies do not add up");
+    return make_column_contexts(model);
+}
 
 typedef struct head_reader {
     const scale_model *model;
@@ -40,7 +104,7 @@ static bool decode_block(head_reader *reader, size_t first, size_t count, uint8_
     uint16_t tops[HEAD_BLOCK];
     uint8_t symbols[HEAD_BLOCK];
     uint8_t flags[HEAD_BLOCK];
-    hansa_scale_model_contexts(model, first, count, contexts);
+    make_contexts(model, first, count, contexts);
     reader->words = rans_kernels_for(hansa_isa_level())
                         ->decode(reader->words, contexts, count, (const uint32_t *)model->coding.data,
                                  reader->states, symbols);
@@ -53,12 +117,10 @@ static bool decode_block(head_reader *reader, size_t first, size_t count, uint8_
 }
 
 hansa_status hansa_modelled_decode(codec_workspace *space, scale_model *model, const coded_chunk *chunk,
-                                   uint64_t offset, uint8_t *out) {
+                                   uint64_t offset, uint8_t *out, uint64_t *hash) {
+    TRY(hansa_scale_model_check_chunk(model, chunk, offset));
     size_t width = model->shape.width;
     size_t count = chunk->size / width;
-    if (offset % width || chunk->size % width ||
-        model->first_column + offset / width + count > (uint64_t)model->row_count * model->row_length)
-        return FAIL(HANSA_ERROR_CORRUPT, "its scale model does not cover it");
     cursor from = {.next = chunk->payload, .left = chunk->payload_size};
     head_reader reader;
     TRY(hansa_part_read(space, &from, out, chunk->size));
@@ -75,5 +137,6 @@ hansa_status hansa_modelled_decode(codec_workspace *space, scale_model *model, c
         fits &= reader.states[lane] == RANS_LOWEST_STATE;
     if (!fits || reader.words != reader.words_end || !cursor_is_spent(&reader.escapes))
         return FAIL(HANSA_ERROR_CORRUPT, "its heads do not add up to its size");
-    return hansa_chunk_check_hash(chunk, space->hash->finish(&state));
+    *hash = space->hash->finish(&state);
+    return HANSA_OK;
 }

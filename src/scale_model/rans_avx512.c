@@ -1,5 +1,7 @@
 /* Sixteen lanes to a vector, and words dealt by one instruction. */
-#include "scale_model/rans_simd.h"
+#include "scale_model/heads.h"
+
+#include "simd/vector.h"
 
 enum { WIDE_LANES = WIDE_BYTES / 4, WIDE_VECTORS = RANS_LANES / WIDE_LANES };
 
@@ -26,9 +28,8 @@ ALWAYS_INLINE __m128i take_symbols(wide_vec *state, wide_vec contexts, const uin
     return _mm512_cvtepi32_epi8(low_bits(slot, SYMBOL_COUNT));
 }
 
-const uint8_t *ISA_NAME(hansa_rans_decode)(const uint8_t *words, const uint16_t *contexts, size_t count,
-                                           const uint32_t *slots, uint32_t states[RANS_LANES],
-                                           uint8_t *symbols) {
+static const uint8_t *decode(const uint8_t *words, const uint16_t *contexts, size_t count,
+                             const uint32_t *slots, uint32_t states[RANS_LANES], uint8_t *symbols) {
     size_t done = 0;
     wide_vec lanes[WIDE_VECTORS] = {_mm512_loadu_si512(states), _mm512_loadu_si512(states + WIDE_LANES)};
     while (count - done >= RANS_LANES) {
@@ -42,3 +43,5 @@ const uint8_t *ISA_NAME(hansa_rans_decode)(const uint8_t *words, const uint16_t 
     return hansa_rans_kernels_scalar.decode(words, contexts + done, count - done, slots, states,
                                             symbols + done);
 }
+
+const rans_kernels ISA_NAME(hansa_rans_kernels) = {decode};
