@@ -64,13 +64,20 @@ ALWAYS_INLINE void take_pair(ladder_states *states, size_t lane, const share pai
     states->high[lane] = (uint16_t)(state >> 16);
 }
 
-ALWAYS_INLINE uint32_t slot_of(const ladder_states *states, size_t i) {
-    return (uint32_t)states->low[i / 2 % LADDER_LANES] >> i % 2 * 8 & 255;
+ALWAYS_INLINE uint32_t slot_of(const ladder_states *states, size_t at, size_t half) {
+    return (uint32_t)states->low[at / 2 % LADDER_LANES] >> 8 * half & 255;
 }
 
 static void decode_levels(ladder_reader *reader, const rung *table, const uint8_t *scales, size_t count,
                           uint8_t *levels, side_work *side) {
     (void)side;
+    uint8_t places[QUARTERS][RUNG_TOTAL];
+    uint8_t names[QUARTERS * RUNG_SYMBOLS];
+    for (size_t place = 0; place < sizeof names; place++) {
+        memset(places[place % QUARTERS] + table->starts[place], (int)place, table->frequencies[place]);
+        names[place] = table->levels[rung_symbol(place)];
+    }
+    ladder_states states = reader->states;
     const uint8_t *words = reader->words;
     const uint8_t *escapes = reader->escapes;
     for (size_t at = 0; at < count; at += 2) {
@@ -78,19 +85,16 @@ static void decode_levels(ladder_reader *reader, const rung *table, const uint8_
         UNROLLED
         for (size_t half = 0; half < 2; half++) {
             size_t i = at + half;
-            uint32_t slot = slot_of(&reader->states, i);
-            size_t place = scales[i] % QUARTERS;
-            UNROLLED
-            for (size_t step = RUNG_SYMBOLS / 2; step; step /= 2)
-                place += rung_place(step, 0) * (table->starts[place + rung_place(step, 0)] <= slot);
+            size_t place = places[scales[i] % QUARTERS][slot_of(&states, at, half)];
             pair[half] = (share){table->starts[place], table->frequencies[place]};
-            uint8_t level = table->levels[rung_symbol(place)];
+            uint8_t level = names[place];
             size_t escaped = level == ESCAPED_LEVEL;
             levels[i] = level & (uint8_t)(*escapes | (escaped - 1));
             escapes += escaped;
         }
-        take_pair(&reader->states, at / 2 % LADDER_LANES, pair, &words);
+        take_pair(&states, at / 2 % LADDER_LANES, pair, &words);
     }
+    reader->states = states;
     reader->words = words;
     reader->escapes = escapes;
 }
@@ -103,7 +107,7 @@ static void decode_signs(ladder_reader *reader, const uint8_t odds[SIGN_GRADES],
         for (size_t half = 0; half < 2; half++) {
             size_t i = at + half;
             uint32_t frequency = odds[sign_grade(block, i)];
-            uint32_t is_against = slot_of(&reader->states, i) >= frequency;
+            uint32_t is_against = slot_of(&reader->states, at, half) >= frequency;
             uint32_t start = frequency & -is_against;
             pair[half] = (share){start, (uint8_t)(frequency - 2 * start)};
             block->signs[i] = (uint8_t)((is_against ^ block->leans[i]) << 7);
