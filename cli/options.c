@@ -29,7 +29,7 @@ static const char help[] =
     "Options:\n"
     "  -o, --output OUT    name the output; - is standard output. A folder that\n"
     "                      exists receives files, or the outputs of several PATHs\n"
-    "      --best          compress about a point smaller, and up to 15 times slower\n"
+    "      --best          compress about a point smaller, and 2 to 4 times slower\n"
     "      --base PATH     store only what differs from this file, archive or folder;\n"
     "                      reading the result needs the same weights again. If PATH\n"
     "                      is a delta, a further --base names its own base\n"

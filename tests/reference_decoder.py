@@ -89,6 +89,26 @@ def decode_planes(body, tail, size, seen):
     return bytes(out)
 
 
+def read_scale_list(tail, count, seen):
+    step, tiers = tail.number(1), tail.number(1)
+    shapes = Fields(tail.take(max(4 * tiers - 3, 0)))
+    ranks = read_ranks(tail, shapes, count, tiers, seen)
+    return [step * ((rank + 1) // 2 if rank % 2 else -rank // 2) for rank in ranks]
+
+
+def decode_scaled(body, tail, size, seen):
+    length, first, origin = tail.number(3), tail.number(3), tail.number(1)
+    count = size // 2
+    rows = read_scale_list(tail, (first + (count - 1) // 64 * 64) // length + 1, seen)
+    columns = read_scale_list(tail, length, seen)
+    seen.add("scaled columns" if any(columns) else "scaled rows alone")
+    seen.add("scaled within a row" if first else "scaled from a row's start")
+    elements = numbers(decode_planes(body, tail, size, seen), 2)
+    for i in range(count):
+        elements[i] += origin + rows[(first + i // 64 * 64) // length] + columns[(first + i) % length]
+    return b"".join((element % 65536).to_bytes(2, "little") for element in elements)
+
+
 def read_part(fields, size, seen):
     body, tail = (Fields(fields.take(each)) for each in [fields.number(3), fields.number(3)])
     return decode_planes(body, tail, size, seen)
@@ -535,8 +555,7 @@ def decode_chunk(codec, body, tail, size, seen):
         return body * (size // len(body))
     if codec == 2:
         return zstandard.decompress(tail, size)
-    assert codec == 3
-    return decode_planes(Fields(body), Fields(tail), size, seen)
+    return {3: decode_planes, 13: decode_scaled}[codec](Fields(body), Fields(tail), size, seen)
 
 
 def record_check(header, tail, content_offset):
@@ -592,7 +611,7 @@ def decode(data, seen, bases=None, folder=None):
         elif kind < 192:
             seen.add(f"codec {kind}")
             fields = Fields(tail)
-            if kind < 4:
+            if kind < 4 or kind == 13:
                 content = decode_chunk(kind, body, fields.take(tail_size), size, seen)
             elif kind == 4:
                 content = model.decode(fields, size, len(original), seen)

@@ -75,14 +75,15 @@ def test_the_reference_decoder_restores_them_all_and_meets_every_feature():
     for name in names_in("archives"):
         assert digest(decode((GOLDEN / name).read_bytes(), seen, bases)[0]) == DIGESTS[name], name
     numbered = (
-        f"{what} {i}" for what, count in (("codec", 13), ("mode", 5), ("level", 3)) for i in range(count)
+        f"{what} {i}" for what, count in (("codec", 14), ("mode", 5), ("level", 3)) for i in range(count)
     )
     cascades = "no tiers", "single escape", "escape bits"
     blocks = *(name for name, *_ in BLOCK_TYPES), "peaks", "no peaks"
     residuals = "residual flag 1", "residual flag 2", "row 127", "row 128", "row 129", "factor", "no factor"
     signs = "coded signs", "raw signs", "ladder, coded signs", "ladder, raw signs"
     ladders = "rests in a part", "dropped bits", "patches", "held elements", "last elements", "zero level"
-    assert seen == {*numbered, *cascades, *blocks, *residuals, *signs, *ladders}
+    scaled = "scaled columns", "scaled rows alone", "scaled within a row", "scaled from a row's start"
+    assert seen == {*numbered, *scaled, *cascades, *blocks, *residuals, *signs, *ladders}
 
 
 @pytest.mark.parametrize("name", WHOLE_FILES)

@@ -30,7 +30,7 @@ typedef void hansa_warning_fn(void *user, const char *message);
 
 /* Take the input even if it looks like a failed download, and give no warning if it is an archive already. */
 #define HANSA_COMPRESS_RAW 1U
-/* Code floats in the context of their rows and columns: about a point smaller, and up to 15 times slower. */
+/* Code floats more closely: nearly a percentage point smaller, and two to four times slower. */
 #define HANSA_COMPRESS_BEST 2U
 
 /* Wherever options are taken, NULL gives the defaults. */

@@ -71,6 +71,7 @@ static const codec_info codecs[] = {
     [CODEC_COLUMNS] = {NEEDS_NOTHING, TAIL_ALL, decode_columns},
     [CODEC_RESIDUAL] = {NEEDS_BASE, TAIL_ALL, decode_delta},
     [CODEC_LADDER] = {NEEDS_SCALE_MODEL, TAIL_ANY, decode_ladder},
+    [CODEC_SCALED] = {NEEDS_NOTHING, TAIL_ANY, decode_planes},
 };
 
 static_assert(COUNT_OF(codecs) == CODEC_COUNT, "each codec has a row");

@@ -81,6 +81,11 @@ hansa_status hansa_choose_part(record_encoder *encoder, base_match match, uint64
     return HANSA_OK;
 }
 
+static row_grid grid_of(const typed_range *range, run piece, unsigned width) {
+    size_t length = range->row_length;
+    return (row_grid){length, length ? (piece.offset - range->offset) / width % length : 0};
+}
+
 static hansa_status try_delta(record_encoder *encoder, const span_job *job, run piece, unsigned width,
                               coded_chunk *chunk) {
     const typed_range *range = job->range;
@@ -93,10 +98,8 @@ static hansa_status try_delta(record_encoder *encoder, const span_job *job, run 
     if (!base)
         TRY(hansa_base_view(part, offset, piece.size, &encoder->base, &base));
     TRY(hansa_buffer_append(&encoder->payload, (uint64_t[]){part->key, offset}, 16));
-    delta_elements elements = {
-        width,
-        piece.dtype == HANSA_FLOAT32 && width == 4,
-        {range->row_length, range->row_length ? offset / width % range->row_length : 0}};
+    delta_elements elements = {width, piece.dtype == HANSA_FLOAT32 && width == 4,
+                               grid_of(range, piece, width)};
     return hansa_delta_encode(&encoder->space, &encoder->delta, piece.data, base, piece.size, elements,
                               &encoder->payload, chunk);
 }
@@ -115,8 +118,9 @@ static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece)
     uint8_t *out = job->out + job->out_size;
     if (chunk.payload_size > piece.size / GOOD_ENOUGH) {
         coded_chunk alone;
-        TRY(hansa_encode_alone(&encoder->space, piece.data, piece.size, piece.dtype, range->blocks,
-                               out + RECORD_HEADER_SIZE, &encoder->blocks, &alone));
+        TRY(hansa_encode_alone(&encoder->space, piece.data, piece.size, piece.dtype,
+                               grid_of(range, piece, width), range->blocks, out + RECORD_HEADER_SIZE,
+                               &encoder->blocks, &alone));
         chunk = alone.payload_size <= chunk.payload_size ? alone : chunk;
     }
     job->out_size += put_record(&chunk, range->is_kept ? RECORD_KEPT : 0, piece.offset, out);

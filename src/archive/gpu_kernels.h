@@ -1,7 +1,8 @@
 /* What the GPU's decoder of records is given.
  *
- * It takes stored, constant and planes chunks, and makes every check that the CPU would. It only says whether
- * it succeeded. The CPU then tries each chunk that is left, and gives its bytes or says what is wrong. */
+ * It takes stored, constant, planes and scaled chunks, and makes every check that the CPU would. It only says
+ * whether it succeeded. The CPU then tries each chunk that is left, and gives its bytes or says what is
+ * wrong. */
 #ifndef HANSA_ARCHIVE_GPU_KERNELS_H
 #define HANSA_ARCHIVE_GPU_KERNELS_H
 
@@ -14,7 +15,8 @@ enum {
     LEAST_GPU_CHUNK = 241,
     /* So much after a record must be readable, and 3 bytes before it. In an archive, they are. */
     RECORD_MARGIN = 32,
-    LONGEST_GPU_TAIL = 2 + MAX_GPU_PLANES * (1 + MAX_CASCADE_DESCRIPTION),
+    /* The longest tables, and as much as Hansa writes for scales. */
+    LONGEST_GPU_TAIL = 10000 + 2 + MAX_GPU_PLANES * (1 + MAX_CASCADE_DESCRIPTION),
     /* Eight numbers for each KiB. */
     BLOCK_SUMS_SIZE = CHUNK_SIZE / 16
 };

@@ -68,7 +68,8 @@ static piece piece_at(const read_job *job, const gpu_range *range, uint64_t offs
     part.size = (uint32_t)min_u64(left, archive->records.places[part.record + 1].content_offset - offset);
     record entry = read_index_entry(table_entry(&archive->records, part.record));
     part.sent_size = job->on_device ? 0 : RECORD_HEADER_SIZE + entry.payload_size;
-    bool has_codec = entry.kind == CODEC_PLANES || entry.kind == CODEC_STORED || entry.kind == CODEC_CONSTANT;
+    bool has_codec = entry.kind == CODEC_PLANES || entry.kind == CODEC_SCALED || entry.kind == CODEC_STORED ||
+                     entry.kind == CODEC_CONSTANT;
     if (has_codec && part.size == entry.content_size && part.size >= LEAST_GPU_CHUNK &&
         part.size <= CHUNK_SIZE && entry.payload_size <= 2 * CHUNK_SIZE &&
         (uintptr_t)output_of(&part) % sizeof(vec16) == 0)

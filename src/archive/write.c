@@ -122,6 +122,11 @@ static hansa_status encode_span(void *shared, void *own) {
     write_worker *worker = *(write_worker **)own;
     TRY(hansa_reader_fetch(step->reader, &worker->input, &worker->work.span));
     worker->work.span.offset += step->origin;
+    /* Commits are in order, so the threads mostly keep their turns. */
+    worker->encoder.space.next_chunk =
+        step->reader->source->memory
+            ? min_u64(worker->work.span.size, CHUNK_SIZE) + (step->threads - 1) * CHUNK_SIZE
+            : 0;
     TRY(find_room(step, worker, &worker->work.out));
     return hansa_encode_span(&worker->encoder, &worker->work);
 }

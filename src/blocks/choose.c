@@ -20,7 +20,8 @@ static bool may_be_packed(hansa_dtype dtype) {
 static bool looks_like_nibbles(const uint8_t *data, size_t size) {
     enum { SAMPLED = SMALLEST_BY_FIELDS, NIBBLES = 2 * SAMPLED, ONE = 256 };
     uint8_t room[SAMPLED];
-    const uint8_t *sample = hansa_sample_take(data, size, SAMPLED, room);
+    uint32_t places[SAMPLE_RUNS];
+    const uint8_t *sample = hansa_sample_take(data, size, SAMPLED, room, places);
     uint32_t bytes[2][256] = {{0}};
     for (size_t i = 0; i < SAMPLED; i++)
         bytes[i % 2][sample[i]]++;
@@ -57,7 +58,7 @@ static bool blocks_repeat(const uint8_t *data, size_t size, size_t block_size) {
 }
 
 hansa_status hansa_encode_alone(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
-                                const hansa_block_layout *layout, uint8_t *room, buffer *spare,
+                                row_grid grid, const hansa_block_layout *layout, uint8_t *room, buffer *spare,
                                 coded_chunk *chunk) {
     const hansa_block_layout *nibbles = &hansa_block_types[BLOCK_OF_NIBBLES].layout;
     bool is_long = size >= SMALLEST_BY_FIELDS;
@@ -77,7 +78,7 @@ hansa_status hansa_encode_alone(codec_workspace *space, const uint8_t *data, siz
             !blocks_repeat(data, size, layout->size))
             return HANSA_OK;
     }
-    TRY(hansa_chunk_encode(space, data, size, dtype, room, chunk));
+    TRY(hansa_chunk_encode(space, data, size, dtype, grid, room, chunk));
     *chunk = by_fields.payload_size < chunk->payload_size ? by_fields : *chunk;
     return HANSA_OK;
 }

@@ -9,7 +9,7 @@
 /* As hansa_chunk_encode(), but also for quantised weights, whose payload may lie in `spare`. `layout` is a
  * hint, and may be NULL. */
 hansa_status hansa_encode_alone(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
-                                const hansa_block_layout *layout, uint8_t *room, buffer *spare,
+                                row_grid grid, const hansa_block_layout *layout, uint8_t *room, buffer *spare,
                                 coded_chunk *chunk);
 
 #endif

@@ -17,12 +17,19 @@ enum {
     RANKS_SLACK = GROUP_DIGITS + REST_SLACK
 };
 
+/* From the last to the first. */
+static inline void fetch_lines(const uint8_t *start, size_t size) {
+    for (size_t back = 1; back <= size; back += CACHE_LINE)
+        __builtin_prefetch(start + size - back, 0, 2);
+}
+
 /* ---- The stored description: cascade_description.c ---- */
 
 /* Completes a ranking whose first `listed` symbols are given. False if one of them repeats. */
 bool hansa_cascade_complete_ranking(uint8_t symbols[256], unsigned listed);
 
-/* Returns the byte after it. */
+/* Each returns the byte after what it wrote. The tiers are the description without its rankings. */
+uint8_t *hansa_cascade_write_tiers(const cascade *code, uint8_t *out);
 uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out);
 
 /* For a plane of `count` bytes. False if it is invalid. */
@@ -47,7 +54,7 @@ void hansa_cascade_plan(const plane_histogram *sample, size_t count, cascade_pla
 
 /* Replaces the tiers from `first` on with the best for these counts of scaled-down ranks.
  * Returns the bits that they would take. */
-uint64_t hansa_cascade_plan_tiers(const uint32_t rank_counts[256], unsigned first, cascade *code);
+uint64_t hansa_cascade_plan_tiers(const uint32_t *rank_counts, unsigned ranks, unsigned first, cascade *code);
 
 /* ---- Coding: cascade_encode.c, cascade_decode.c ---- */
 
@@ -60,6 +67,11 @@ size_t hansa_cascade_encode_tier(const codec_kernels *kernels, const uint8_t *ra
  * bytes. */
 bool hansa_cascade_encode(const codec_kernels *kernels, cascade *code, unsigned first, size_t count,
                           uint8_t *const scratch[2], uint8_t *out, size_t capacity);
+
+/* Decodes the tiers from `first` on, and leaves that one's values in `kept`. Both buffers hold as many bytes
+ * as the first tier has digits, and RANKS_SLACK more. False if the tiers do not fit together. */
+bool hansa_cascade_decode(const codec_kernels *kernels, const cascade *code, unsigned first,
+                          const uint8_t *packed, uint8_t *kept, uint8_t *scratch);
 
 /* Gives out a plane's ranks block by block, so that the caller can use each while it is in cache. */
 typedef struct cascade_reader {

@@ -57,6 +57,23 @@ static unsigned sections_needed(const cascade *code) {
     return sections;
 }
 
+bool hansa_cascade_decode(const codec_kernels *kernels, const cascade *code, unsigned first,
+                          const uint8_t *packed, uint8_t *kept, uint8_t *scratch) {
+    uint8_t *const values[2] = {kept, scratch};
+    size_t available = 0;
+    packed += cascade_size(code);
+    for (unsigned i = code->tier_count; i-- > first;) {
+        const uint8_t *deeper = values[(i + 1 - first) % 2];
+        const uint8_t *rest = deeper;
+        packed -= tier_size(code->counts[i], code->tiers[i].bits);
+        if (!decode_tier(kernels, packed, code->counts[i], code->tiers[i], &rest, values[(i - first) % 2]) ||
+            rest != deeper + available)
+            return false;
+        available = code->counts[i];
+    }
+    return true;
+}
+
 bool hansa_cascade_open(const codec_kernels *kernels, const cascade *code, const uint8_t *packed,
                         uint8_t *kept, uint8_t *scratch, cascade_reader *reader) {
     assert((code->contexts == 1 || code->contexts == 2) && code->tier_count <= MAX_TIERS);
@@ -69,22 +86,10 @@ bool hansa_cascade_open(const codec_kernels *kernels, const cascade *code, const
     reader->rest_end = kept + (code->tier_count > 1 ? code->counts[1] : 0);
 
     /* The deeper tiers are read last to first, which the hardware would not foresee. */
-    const uint8_t *deeper_tiers =
-        packed + (code->tier_count ? tier_size(code->counts[0], code->tiers[0].bits) : 0);
-    packed += cascade_size(code);
-    for (size_t back = 1; back <= (size_t)(packed - deeper_tiers); back += CACHE_LINE)
-        __builtin_prefetch(packed - back, 0, 2);
-    size_t available = 0;
-    for (unsigned i = code->tier_count; i-- > 1;) {
-        const uint8_t *deeper = i % 2 ? scratch : kept;
-        const uint8_t *rest = deeper;
-        packed -= tier_size(code->counts[i], code->tiers[i].bits);
-        if (!decode_tier(kernels, packed, code->counts[i], code->tiers[i], &rest, i % 2 ? kept : scratch) ||
-            rest != deeper + available)
-            return false;
-        available = code->counts[i];
-    }
-    return true;
+    size_t first_size = code->tier_count ? tier_size(code->counts[0], code->tiers[0].bits) : 0;
+    fetch_lines(packed + first_size, cascade_size(code) - first_size);
+    fetch_lines(packed, min_u64(first_size, 2048));
+    return hansa_cascade_decode(kernels, code, 1, packed, kept, scratch);
 }
 
 bool hansa_cascade_read(const codec_kernels *kernels, cascade_reader *reader, size_t count, uint8_t *ranks) {

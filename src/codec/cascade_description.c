@@ -12,15 +12,21 @@ bool hansa_cascade_complete_ranking(uint8_t symbols[256], unsigned listed) {
         used[symbols[rank]] = true;
     }
     uint8_t symbol = symbols[listed - 1];
-    for (unsigned rank = listed; rank < 256; rank += !used[symbol])
+    unsigned rank = listed;
+    for (unsigned passed = 1; passed < listed && rank < 256;) {
         symbols[rank] = --symbol;
+        passed += used[symbol];
+        rank += !used[symbol];
+    }
+    /* A loop of its own, which the compiler turns into vectors. */
+    for (uint8_t *next = symbols + rank; next < symbols + 256; next++)
+        *next = --symbol;
     return true;
 }
 
 /* The implied part steps down by less than one full turn in all, and skips only symbols that are listed. */
-static unsigned shortest_list(const uint8_t symbols[256]) {
-    unsigned listed = 256;
-    for (unsigned fallen = 0; listed > 1; listed--) {
+static unsigned shortest_list(const uint8_t symbols[256], unsigned listed) {
+    for (unsigned fallen = (uint8_t)(symbols[listed - 1] - symbols[255]); listed > 1; listed--) {
         fallen += (uint8_t)(symbols[listed - 2] - symbols[listed - 1]);
         if (fallen >= 256)
             break;
@@ -28,13 +34,7 @@ static unsigned shortest_list(const uint8_t symbols[256]) {
     return listed;
 }
 
-uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out) {
-    for (unsigned context = 0; context < code->contexts; context++) {
-        unsigned listed = shortest_list(code->symbols[context]);
-        *out++ = (uint8_t)(listed - 1);
-        memcpy(out, code->symbols[context], listed);
-        out += listed;
-    }
+uint8_t *hansa_cascade_write_tiers(const cascade *code, uint8_t *out) {
     *out++ = (uint8_t)code->tier_count;
     for (unsigned i = 0; i < code->tier_count; i++) {
         tier step = code->tiers[i];
@@ -45,11 +45,21 @@ uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out) {
     return out;
 }
 
+uint8_t *hansa_cascade_write_description(const cascade *code, uint8_t *out) {
+    for (unsigned context = 0; context < code->contexts; context++) {
+        unsigned listed = shortest_list(code->symbols[context], code->listed[context]);
+        *out++ = (uint8_t)(listed - 1);
+        memcpy(out, code->symbols[context], listed);
+        out += listed;
+    }
+    return hansa_cascade_write_tiers(code, out);
+}
+
 bool hansa_cascade_read_description(cursor *from, unsigned contexts, size_t count, cascade *code) {
     assert(contexts == 1 || contexts == 2);
     code->contexts = contexts;
     for (unsigned context = 0; context < contexts; context++) {
-        unsigned listed = (unsigned)cursor_number(from, 1) + 1;
+        unsigned listed = code->listed[context] = (unsigned)cursor_number(from, 1) + 1;
         const uint8_t *list = cursor_take(from, listed);
         if (from->overrun)
             return false;

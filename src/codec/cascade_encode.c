@@ -62,7 +62,7 @@ static void correct_forecast(cascade *code, unsigned index, const uint8_t *ranks
         uint32_t rank_counts[256] = {0};
         for (size_t i = 0; i < count; i++)
             rank_counts[ranks[i] >> planned.scale]++;
-        hansa_cascade_plan_tiers(rank_counts, index, code);
+        hansa_cascade_plan_tiers(rank_counts, 1U << bits, index, code);
     }
 }
 

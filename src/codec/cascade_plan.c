@@ -10,7 +10,9 @@ enum {
     /* A tier's four bytes of description, and about as much again for its fixed time. */
     TIER_COST = 96 * BIT,
     /* Beyond this many symbols a second table costs more time, and fits more noise, than it saves. */
-    MOST_SYMBOLS_WITH_CONTEXT = 64
+    MOST_SYMBOLS_WITH_CONTEXT = 64,
+    /* From this size on, a short second table costs too little to be worth a plan without it. */
+    ALWAYS_WITH_CONTEXT = 1 << 15
 };
 
 /* ---- The best tiers for given counts of ranks ----
@@ -70,10 +72,11 @@ static const tier_choice *best_tier(tier_search *search, unsigned start, unsigne
     return best;
 }
 
-uint64_t hansa_cascade_plan_tiers(const uint32_t rank_counts[256], unsigned first, cascade *code) {
-    assert(first < MAX_TIERS);
+uint64_t hansa_cascade_plan_tiers(const uint32_t *rank_counts, unsigned ranks, unsigned first,
+                                  cascade *code) {
+    assert(first < MAX_TIERS && ranks >= 1 && ranks <= 256);
     tier_search search;
-    search.rank_limit = 256;
+    search.rank_limit = ranks;
     while (search.rank_limit > 1 && !rank_counts[search.rank_limit - 1])
         search.rank_limit--;
     memset(search.choices, 0, search.rank_limit * sizeof search.choices[0]);
@@ -102,14 +105,38 @@ uint64_t hansa_cascade_plan_tiers(const uint32_t rank_counts[256], unsigned firs
 
 /* ---- Rankings ---- */
 
+/* The symbols of a sample, from the highest down. */
+typedef struct symbol_list {
+    uint8_t symbols[256];
+    unsigned count;
+} symbol_list;
+
+static void list_symbols(const uint32_t counts[256], symbol_list *list) {
+    enum { PIECE = 16 };
+    list->count = 0;
+    for (unsigned end = 256; end; end -= PIECE) {
+        uint32_t any = 0;
+        for (unsigned i = 1; i <= PIECE; i++)
+            any |= counts[end - i];
+        for (unsigned i = 1; any && i <= PIECE; i++) {
+            list->symbols[list->count] = (uint8_t)(end - i);
+            list->count += counts[end - i] != 0;
+        }
+    }
+}
+
 /* Ranks the symbols seen by falling count, ties by falling value, and adds their counts to `rank_counts`.
  * Returns how many it listed, at least one. */
-static unsigned rank_symbols(const uint32_t counts[256], uint8_t symbols[256], uint32_t rank_counts[256]) {
+static unsigned rank_symbols(const symbol_list *list, const uint32_t counts[256], uint8_t symbols[256],
+                             uint32_t rank_counts[256]) {
     uint32_t keys[256];
     unsigned seen = 0;
-    for (unsigned symbol = 256; symbol-- > 0;) {
+    unsigned highest = 0;
+    for (unsigned i = 0; i < list->count; i++) {
+        unsigned symbol = list->symbols[i];
         if (!counts[symbol])
             continue;
+        highest = seen ? highest : symbol;
         uint32_t key = counts[symbol] << 8 | symbol;
         unsigned place = seen++;
         for (; place && keys[place - 1] < key; place--)
@@ -122,9 +149,6 @@ static unsigned rank_symbols(const uint32_t counts[256], uint8_t symbols[256], u
     }
     /* Unlisted symbols follow downwards from the last one listed. Ending just above the highest one seen
      * keeps the rare large values that a sample misses from getting the very last ranks. */
-    unsigned highest = 255;
-    while (highest && !counts[highest])
-        highest--;
     if (highest + 2 < 256)
         symbols[seen++] = (uint8_t)(highest + 2);
     return seen;
@@ -132,47 +156,53 @@ static unsigned rank_symbols(const uint32_t counts[256], uint8_t symbols[256], u
 
 typedef struct candidate {
     cascade code;
-    unsigned listed[2];
     size_t size;
     bool is_lopsided;
 } candidate;
 
-static void plan_candidate(const uint32_t (*counts)[256], unsigned contexts, uint32_t sampled, size_t count,
-                           candidate *result) {
-    uint32_t rank_counts[256] = {0};
-    result->code.contexts = contexts;
-    result->listed[1] = 0;
+static void plan_candidate(const symbol_list *list, const uint32_t (*counts)[256], unsigned contexts,
+                           uint32_t sampled, size_t count, candidate *result) {
+    uint32_t rank_counts[256];
+    cascade *code = &result->code;
+    memset(rank_counts, 0, list->count * sizeof *rank_counts);
+    code->contexts = contexts;
+    code->listed[1] = 0;
     for (unsigned context = 0; context < contexts; context++)
-        result->listed[context] = rank_symbols(counts[context], result->code.symbols[context], rank_counts);
+        code->listed[context] = rank_symbols(list, counts[context], code->symbols[context], rank_counts);
     result->is_lopsided = rank_counts[0] >= sampled - sampled / 4;
     uint64_t weight = ((uint64_t)count << 16) / sampled;
-    for (unsigned rank = 0; rank < 256; rank++)
+    for (unsigned rank = 0; rank < list->count; rank++)
         rank_counts[rank] = (uint32_t)(rank_counts[rank] * weight >> 16);
-    uint64_t bits = hansa_cascade_plan_tiers(rank_counts, 0, &result->code);
-    result->size = bits / 8 + result->listed[0] + result->listed[1] + 4 * (size_t)result->code.tier_count;
+    uint64_t bits = hansa_cascade_plan_tiers(rank_counts, list->count, 0, code);
+    result->size = bits / 8 + code->listed[0] + code->listed[1] + 4 * (size_t)code->tier_count;
 }
 
 void hansa_cascade_plan(const plane_histogram *sample, size_t count, cascade_plan *plan) {
     assert(sample->total > 0);
     uint32_t merged[1][256];
-    for (unsigned symbol = 0; symbol < 256; symbol++)
+    uint32_t in_second = 0;
+    for (unsigned symbol = 0; symbol < 256; symbol++) {
         merged[0][symbol] = sample->counts[0][symbol] + sample->counts[1][symbol];
+        in_second += sample->counts[1][symbol];
+    }
+    symbol_list list;
+    list_symbols(merged[0], &list);
 
     candidate plain;
     candidate with_context;
-    const candidate *chosen = &plain;
-    plan_candidate((const uint32_t(*)[256])merged, 1, sample->total, count, &plain);
-    if (plain.listed[0] <= MOST_SYMBOLS_WITH_CONTEXT) {
-        plan_candidate(sample->counts, 2, sample->total, count, &with_context);
-        if (with_context.size < plain.size)
-            chosen = &with_context;
-    }
+    bool has_context = list.count < MOST_SYMBOLS_WITH_CONTEXT && in_second && in_second < sample->total;
+    plain.size = with_context.size = SIZE_MAX;
+    if (has_context)
+        plan_candidate(&list, sample->counts, 2, sample->total, count, &with_context);
+    if (!has_context || count < ALWAYS_WITH_CONTEXT || list.count > 2 * SECTION_SIZE)
+        plan_candidate(&list, (const uint32_t(*)[256])merged, 1, sample->total, count, &plain);
+    const candidate *chosen = with_context.size < plain.size ? &with_context : &plain;
     plan->code = chosen->code;
     plan->expected_size = chosen->size;
     plan->is_lopsided = chosen->is_lopsided;
     for (unsigned context = 0; context < plan->code.contexts; context++) {
         uint8_t *symbols = plan->code.symbols[context];
-        hansa_cascade_complete_ranking(symbols, chosen->listed[context]);
+        hansa_cascade_complete_ranking(symbols, plan->code.listed[context]);
         for (unsigned rank = 0; rank < 256; rank++)
             plan->ranks.table[context][symbols[rank]] = (uint8_t)rank;
     }

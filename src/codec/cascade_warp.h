@@ -192,12 +192,12 @@ DEVICE void prefetch_bytes(const uint8_t *start, uint32_t from, uint32_t to) {
         prefetch(start + at);
 }
 
-/* For the whole block. Decodes all tiers but the first, from the last up. */
-DEVICE void decode_deeper_tiers(const cascade *code, const uint8_t *digits, uint32_t size, uint8_t *scratch,
-                                tier_walk *walk) {
+/* For the whole block. Decodes the tiers from the last up to number `first_tier`. */
+DEVICE void decode_tiers(const cascade *code, unsigned first_tier, const uint8_t *digits, uint32_t size,
+                         uint8_t *scratch, tier_walk *walk) {
     const uint8_t *end = digits + size;
-    prefetch_bytes(digits, (uint32_t)tier_size(code->counts[0], code->tiers[0].bits), size);
-    for (unsigned number = code->tier_count; number-- > 1;) {
+    prefetch_bytes(digits, first_tier ? (uint32_t)tier_size(code->counts[0], code->tiers[0].bits) : 0, size);
+    for (unsigned number = code->tier_count; number-- > first_tier;) {
         end -= tier_size(code->counts[number], code->tiers[number].bits);
         tier_reader reader = read_tier(code, number, end, scratch);
         uint8_t *out = scratch + (number % 2 ? 0 : room_for_tier(code, 1));

@@ -30,7 +30,7 @@ static hansa_status try_zstd(codec_workspace *space, const uint8_t *data, coded_
 }
 
 hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
-                                uint8_t *room, coded_chunk *chunk) {
+                                row_grid grid, uint8_t *room, coded_chunk *chunk) {
     assert(size && hansa_dtype_info(dtype));
     hansa_workspace_choose_kernels(space);
     const dtype_info *type = hansa_dtype_info(dtype);
@@ -44,7 +44,8 @@ hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, siz
     }
 
     bool repeats = false;
-    TRY(hansa_planes_encode(space, data, size, layout, !type->exponent_bits, room, chunk, &repeats));
+    plane_hints hints = {layout, !type->exponent_bits, dtype == HANSA_BFLOAT16 && layout.width == 2, grid};
+    TRY(hansa_planes_encode(space, data, size, hints, room, chunk, &repeats));
     if (chunk->payload_size >= size)
         *chunk = (coded_chunk){CODEC_STORED, size, chunk->hash, data, size, 0};
     return repeats ? try_zstd(space, data, chunk) : HANSA_OK;

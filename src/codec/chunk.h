@@ -19,6 +19,11 @@ typedef struct coded_chunk {
     size_t tail_size;
 } coded_chunk;
 
+/* Where a chunk lies in its matrix. A length of 0 or 1 says that there are no rows. */
+typedef struct row_grid {
+    size_t length, first_column;
+} row_grid;
+
 /* The encoder may write this much more than a chunk's size on its way. */
 enum { PAYLOAD_SLACK = 2 + MAX_PLANES };
 
@@ -31,7 +36,7 @@ bool hansa_chunk_is_constant(const uint8_t *data, size_t size, size_t width);
  * PAYLOAD_SLACK bytes. The payload is no larger than the data, and lies at `room`, in the workspace or in the
  * data itself. */
 hansa_status hansa_chunk_encode(codec_workspace *space, const uint8_t *data, size_t size, hansa_dtype dtype,
-                                uint8_t *room, coded_chunk *chunk);
+                                row_grid grid, uint8_t *room, coded_chunk *chunk);
 
 /* Neither checks the hash. An error's message goes on from "the chunk is damaged: ". */
 hansa_status hansa_stored_decode(const coded_chunk *chunk, uint8_t *out);

@@ -38,10 +38,19 @@ typedef struct gpu_plane {
     uint8_t constant;
 } gpu_plane;
 
+typedef struct gpu_scales {
+    stored_scales stored;
+    uint8_t *scratch[2];     /* for the rows' tiers, and the columns' */
+    const uint8_t *ranks[2]; /* within that, or NULL if all are 0 */
+    uint32_t last_row;
+} gpu_scales;
+
 typedef struct gpu_planes {
     gpu_plane planes[MAX_GPU_PLANES];
     uint8_t order[MAX_GPU_PLANES]; /* as they are stored */
     uint32_t width, rotation;
+    bool is_scaled;
+    gpu_scales scales;
     escape_totals totals;
 } gpu_planes;
 

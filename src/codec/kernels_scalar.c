@@ -9,8 +9,18 @@ static unsigned rotate_left_16(unsigned value, unsigned bits) {
     return (value << bits | value >> (16 - bits)) & 0xFFFF;
 }
 
+/* For each element in turn. */
+static unsigned next_offset(offset_walk *walk, size_t element) {
+    if (!walk)
+        return 0;
+    unsigned offset = (unsigned)*walk->row + walk->columns[element % STRETCH];
+    if (element % STRETCH == STRETCH - 1)
+        pass_stretch(walk);
+    return offset;
+}
+
 static void split(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
-                  uint8_t *const *planes) {
+                  offset_walk *walk, uint8_t *const *planes) {
     assert(is_word_width(layout.width) && layout.rotation < 8);
     size_t width = layout.width;
     for (size_t plane = 0; plane + 2 < width; plane++) {
@@ -23,8 +33,8 @@ static void split(const uint8_t *elements, size_t count, plane_layout layout, co
     if (!low)
         memcpy(high, elements, count);
     for (size_t i = 0; low && i < count; i++) {
-        unsigned top =
-            rotate_left_16((unsigned)load_le(elements + i * width + width - 2, 2), layout.rotation);
+        uint16_t word = (uint16_t)(load_le(elements + i * width + width - 2, 2) - next_offset(walk, i));
+        unsigned top = rotate_left_16(word, layout.rotation);
         low[i] = (uint8_t)top;
         high[i] = (uint8_t)(top >> 8);
     }
@@ -33,7 +43,7 @@ static void split(const uint8_t *elements, size_t count, plane_layout layout, co
 }
 
 static void join(const uint8_t *const *planes, size_t count, plane_layout layout, const byte_map *map,
-                 uint8_t *elements, side_copy copy) {
+                 offset_walk *walk, uint8_t *elements, side_copy copy) {
     assert(is_word_width(layout.width) && layout.rotation < 8);
     assert(!copy.to || count % GROUP_DIGITS == 0);
     size_t width = layout.width;
@@ -50,8 +60,8 @@ static void join(const uint8_t *const *planes, size_t count, plane_layout layout
         elements[i] = map ? map->table[0][high[i]] : high[i];
     for (size_t i = 0; low && i < count; i++) {
         unsigned symbol = map ? map->table[low[i] >> 7][high[i]] : high[i];
-        store_le(elements + i * width + width - 2, rotate_left_16(symbol << 8 | low[i], 16 - layout.rotation),
-                 2);
+        store_le(elements + i * width + width - 2,
+                 rotate_left_16(symbol << 8 | low[i], 16 - layout.rotation) + next_offset(walk, i), 2);
     }
 }
 
@@ -104,16 +114,39 @@ static size_t decode_tier(const uint8_t *packed, size_t groups, tier step, const
     return escapes;
 }
 
+static void encode_usual(usual_encoder *encoder, const uint8_t *elements, size_t count) {
+    assert(2 * count % HASH_BLOCK_SIZE == 0);
+    uint8_t ranks[GROUP_DIGITS];
+    hansa_hash_kernels_scalar.add_blocks(encoder->hash, elements, 2 * count);
+    for (size_t at = 0; at < count; at += GROUP_DIGITS) {
+        split(elements + 2 * at, GROUP_DIGITS, USUAL_LAYOUT, encoder->map, encoder->walk,
+              (uint8_t *[]){encoder->raw, ranks});
+        encoder->rest += encode_tier(ranks, 1, USUAL_TIER, encoder->packed, encoder->rest, NO_FETCH);
+        encoder->packed += tier_size(GROUP_DIGITS, USUAL_TIER.bits);
+        encoder->raw += GROUP_DIGITS;
+    }
+}
+
+static void decode_usual(usual_decoder *decoder, size_t count, uint8_t *elements, side_copy copy) {
+    assert(2 * count % HASH_BLOCK_SIZE == 0);
+    uint8_t ranks[GROUP_DIGITS];
+    if (copy.to)
+        memcpy(copy.to, copy.from, 2 * count);
+    for (size_t at = 0; at < count; at += GROUP_DIGITS) {
+        decoder->rest += decode_tier(decoder->packed, 1, USUAL_TIER, decoder->rest, ranks);
+        join((const uint8_t *[]){decoder->raw, ranks}, GROUP_DIGITS, USUAL_LAYOUT, decoder->map,
+             decoder->walk, elements + 2 * at, NO_COPY);
+        decoder->packed += tier_size(GROUP_DIGITS, USUAL_TIER.bits);
+        decoder->raw += GROUP_DIGITS;
+    }
+    hansa_hash_kernels_scalar.add_blocks(decoder->hash, elements, 2 * count);
+}
+
 static void copy_past_cache(uint8_t *to, const uint8_t *from, size_t size) {
     memcpy(to, from, size);
 }
 
 const codec_kernels hansa_codec_kernels_scalar = {
-    split,
-    join,
-    hansa_translate_scalar,
-    encode_tier,
-    decode_tier,
-    copy_past_cache,
-    .encoding_block_size = 8192,
+    split,       join,         hansa_translate_scalar, encode_tier,
+    decode_tier, encode_usual, decode_usual,           copy_past_cache,
 };

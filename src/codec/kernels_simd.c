@@ -8,15 +8,9 @@ void ISA_NAME(hansa_copy_past_cache)(uint8_t *to, const uint8_t *from, size_t si
     memcpy(to + at, from + at, size - at);
 }
 
-/* On Zen 4, each loses a tenth or more with the other's size. */
-#ifdef HANSA_TARGET_AVX512
-enum { ENCODING_BLOCK_SIZE = 4096 };
-#else
-enum { ENCODING_BLOCK_SIZE = 8192 };
-#endif
-
 const codec_kernels ISA_NAME(hansa_codec_kernels) = {
-    ISA_NAME(hansa_split),       ISA_NAME(hansa_join),        ISA_NAME(hansa_translate),
-    ISA_NAME(hansa_encode_tier), ISA_NAME(hansa_decode_tier), ISA_NAME(hansa_copy_past_cache),
-    ENCODING_BLOCK_SIZE,
+    ISA_NAME(hansa_split),        ISA_NAME(hansa_join),
+    ISA_NAME(hansa_translate),    ISA_NAME(hansa_encode_tier),
+    ISA_NAME(hansa_decode_tier),  ISA_NAME(hansa_encode_usual),
+    ISA_NAME(hansa_decode_usual), ISA_NAME(hansa_copy_past_cache),
 };

@@ -12,6 +12,8 @@ split_kernel ISA_NAME(hansa_split);
 join_kernel ISA_NAME(hansa_join);
 encode_tier_kernel ISA_NAME(hansa_encode_tier);
 decode_tier_kernel ISA_NAME(hansa_decode_tier);
+encode_usual_kernel ISA_NAME(hansa_encode_usual);
+decode_usual_kernel ISA_NAME(hansa_decode_usual);
 copy_kernel ISA_NAME(hansa_copy_past_cache);
 
 ALWAYS_INLINE void stream_lines(uint8_t *to, const uint8_t *from, size_t size) {
@@ -22,23 +24,24 @@ ALWAYS_INLINE void stream_lines(uint8_t *to, const uint8_t *from, size_t size) {
 
 /* These two hand the `count` elements from `first` on to the scalar twins. */
 static inline void split_plainly(const uint8_t *elements, size_t first, size_t count, plane_layout layout,
-                                 const byte_map *map, uint8_t *const *planes) {
+                                 const byte_map *map, offset_walk *walk, uint8_t *const *planes) {
     if (!count)
         return;
     uint8_t *from_first[MAX_PLANES];
     for (size_t plane = 0; plane < layout.width; plane++)
         from_first[plane] = planes[plane] + first;
-    hansa_codec_kernels_scalar.split(elements + first * layout.width, count, layout, map, from_first);
+    hansa_codec_kernels_scalar.split(elements + first * layout.width, count, layout, map, walk, from_first);
 }
 
 static inline void join_plainly(const uint8_t *const *planes, size_t first, size_t count, plane_layout layout,
-                                const byte_map *map, uint8_t *elements) {
+                                const byte_map *map, offset_walk *walk, uint8_t *elements) {
     if (!count)
         return;
     const uint8_t *from_first[MAX_PLANES];
     for (size_t plane = 0; plane < layout.width; plane++)
         from_first[plane] = planes[plane] + first;
-    hansa_codec_kernels_scalar.join(from_first, count, layout, map, elements + first * layout.width, NO_COPY);
+    hansa_codec_kernels_scalar.join(from_first, count, layout, map, walk, elements + first * layout.width,
+                                    NO_COPY);
 }
 
 /* Runs a statement with `width`, which is 2, 4 or 8, as the constant WIDTH. */

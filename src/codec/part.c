@@ -21,7 +21,8 @@ hansa_status hansa_part_append_as(codec_workspace *space, const uint8_t *data, s
     TRY(hansa_buffer_grow(payload, payload->size + SIZES + size + PAYLOAD_SLACK));
     uint8_t *start = payload->data + payload->size;
     coded_chunk chunk;
-    TRY(hansa_planes_encode(space, data, size, layout, may_repeat, start + SIZES, &chunk, NULL));
+    TRY(hansa_planes_encode(space, data, size, (plane_hints){layout, .counting = may_repeat}, start + SIZES,
+                            &chunk, NULL));
     store_le(store_le(start, chunk.payload_size - chunk.tail_size, COUNT_BYTES), chunk.tail_size,
              COUNT_BYTES);
     payload->size += SIZES + chunk.payload_size;
@@ -45,6 +46,5 @@ hansa_status hansa_part_read(codec_workspace *space, cursor *from, uint8_t *out,
                          .tail_size = tail_size};
     if (from->overrun || !size)
         return FAIL(HANSA_ERROR_CORRUPT, "one of its parts does not fit in it");
-    uint64_t hash = 0;
-    return hansa_planes_decode(space, &chunk, out, false, &hash);
+    return hansa_planes_decode(space, &chunk, out, false, NULL);
 }

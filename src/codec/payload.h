@@ -11,7 +11,6 @@ typedef enum chunk_codec {
     CODEC_CONSTANT,
     CODEC_ZSTD,
     CODEC_PLANES,
-    /* The rest are all tail. The archive layer finds whatever they need beside their payload. */
     CODEC_MODELLED,
     CODEC_DUPLICATE,
     CODEC_UNCHANGED,
@@ -20,7 +19,8 @@ typedef enum chunk_codec {
     CODEC_BLOCKS,
     CODEC_COLUMNS,
     CODEC_RESIDUAL,
-    CODEC_LADDER, /* but this has a body too */
+    CODEC_LADDER,
+    CODEC_SCALED,
     CODEC_COUNT
 } chunk_codec;
 
@@ -36,6 +36,8 @@ typedef enum plane_mode {
 enum {
     GROUP_LANES = 32,
     GROUP_DIGITS = 8 * GROUP_LANES,
+    /* So many elements of a scaled chunk share a row's offset. */
+    STRETCH = 64,
     MAX_TIERS = 32,
     TIER_COUNT_BYTES = 3,
     /* Two tables with their lengths, the tier count, and the tiers. */
@@ -64,6 +66,7 @@ EVERYWHERE unsigned tier_carried_mask(tier step) {
 typedef struct cascade {
     unsigned contexts;       /* 1, or 2 to rank by the top bit of the plane below */
     uint8_t symbols[2][256]; /* by context and rank */
+    unsigned listed[2];      /* the ranks after so many are implied */
     unsigned tier_count;     /* with none, every rank is 0 */
     tier tiers[MAX_TIERS];
     uint32_t counts[MAX_TIERS]; /* digits in each tier */
@@ -102,6 +105,50 @@ EVERYWHERE bool read_tiers(cursor *from, size_t count, cascade *code) {
         }
     }
     return !from->overrun;
+}
+
+/* The scales of a chunk's rows, or of its columns. */
+typedef struct scale_list {
+    unsigned step;
+    const uint8_t *digits;
+    cascade code; /* only its tiers */
+} scale_list;
+
+/* How the tail of a scaled chunk begins. */
+typedef struct stored_scales {
+    uint32_t row_length, first_column;
+    uint8_t origin;
+    scale_list rows, columns;
+} stored_scales;
+
+/* The rows in which the stretches of `count` elements begin. */
+EVERYWHERE size_t scaled_row_count(size_t row_length, size_t first_column, size_t count) {
+    return (first_column + (count - 1) / STRETCH * STRETCH) / row_length + 1;
+}
+
+/* Ranks stand for 0, 1, -1, 2, -2 and so on. */
+EVERYWHERE uint16_t offset_of_rank(uint8_t rank, uint16_t step) {
+    uint16_t size = (uint16_t)((rank + 1) / 2 * step);
+    return rank % 2 ? size : (uint16_t)-size;
+}
+
+EVERYWHERE bool read_scale_list(cursor *from, size_t count, scale_list *list) {
+    list->step = (unsigned)cursor_number(from, 1);
+    if (!read_tiers(from, count, &list->code))
+        return false;
+    list->digits = cursor_take(from, cascade_size(&list->code));
+    return !from->overrun;
+}
+
+/* For a chunk of `count` elements. False if they are invalid. */
+EVERYWHERE bool read_stored_scales(cursor *from, size_t count, stored_scales *scales) {
+    uint32_t length = scales->row_length = (uint32_t)cursor_number(from, TIER_COUNT_BYTES);
+    scales->first_column = (uint32_t)cursor_number(from, TIER_COUNT_BYTES);
+    scales->origin = (uint8_t)cursor_number(from, 1);
+    return count && length >= STRETCH && scales->first_column < length &&
+           read_scale_list(from, scaled_row_count(length, scales->first_column, count), &scales->rows) &&
+           read_scale_list(from, length, &scales->columns) &&
+           (length <= count || !scales->columns.code.tier_count);
 }
 
 #endif

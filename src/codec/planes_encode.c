@@ -1,9 +1,14 @@
 #include "codec/planes.h"
 
 #include "codec/sample.h"
+#include "codec/scale_kernels.h"
+#include "codec/scales.h"
 #include "core/error.h"
 
 #include <assert.h>
+
+/* Bytes that are hashed, split and coded together, in the first-level cache. */
+enum { BLOCK_SIZE = 4096 };
 
 typedef struct plane_job {
     bool is_raw;
@@ -15,6 +20,8 @@ typedef struct planes_encoder {
     codec_workspace *space;
     plane_layout layout;
     size_t count;
+    chunk_scales scales;
+    block_hash *hash; /* or NULL */
     plane_job *jobs;
     uint8_t *planes[MAX_PLANES]; /* in the payload if raw, else in the plane's room */
     uint8_t *plane_rooms[MAX_PLANES];
@@ -48,6 +55,24 @@ static hansa_status lay_out_memory(planes_encoder *encoder) {
     return HANSA_OK;
 }
 
+/* Below the commonest exponents each is half as common as the next, which says more about the rare ones than
+ * a sample's few do. */
+static void smooth_small_exponents(plane_histogram *histogram) {
+    enum { RARE = 128 };
+    for (size_t context = 0; context < 2; context++) {
+        uint32_t *counts = histogram->counts[context];
+        size_t exponent = 0;
+        while (exponent < 255 && counts[exponent] < RARE)
+            exponent++;
+        uint32_t expected = counts[exponent];
+        while (exponent-- > 0 && (expected /= 2)) {
+            uint32_t smoothed = (counts[exponent] + 3 * expected + 2) / 4;
+            histogram->total += smoothed - counts[exponent];
+            counts[exponent] = smoothed;
+        }
+    }
+}
+
 static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bool counting) {
     plane_job *job = &encoder->jobs[plane];
     const uint8_t *sample = encoder->sample_planes[plane];
@@ -61,25 +86,54 @@ static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bo
         sampled = 1;
     plane_histogram histogram;
     hansa_sample_count(sample, plane ? encoder->sample_planes[plane - 1] : NULL, sampled, &histogram);
+    if (encoder->scales.stored_size)
+        smooth_small_exponents(&histogram);
     hansa_cascade_plan(&histogram, encoder->count, &job->plan);
     /* A raw plane decodes for free, so coding must save more than a sample's noise could promise. */
     job->is_raw = !job->repeats && job->plan.expected_size >= encoder->count - encoder->count / 64;
 }
 
-static void plan_planes(planes_encoder *encoder, const uint8_t *data, size_t size, bool counting,
-                        bool *repeats) {
+static void split_sample(planes_encoder *encoder, const uint8_t *sample, size_t count) {
+    encoder->space->kernels->split(sample, count, encoder->layout, NULL, NULL, encoder->sample_planes);
+}
+
+/* If the chunk gets scales, the sample's planes become those of the scaled elements. */
+static hansa_status try_scales(planes_encoder *encoder, const uint8_t *data, row_grid grid,
+                               const uint32_t places[SAMPLE_RUNS], size_t *sampled) {
+    enum { SAMPLED = SAMPLE_RUNS * SAMPLED_RUN, BITS_FOR_A_ZERO = 4 };
+    const offset_loops *loops = offset_loops_for(hansa_isa_level());
+    /* Offsets spread zeros over several exponents. */
+    size_t loss =
+        loops->count_zeros(encoder->sample_room, *sampled) * encoder->count / *sampled * BITS_FOR_A_ZERO / 8;
+    TRY(hansa_scales_fit(encoder->space, data, encoder->count, grid, loss, &encoder->scales));
+    if (encoder->scales.stored_size) {
+        *sampled = SAMPLED;
+        loops->scaled_runs(data, &encoder->scales.walk, places, SAMPLE_RUNS, encoder->sample_room);
+        split_sample(encoder, encoder->sample_room, SAMPLED);
+    }
+    return HANSA_OK;
+}
+
+static hansa_status plan_planes(planes_encoder *encoder, const uint8_t *data, size_t size, plane_hints hints,
+                                bool *repeats) {
     size_t width = encoder->layout.width;
     size_t sample_size = sample_size_for(size, width);
-    const uint8_t *sample = hansa_sample_take(data, size, sample_size, encoder->sample_room);
-    encoder->space->kernels->split(sample, sample_size / width, encoder->layout, NULL,
-                                   encoder->sample_planes);
-    for (size_t plane = 0; plane < width; plane++)
-        plan_plane(encoder, plane, sample_size / width, counting && width > 1);
+    uint32_t places[SAMPLE_RUNS];
+    const uint8_t *sample = hansa_sample_take(data, size, sample_size, encoder->sample_room, places);
+    size_t sampled = sample_size / width;
+    split_sample(encoder, sample, sampled);
     /* zstd codes single bytes about as well as we do, so any matches put it ahead. It mixes the bytes of
      * wider elements, and needs a tenth of them matched to make up for that. */
     repeat_probe probe = {width, 8, width == 1 ? 8 : 32, size / sample_size, width == 1 ? 64 : 10};
     if (repeats)
         *repeats = hansa_sample_repeats(sample, sample_size, probe);
+    for (size_t plane = 0; plane < width; plane++) {
+        /* Offsets would blur whatever order there is in the mantissas. */
+        if (plane == 1 && hints.may_scale && encoder->count >= FEWEST_SCALED && encoder->jobs[0].is_raw)
+            TRY(try_scales(encoder, data, hints.grid, places, &sampled));
+        plan_plane(encoder, plane, sampled, hints.counting && width > 1);
+    }
+    return HANSA_OK;
 }
 
 /* The sample's runs lie too far apart to show repeats within a row, as in rotary tables and dequantised
@@ -104,42 +158,65 @@ static uint8_t *add_raw_plane(planes_encoder *encoder, size_t plane) {
 }
 
 /* The usual case of a top plane that needs nothing but a cascade. It then "leads": its first tier is coded
- * block by block as the data comes in, while the next block is being fetched. */
+ * block by block as the data is split. */
 static bool top_plane_can_lead(const planes_encoder *encoder) {
     const plane_job *job = &encoder->jobs[encoder->layout.width - 1];
     return !job->is_raw && !job->repeats && !job->plan.is_lopsided && job->plan.code.tier_count > 1 &&
            encoder->count >= GROUP_DIGITS;
 }
 
-/* Returns the hash. If the top plane leads, its first tier goes to the end of the body, and *escapes of its
- * ranks to ranks[1]. */
-static uint64_t split_and_hash(const planes_encoder *encoder, const uint8_t *data, bool leads,
-                               size_t *escapes) {
-    const codec_kernels *kernels = encoder->space->kernels;
-    const hash_kernels *hash = encoder->space->hash;
+/* The bytes that are hashed in blocks, on the way. */
+static size_t hashed_on_the_way(const planes_encoder *encoder) {
+    return size_in_blocks(encoder->count * encoder->layout.width, BLOCK_SIZE);
+}
+
+/* If the planes are the usual ones, codes as many elements as that kernel can, and returns their number. */
+static size_t split_usual_planes(const planes_encoder *encoder, const uint8_t *data, offset_walk *walk,
+                                 size_t *escapes) {
+    const cascade_plan *plan = &encoder->jobs[encoder->layout.width - 1].plan;
+    if (!encoder->hash || !is_usual(encoder->layout, plan->code.tiers[0], &plan->ranks))
+        return 0;
+    usual_encoder usual = {
+        encoder->planes[0], encoder->body_end,         encoder->ranks[1], &plan->ranks, walk,
+        encoder->hash,      encoder->space->next_chunk};
+    size_t count = hashed_on_the_way(encoder) / 2;
+    encoder->space->kernels->encode_usual(&usual, data, count);
+    *escapes = (size_t)(usual.rest - encoder->ranks[1]);
+    return count;
+}
+
+/* If the top plane leads, its first tier goes to the end of the body. Returns how many of its ranks escaped,
+ * to ranks[1]. */
+static size_t split_planes(const planes_encoder *encoder, const uint8_t *data, bool leads) {
+    codec_workspace *space = encoder->space;
     size_t width = encoder->layout.width;
     size_t top = width - 1;
     const cascade_plan *plan = &encoder->jobs[top].plan;
-    size_t block_count = kernels->encoding_block_size >> __builtin_ctz(encoder->layout.width);
-    hash_state state;
-    hash->start(&state);
-    for (size_t first = 0; first < encoder->count; first += block_count) {
-        const uint8_t *block = data + first * width;
+    size_t block_count = BLOCK_SIZE / width;
+    offset_walk walk = encoder->scales.stored_size ? encoder->scales.walk : hansa_no_offsets();
+    size_t ahead = encoder->hash && space->next_chunk ? space->next_chunk : BLOCK_SIZE;
+    size_t escapes = 0;
+    if (encoder->hash)
+        space->hash->start_blocks(encoder->hash);
+    for (size_t first = leads ? split_usual_planes(encoder, data, &walk, &escapes) : 0;
+         first < encoder->count; first += block_count) {
         size_t count = min_u64(block_count, encoder->count - first);
         uint8_t *planes[MAX_PLANES];
         for (size_t plane = 0; plane < width; plane++)
             planes[plane] = encoder->planes[plane] + (leads && plane == top ? 0 : first);
-        hash->add(&state, block, count * width);
-        kernels->split(block, count, encoder->layout, leads ? &plan->ranks : NULL, planes);
+        if (encoder->hash && first * width < hashed_on_the_way(encoder))
+            space->hash->add_blocks(encoder->hash, data + first * width, BLOCK_SIZE);
+        space->kernels->split(data + first * width, count, encoder->layout, leads ? &plan->ranks : NULL,
+                              encoder->scales.stored_size ? &walk : NULL, planes);
         if (!leads)
             continue;
         tier step = plan->code.tiers[0];
-        *escapes += hansa_cascade_encode_tier(
-            kernels, planes[top], count, step, encoder->body_end + tier_size(first, step.bits),
-            encoder->ranks[1] + *escapes,
-            (side_fetch){block + count * width, width * GROUP_DIGITS / CACHE_LINE});
+        escapes += hansa_cascade_encode_tier(
+            space->kernels, planes[top], count, step, encoder->body_end + tier_size(first, step.bits),
+            encoder->ranks[1] + escapes,
+            (side_fetch){data + first * width + ahead, width * GROUP_DIGITS / CACHE_LINE});
     }
-    return hash->finish(&state);
+    return escapes;
 }
 
 /* Replaces what was added for the plane since `body` and `tail` if a zstd frame is smaller. */
@@ -201,8 +278,7 @@ static hansa_status add_coded_plane(planes_encoder *encoder, size_t plane) {
 
 /* Starts the payload with the raw planes, which are split straight into their places, and the top plane if it
  * leads. False if that plane's cascade did not pay after all. */
-static bool start_payload(planes_encoder *encoder, const uint8_t *data, bool leads, uint8_t *room,
-                          uint64_t *hash) {
+static bool start_payload(planes_encoder *encoder, const uint8_t *data, bool leads, uint8_t *room) {
     encoder->body_end = room;
     encoder->tail_end = encoder->tail;
     *encoder->tail_end++ = (uint8_t)encoder->layout.width;
@@ -210,36 +286,54 @@ static bool start_payload(planes_encoder *encoder, const uint8_t *data, bool lea
     for (size_t plane = 0; plane < encoder->layout.width; plane++)
         encoder->planes[plane] =
             encoder->jobs[plane].is_raw ? add_raw_plane(encoder, plane) : encoder->plane_rooms[plane];
-    size_t escapes = 0;
-    *hash = split_and_hash(encoder, data, leads, &escapes);
+    size_t escapes = split_planes(encoder, data, leads);
     return !leads || add_cascade(encoder, encoder->layout.width - 1, 1, escapes);
 }
 
-hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, size_t size,
-                                 plane_layout layout, bool counting, uint8_t *room, coded_chunk *chunk,
-                                 bool *repeats) {
-    assert(is_word_width(layout.width) && layout.rotation < 8);
-    assert(size > 0 && size % layout.width == 0);
-    planes_encoder encoder = {.space = space, .layout = layout, .count = size / layout.width};
-    TRY(lay_out_memory(&encoder));
-    plan_planes(&encoder, data, size, counting, repeats);
-
-    uint64_t hash = 0;
-    bool leads = top_plane_can_lead(&encoder);
-    if (!start_payload(&encoder, data, leads, room, &hash)) {
+static hansa_status code_planes(planes_encoder *encoder, const uint8_t *data, uint8_t *room) {
+    size_t width = encoder->layout.width;
+    bool leads = top_plane_can_lead(encoder);
+    if (!start_payload(encoder, data, leads, room)) {
         leads = false;
-        encoder.jobs[layout.width - 1].is_raw = true;
-        start_payload(&encoder, data, leads, room, &hash);
+        encoder->jobs[width - 1].is_raw = true;
+        start_payload(encoder, data, leads, room);
     }
-    for (size_t plane = 0; plane < layout.width - leads; plane++)
-        if (!encoder.jobs[plane].is_raw)
-            TRY(add_coded_plane(&encoder, plane));
+    for (size_t plane = 0; plane < width - leads; plane++)
+        if (!encoder->jobs[plane].is_raw)
+            TRY(add_coded_plane(encoder, plane));
+    return HANSA_OK;
+}
 
-    size_t tail_size = (size_t)(encoder.tail_end - encoder.tail);
-    memcpy(encoder.body_end, encoder.tail, tail_size);
-    *chunk = (coded_chunk){CODEC_PLANES, size, hash, room, (size_t)(encoder.body_end - room) + tail_size,
-                           tail_size};
-    if (repeats && !*repeats)
-        *repeats = repeats_nearby(data, size, layout.width, chunk->payload_size);
+hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, size_t size, plane_hints hints,
+                                 uint8_t *room, coded_chunk *chunk, bool *repeats) {
+    plane_layout layout = hints.layout;
+    assert(is_word_width(layout.width) && layout.rotation < 8 && (!hints.may_scale || layout.width == 2));
+    assert(size > 0 && size % layout.width == 0);
+    block_hash hash;
+    planes_encoder encoder = {
+        .space = space, .layout = layout, .count = size / layout.width, .hash = repeats ? &hash : NULL};
+    TRY(lay_out_memory(&encoder));
+    TRY(plan_planes(&encoder, data, size, hints, repeats));
+    TRY(code_planes(&encoder, data, room));
+    const chunk_scales *scales = &encoder.scales;
+    /* The room has no slack for the scales of a chunk that does not shrink. */
+    if (scales->stored_size &&
+        (size_t)(encoder.body_end - room + (encoder.tail_end - encoder.tail)) + scales->stored_size >= size) {
+        encoder.scales.stored_size = 0;
+        encoder.jobs[1].is_raw = true;
+        TRY(code_planes(&encoder, data, room));
+    }
+
+    size_t body_size = (size_t)(encoder.body_end - room);
+    size_t tail_size = scales->stored_size + (size_t)(encoder.tail_end - encoder.tail);
+    if (scales->stored_size)
+        memcpy(encoder.body_end, scales->stored, scales->stored_size);
+    memcpy(encoder.body_end + scales->stored_size, encoder.tail, tail_size - scales->stored_size);
+    *chunk = (coded_chunk){
+        scales->stored_size ? CODEC_SCALED : CODEC_PLANES, size, 0, room, body_size + tail_size, tail_size};
+    if (!repeats)
+        return HANSA_OK;
+    chunk->hash = space->hash->finish_blocks(&hash, data + hash.size, size - hash.size);
+    *repeats = *repeats || repeats_nearby(data, size, layout.width, chunk->payload_size);
     return HANSA_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef HANSA_CODEC_PLANES_WARP_H
 #define HANSA_CODEC_PLANES_WARP_H
 
-#include "codec/cascade_warp.h"
+#include "codec/scales_warp.h"
 #include "hash/hash_warp.h"
 
 /* ---- Reading the description, on one thread. False means damage, or something that is left to the CPU.
@@ -62,9 +62,24 @@ DEVICE bool parse_planes(plane_parser *parser, uint32_t size, gpu_planes *planes
     return cursor_is_spent(&parser->body) && cursor_is_spent(&parser->tail);
 }
 
+DEVICE bool parse_scales(plane_parser *parser, uint32_t count, gpu_scales *scales) {
+    const uint8_t *tail = parser->tail.next;
+    if (!read_stored_scales(&parser->tail, count, &scales->stored))
+        return false;
+    uint32_t room = place_scales(scales, tail, parser->body.next + parser->body.left, count, parser->scratch);
+    if (room > parser->scratch_left)
+        return false;
+    parser->scratch += room;
+    parser->scratch_left -= room;
+    return true;
+}
+
 DEVICE bool parse_chunk(plane_parser *parser, unsigned codec, uint32_t size, gpu_planes *planes) {
-    if (codec == CODEC_PLANES)
-        return parse_planes(parser, size, planes);
+    bool is_scaled = planes->is_scaled = codec == CODEC_SCALED;
+    if (is_scaled && !parse_scales(parser, size / 2, &planes->scales))
+        return false;
+    if (is_scaled || codec == CODEC_PLANES)
+        return parse_planes(parser, size, planes) && (!is_scaled || planes->width == 2);
     uint32_t width = planes->width = codec == CODEC_STORED ? 1 : (uint32_t)parser->body.left;
     planes->rotation = 0;
     if (parser->tail.left || (width != 1 && width != 2 && width != 4) || size % width)
@@ -188,9 +203,9 @@ DEVICE void store_within(const chunk_output *out, uint32_t at, vec16 vector) {
         out->bytes[at] = (uint8_t)vector.words[0];
 }
 
-/* Joins, stores and hashes a warp's elements. `width` is a constant. */
+/* Joins, stores and hashes a warp's elements. `width` is a constant, and `scales` may be NULL. */
 DEVICE void emit_elements(const chunk_output *out, const uint8_t *stage, uint32_t first, unsigned rotation,
-                          unsigned width) {
+                          unsigned width, const gpu_scales *scales) {
     block_keys keys = keys_for_blocks(out->secret);
     UNROLLED
     for (uint32_t block = 0; block < width; block++) {
@@ -202,6 +217,8 @@ DEVICE void emit_elements(const chunk_output *out, const uint8_t *stage, uint32_
         for (unsigned half = 0; half < 2; half++) {
             vectors[half] =
                 join_planes(stage, block * HASH_BLOCK_SIZE + place_in_block(half), width, rotation);
+            if (scales)
+                vectors[half] = add_offsets(scales, (start + place_in_block(half)) / 2, vectors[half]);
             store_within(out, start + place_in_block(half), vectors[half]);
         }
         sum_block(&keys, vectors, out->size - start,
@@ -214,11 +231,13 @@ DEVICE void decode_planes(const gpu_planes *planes, plane_stages *stages, const 
     assume_device_memory(out->bytes);
     uint32_t width = planes->width;
     uint32_t count = out->size / width;
+    if (planes->is_scaled)
+        decode_scales(&planes->scales, walk);
     /* In the stored order, since each may use the scratch space of those after it. */
     for (uint32_t i = 0; i < width; i++) {
         const gpu_plane *plane = &planes->planes[planes->order[i]];
         if (has_cascade(plane) && plane->code.tier_count > 1)
-            decode_deeper_tiers(&plane->code, plane->first_tier.digits, plane->size, plane->scratch, walk);
+            decode_tiers(&plane->code, 1, plane->first_tier.digits, plane->size, plane->scratch, walk);
     }
     uint32_t taken = 0;
     const uint8_t *stage = (const uint8_t *)stages->by_warp[warp_number()];
@@ -234,11 +253,12 @@ DEVICE void decode_planes(const gpu_planes *planes, plane_stages *stages, const 
         warp_barrier();
         uint32_t own_first = first + warp_number() * WARP_ELEMENTS;
         if (width == 2)
-            emit_elements(out, stage, own_first, planes->rotation, 2);
+            emit_elements(out, stage, own_first, planes->rotation, 2,
+                          planes->is_scaled ? &planes->scales : NULL);
         else if (width == 4)
-            emit_elements(out, stage, own_first, planes->rotation, 4);
+            emit_elements(out, stage, own_first, planes->rotation, 4, NULL);
         else
-            emit_elements(out, stage, own_first, 0, 1);
+            emit_elements(out, stage, own_first, 0, 1, NULL);
         warp_barrier();
     }
     const gpu_plane *own = &planes->planes[min_u32(lane_number(), width - 1)];

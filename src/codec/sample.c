@@ -2,29 +2,29 @@
 
 #include <assert.h>
 
-/* Many short runs, because rows of weights differ in scale. */
-enum { RUN_COUNT = 128 };
-
-const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room) {
+const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room,
+                                 uint32_t places[SAMPLE_RUNS]) {
     assert(sample_size <= size && sample_size <= MAX_SAMPLE_SIZE);
+    enum { SHORTEST_SAMPLED_RUN = 32 };
     if (size == sample_size)
         return data;
+    assert(sample_size / SAMPLE_RUNS % SHORTEST_SAMPLED_RUN == 0);
     /* Each run lies at a random place in its share of the chunk. Even spacing would see the same few columns
      * of every row. */
-    size_t run_size = sample_size / RUN_COUNT;
-    size_t places = size / run_size;
-    const uint8_t *runs[RUN_COUNT];
+    size_t run_size = sample_size / SAMPLE_RUNS;
+    size_t slots = size / run_size;
     uint32_t random = 1;
-    for (size_t run = 0; run < RUN_COUNT; run++) {
-        size_t first = run * places / RUN_COUNT;
-        size_t share = (run + 1) * places / RUN_COUNT - first;
+    for (size_t run = 0; run < SAMPLE_RUNS; run++) {
+        size_t first = run * slots / SAMPLE_RUNS;
+        size_t share = (run + 1) * slots / SAMPLE_RUNS - first;
         random = random * 1664525U + 1013904223U;
-        runs[run] = data + (first + (random * (uint64_t)share >> 32)) * run_size;
-        __builtin_prefetch(runs[run], 0, 2);
-        __builtin_prefetch(runs[run] + run_size - 1, 0, 2);
+        places[run] = (uint32_t)((first + (random * (uint64_t)share >> 32)) * run_size);
+        __builtin_prefetch(data + places[run]);
+        __builtin_prefetch(data + places[run] + run_size - 1);
     }
-    for (size_t run = 0; run < RUN_COUNT; run++)
-        memcpy(room + run * run_size, runs[run], run_size);
+    for (size_t run = 0; run < SAMPLE_RUNS; run++)
+        for (size_t at = 0; at < run_size; at += SHORTEST_SAMPLED_RUN)
+            memcpy(room + run * run_size + at, data + places[run] + at, SHORTEST_SAMPLED_RUN);
     return room;
 }
 
@@ -76,7 +76,7 @@ bool hansa_sample_is_noise(const uint8_t *plane, size_t count) {
     uint32_t seen[256] = {0};
     size_t stride = count / PROBES;
     size_t pairs = 0;
-    for (size_t i = 0; i < PROBES; i++)
+    for (size_t i = 0; i < PROBES && pairs <= MOST_PAIRS; i++)
         pairs += seen[plane[i * stride + (i & (stride - 1))]]++;
     return pairs <= MOST_PAIRS;
 }
@@ -86,7 +86,7 @@ void hansa_sample_count(const uint8_t *plane, const uint8_t *context, size_t cou
     assert(count <= MAX_SAMPLE_SIZE);
     /* Several tables, so that runs of one symbol do not queue on one counter. */
     enum { TABLES = 4 };
-    uint32_t counts[TABLES][512] = {{0}};
+    uint16_t counts[TABLES][512] = {{0}};
     /* A loop of its own, which the compiler turns into vectors. */
     uint16_t keys[MAX_SAMPLE_SIZE];
     const uint8_t *bits = context ? context : plane;
@@ -99,8 +99,9 @@ void hansa_sample_count(const uint8_t *plane, const uint8_t *context, size_t cou
             counts[table][keys[i + table]]++;
     for (; i < count; i++)
         counts[0][keys[i]]++;
-    for (size_t key = 0; key < 512; key++)
-        counts[0][key] += counts[1][key] + counts[2][key] + counts[3][key];
-    memcpy(histogram->counts, counts[0], sizeof histogram->counts);
+    for (size_t side = 0; side < 2; side++)
+        for (size_t symbol = 0, key = 256 * side; symbol < 256; symbol++, key++)
+            histogram->counts[side][symbol] =
+                (uint16_t)(counts[0][key] + counts[1][key] + counts[2][key] + counts[3][key]);
     histogram->total = (uint32_t)count;
 }

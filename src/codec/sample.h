@@ -4,7 +4,8 @@
 
 #include "codec/cascade.h"
 
-enum { MAX_SAMPLE_SIZE = 16384 };
+/* Many short runs, because rows of weights differ in scale. */
+enum { MAX_SAMPLE_SIZE = 16384, SAMPLE_RUNS = 128 };
 
 /* 4096 values are enough for exponents: the code planned from them is 0.003 bit per value worse than the
  * best. Single bytes have ten times as many symbols, and get more. */
@@ -12,8 +13,10 @@ static inline size_t sample_size_for(size_t size, size_t width) {
     return min_u64(size, width == 2 ? MAX_SAMPLE_SIZE / 2 : MAX_SAMPLE_SIZE);
 }
 
-/* Returns `room` filled with the sample, or `data` itself if the sample is all of it. */
-const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room);
+/* Returns `room` filled with the sample, and gives the byte at which each run lay. If the sample is all of
+ * the data, it only returns that. */
+const uint8_t *hansa_sample_take(const uint8_t *data, size_t size, size_t sample_size, uint8_t *room,
+                                 uint32_t places[SAMPLE_RUNS]);
 
 typedef struct repeat_probe {
     size_t width;     /* of an element */

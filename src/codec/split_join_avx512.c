@@ -1,36 +1,9 @@
 /* Elements to and from byte planes, 64 at a time. Dealing the bytes of a run of vectors into odd and even
  * ones parts them into planes after log2(width) rounds, and interleaving the run's halves undoes one round.
  */
-#include "codec/kernels_simd.h"
-#include "lookup/translate_avx512.h"
+#include "codec/steps_avx512.h"
 
 #include <assert.h>
-
-ALWAYS_INLINE void deal_bytes(wide_vec *run, size_t width) {
-    wide_vec even = _mm512_add_epi8(byte_places(), byte_places());
-    wide_vec odd = _mm512_add_epi8(even, _mm512_set1_epi8(1));
-    wide_vec dealt[MAX_PLANES];
-    UNROLLED
-    for (size_t i = 0; i < width; i++)
-        dealt[i] =
-            _mm512_permutex2var_epi8(run[2 * i % width], i < width / 2 ? even : odd, run[2 * i % width + 1]);
-    UNROLLED
-    for (size_t i = 0; i < width; i++)
-        run[i] = dealt[i];
-}
-
-ALWAYS_INLINE void interleave_bytes(wide_vec *run, size_t width) {
-    wide_vec pairs = _mm512_srli_epi16(_mm512_and_si512(byte_places(), _mm512_set1_epi8(~1)), 1);
-    wide_vec early = _mm512_add_epi8(pairs, _mm512_set1_epi16(WIDE_BYTES << 8));
-    wide_vec late = _mm512_add_epi8(early, _mm512_set1_epi8(WIDE_BYTES / 2));
-    wide_vec mixed[MAX_PLANES];
-    UNROLLED
-    for (size_t i = 0; i < width; i++)
-        mixed[i] = _mm512_permutex2var_epi8(run[i / 2], i % 2 ? late : early, run[i / 2 + width / 2]);
-    UNROLLED
-    for (size_t i = 0; i < width; i++)
-        run[i] = mixed[i];
-}
 
 /* `bits` in the top 16-bit lane of each element, and 0 in the others. */
 ALWAYS_INLINE wide_vec top_rotation(unsigned bits, size_t width) {
@@ -39,16 +12,19 @@ ALWAYS_INLINE wide_vec top_rotation(unsigned bits, size_t width) {
 }
 
 ALWAYS_INLINE void split_runs(const uint8_t *elements, size_t count, size_t width, unsigned rotation,
-                              const byte_map *map, uint8_t *const *planes) {
+                              const byte_map *map, offset_walk *walk, uint8_t *const *planes) {
     uint8_t *out[MAX_PLANES];
     memcpy(out, planes, width * sizeof *out);
     map_window window = map ? window_of(map) : (map_window){0};
     wide_vec turns = top_rotation(rotation, width);
     for (size_t at = 0; at < count; at += WIDE_BYTES) {
         wide_vec run[MAX_PLANES];
+        wide_vec offsets[MAX_PLANES] = {0};
+        if (walk)
+            take_offsets(walk, offsets);
         UNROLLED
         for (size_t i = 0; i < width; i++, elements += WIDE_BYTES) {
-            run[i] = _mm512_loadu_si512(elements);
+            run[i] = _mm512_sub_epi16(wide_load(elements), offsets[i]);
             run[i] = _mm512_shldv_epi16(run[i], run[i], turns);
         }
         UNROLLED
@@ -66,13 +42,16 @@ ALWAYS_INLINE void split_runs(const uint8_t *elements, size_t count, size_t widt
 }
 
 ALWAYS_INLINE void join_runs(const uint8_t *const *planes, size_t count, size_t width, unsigned rotation,
-                             const byte_map *map, uint8_t *elements, side_copy copy) {
+                             const byte_map *map, offset_walk *walk, uint8_t *elements, side_copy copy) {
     const uint8_t *in[MAX_PLANES];
     memcpy(in, planes, width * sizeof *in);
     map_window window = map ? window_of(map) : (map_window){0};
     wide_vec turns = top_rotation(rotation, width);
     for (size_t at = 0; at < count; at += WIDE_BYTES) {
         wide_vec run[MAX_PLANES];
+        wide_vec offsets[MAX_PLANES] = {0};
+        if (walk)
+            take_offsets(walk, offsets);
         UNROLLED
         for (size_t plane = 0; plane < width; plane++) {
             run[plane] = _mm512_loadu_si512(in[plane] + at);
@@ -87,7 +66,8 @@ ALWAYS_INLINE void join_runs(const uint8_t *const *planes, size_t count, size_t 
         UNROLLED
         for (size_t i = 0; i < width; i++) {
             size_t place = at * width + i * WIDE_BYTES;
-            _mm512_storeu_si512(elements + place, _mm512_shrdv_epi16(run[i], run[i], turns));
+            wide_store(elements + place,
+                       _mm512_add_epi16(_mm512_shrdv_epi16(run[i], run[i], turns), offsets[i]));
             if (copy.to)
                 stream_lines(copy.to + place, copy.from + place, WIDE_BYTES);
         }
@@ -102,27 +82,37 @@ static void move_bytes(const uint8_t *in, size_t count, const byte_map *map, uin
 }
 
 void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
-                           uint8_t *const *planes) {
-    assert(is_word_width(layout.width) && layout.rotation < 8);
+                           offset_walk *walk, uint8_t *const *planes) {
+    assert(is_word_width(layout.width) && layout.rotation < 8 && (!walk || layout.width == 2));
     size_t whole = count - count % WIDE_BYTES;
-    if (layout.width == 1)
+    if (layout.width == 1) {
         move_bytes(elements, whole, map, planes[0]);
-    else
-        WITH_WIDE_WIDTH(layout.width, split_runs(elements, whole, WIDTH, layout.rotation, map, planes))
-    split_plainly(elements, whole, count - whole, layout, map, planes);
+    } else if (walk) {
+        offset_walk place = *walk;
+        split_runs(elements, whole, 2, layout.rotation, map, &place, planes);
+        *walk = place;
+    } else {
+        WITH_WIDE_WIDTH(layout.width, split_runs(elements, whole, WIDTH, layout.rotation, map, NULL, planes))
+    }
+    split_plainly(elements, whole, count - whole, layout, map, walk, planes);
 }
 
 void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layout layout,
-                          const byte_map *map, uint8_t *elements, side_copy copy) {
-    assert(is_word_width(layout.width) && layout.rotation < 8);
+                          const byte_map *map, offset_walk *walk, uint8_t *elements, side_copy copy) {
+    assert(is_word_width(layout.width) && layout.rotation < 8 && (!walk || layout.width == 2));
     assert(!copy.to || (count % GROUP_DIGITS == 0 && (uintptr_t)copy.to % CACHE_LINE == 0));
     size_t whole = count - count % WIDE_BYTES;
     if (layout.width == 1) {
         move_bytes(planes[0], whole, map, elements);
         if (copy.to)
             ISA_NAME(hansa_copy_past_cache)(copy.to, copy.from, whole);
+    } else if (walk) {
+        offset_walk place = *walk;
+        join_runs(planes, whole, 2, layout.rotation, map, &place, elements, copy);
+        *walk = place;
     } else {
-        WITH_WIDE_WIDTH(layout.width, join_runs(planes, whole, WIDTH, layout.rotation, map, elements, copy))
+        WITH_WIDE_WIDTH(layout.width,
+                        join_runs(planes, whole, WIDTH, layout.rotation, map, NULL, elements, copy))
     }
-    join_plainly(planes, whole, count - whole, layout, map, elements);
+    join_plainly(planes, whole, count - whole, layout, map, walk, elements);
 }

@@ -1,11 +1,14 @@
 /* Elements to and from byte planes. A map of one section, which is what exponents need, is applied in the
  * same loop; a wider one goes through the translate kernel. */
-#include "codec/kernels_simd.h"
+#include "codec/steps_simd.h"
 
 #include <assert.h>
 
 /* Elements between two checks for a byte outside the map's section. */
 enum { BATCH = 4 * VEC_BYTES };
+
+/* Elements that go through two loops together. */
+enum { PIECE = 8 * BATCH };
 
 /* One round of a transposition. `v` holds `width` vectors in runs of `run`, and each run stands for `2 *
  * unit` bytes of every element. Unzipping parts each run into a low and a high half. */
@@ -33,43 +36,7 @@ ALWAYS_INLINE void zip_runs(vec *v, size_t width, size_t unit) {
         v[i] = result[i];
 }
 
-typedef struct section_map {
-    vec first;
-    vec tables[2];
-} section_map;
-
-ALWAYS_INLINE section_map load_section(const byte_map *map) {
-    if (!map)
-        return (section_map){vec_zero(), {vec_zero(), vec_zero()}};
-    return (section_map){vec_splat_u8(map->first),
-                         {vec_load_table(map->differences[0][0]), vec_load_table(map->differences[1][0])}};
-}
-
-/* `bytes` count from the section's first. Sets top bits in *strays where the result is wrong. */
-ALWAYS_INLINE vec look_up(const section_map *map, vec bytes, vec context, vec *strays) {
-    vec probe = vec_add_saturated_u8(bytes, vec_splat_u8(0x80 - SECTION_SIZE));
-    *strays = vec_or(*strays, probe);
-    return vec_select_by_top_bit(context, vec_lookup(map->tables[0], probe),
-                                 vec_lookup(map->tables[1], probe));
-}
-
-/* The lanes of a vector that lie outside the map's section. */
-ALWAYS_INLINE uint32_t stray_lanes(const byte_map *map, vec bytes) {
-    return vec_top_bits(
-        vec_average_u8(vec_sub_u8(bytes, vec_splat_u8(map->first)), vec_splat_u8(255 - SECTION_SIZE)));
-}
-
-/* These two redo the elements of one batch that strayed. */
-static __attribute__((noinline)) void mend_split(const byte_map *map, const uint8_t *symbols,
-                                                 const uint8_t *context, uint8_t *ranks) {
-    for (size_t at = 0; at < BATCH; at += VEC_BYTES) {
-        for (uint32_t lanes = stray_lanes(map, vec_load(symbols + at)); lanes; lanes &= lanes - 1) {
-            size_t i = at + (size_t)__builtin_ctz(lanes);
-            ranks[i] = map->table[context[i] >> 7][symbols[i]];
-        }
-    }
-}
-
+/* Redoes the elements of one batch that strayed. */
 static __attribute__((noinline)) void mend_join(const uint8_t *const *planes, size_t first,
                                                 plane_layout layout, const byte_map *map, uint8_t *elements) {
     const uint8_t *ranks = planes[layout.width - 1];
@@ -119,7 +86,7 @@ ALWAYS_INLINE void split_batches(const uint8_t *elements, size_t count, size_t w
             UNROLLED
             for (size_t step = 0; step < BATCH; step += VEC_BYTES)
                 vec_store(bytes + step, symbols[step / VEC_BYTES]);
-            mend_split(map, bytes, out[width - 2] + first, out[width - 1] + first);
+            mend_strays(map, bytes, out[width - 2] + first, BATCH, out[width - 1] + first);
         }
     }
 }
@@ -159,28 +126,56 @@ ALWAYS_INLINE void join_batches(const uint8_t *const *planes, size_t count, size
     }
 }
 
-void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
-                           uint8_t *const *planes) {
-    assert(is_word_width(layout.width) && layout.rotation < 8);
-    size_t whole = count - count % BATCH;
+/* For whole stretches. `out` may be `in`. */
+ALWAYS_INLINE void move_by_offsets(const uint8_t *in, size_t count, offset_walk *walk, bool adds,
+                                   uint8_t *out) {
+    offset_walk place = *walk;
+    for (size_t stretch = 0; stretch < count; stretch += STRETCH, pass_stretch(&place)) {
+        vec row = vec_splat_u16(*place.row);
+        UNROLLED
+        for (size_t first = 0; first < STRETCH; first += VEC_BYTES / 2) {
+            vec values = vec_load(in + 2 * (stretch + first));
+            vec offsets = offsets_from(&place, row, first);
+            vec_store(out + 2 * (stretch + first),
+                      adds ? vec_add_u16(values, offsets) : vec_sub_u16(values, offsets));
+        }
+    }
+    *walk = place;
+}
+
+static void split_whole(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
+                        uint8_t *const *planes) {
     size_t top = layout.width - 1;
     if (top && map && map->sections == 1) {
-        WITH_WIDE_WIDTH(layout.width, split_batches(elements, whole, WIDTH, layout.rotation, map, planes))
+        WITH_WIDE_WIDTH(layout.width, split_batches(elements, count, WIDTH, layout.rotation, map, planes))
     } else if (top) {
-        WITH_WIDE_WIDTH(layout.width, split_batches(elements, whole, WIDTH, layout.rotation, NULL, planes))
+        WITH_WIDE_WIDTH(layout.width, split_batches(elements, count, WIDTH, layout.rotation, NULL, planes))
         if (map)
-            ISA_NAME(hansa_translate)(map, planes[top], planes[top - 1], whole, planes[top]);
+            ISA_NAME(hansa_translate)(map, planes[top], planes[top - 1], count, planes[top]);
     } else if (map) {
-        ISA_NAME(hansa_translate)(map, elements, NULL, whole, planes[0]);
+        ISA_NAME(hansa_translate)(map, elements, NULL, count, planes[0]);
     } else {
-        memcpy(planes[0], elements, whole);
+        memcpy(planes[0], elements, count);
     }
-    split_plainly(elements, whole, count - whole, layout, map, planes);
+}
+
+void ISA_NAME(hansa_split)(const uint8_t *elements, size_t count, plane_layout layout, const byte_map *map,
+                           offset_walk *walk, uint8_t *const *planes) {
+    assert(is_word_width(layout.width) && layout.rotation < 8 && (!walk || layout.width == 2));
+    size_t whole = count - count % BATCH;
+    if (!walk)
+        split_whole(elements, whole, layout, map, planes);
+    for (size_t first = 0; walk && first < whole; first += PIECE) {
+        _Alignas(VEC_BYTES) uint8_t scaled[2 * PIECE];
+        size_t size = min_u64(PIECE, whole - first);
+        move_by_offsets(elements + 2 * first, size, walk, false, scaled);
+        split_whole(scaled, size, layout, map, (uint8_t *[]){planes[0] + first, planes[1] + first});
+    }
+    split_plainly(elements, whole, count - whole, layout, map, walk, planes);
 }
 
 static void translate_then_join(const uint8_t *const *planes, size_t count, plane_layout layout,
                                 const byte_map *map, uint8_t *elements, side_copy copy) {
-    enum { PIECE = 8 * BATCH };
     size_t top = layout.width - 1;
     _Alignas(VEC_BYTES) uint8_t symbols[PIECE];
     for (size_t first = 0; first < count; first += PIECE) {
@@ -207,8 +202,8 @@ static void translate_then_join(const uint8_t *const *planes, size_t count, plan
 }
 
 void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layout layout,
-                          const byte_map *map, uint8_t *elements, side_copy copy) {
-    assert(is_word_width(layout.width) && layout.rotation < 8);
+                          const byte_map *map, offset_walk *walk, uint8_t *elements, side_copy copy) {
+    assert(is_word_width(layout.width) && layout.rotation < 8 && (!walk || layout.width == 2));
     assert(!copy.to || (count % GROUP_DIGITS == 0 && (uintptr_t)copy.to % CACHE_LINE == 0));
     size_t whole = count - count % BATCH;
     if (layout.width > 1 && map && map->sections == 1 && !map->first) {
@@ -217,5 +212,7 @@ void ISA_NAME(hansa_join)(const uint8_t *const *planes, size_t count, plane_layo
     } else {
         translate_then_join(planes, whole, layout, map, elements, copy);
     }
-    join_plainly(planes, whole, count - whole, layout, map, elements);
+    if (walk)
+        move_by_offsets(elements, whole, walk, true, elements);
+    join_plainly(planes, whole, count - whole, layout, map, walk, elements);
 }

@@ -1,32 +1,9 @@
 /* The tiers of a cascade. */
-#include "codec/kernels_simd.h"
+#include "codec/steps_simd.h"
 
 #include <assert.h>
 
 _Static_assert((int)VEC_BYTES == (int)GROUP_LANES, "a row of a group is one vector");
-
-/* A lane's eight digits lie back to back in its `bits` bytes, one byte in each row. Shifts move 16 bits at a
- * time, so a mask drops what would cross from the neighbouring byte. `row` carries the row being filled. */
-ALWAYS_INLINE void pack_digit(vec digit, unsigned bits, unsigned slot, vec *row, uint8_t *packed) {
-    unsigned shift = slot * bits % 8;
-    vec low = shift + bits > 8 ? vec_and(digit, vec_splat_u8(0xFFU >> shift)) : digit;
-    *row = shift ? vec_or(*row, vec_shift_left_u16(low, shift)) : low;
-    if (shift + bits >= 8)
-        vec_store(packed + (size_t)(slot * bits / 8) * VEC_BYTES, *row);
-    if (shift + bits > 8)
-        *row = vec_shift_right_u16(vec_xor(digit, low), 8 - shift);
-}
-
-ALWAYS_INLINE vec unpack_digit(const uint8_t *packed, unsigned bits, unsigned slot) {
-    const uint8_t *row = packed + (size_t)(slot * bits / 8) * VEC_BYTES;
-    unsigned shift = slot * bits % 8;
-    unsigned mask = (1U << bits) - 1;
-    vec digit = vec_and(vec_shift_right_u16(vec_load(row), shift), vec_splat_u8(mask & 0xFFU >> shift));
-    if (shift + bits <= 8)
-        return digit;
-    vec high = vec_shift_left_u16(vec_load(row + VEC_BYTES), 8 - shift);
-    return vec_or(digit, vec_and(high, vec_splat_u8(mask & 0xFFU << (8 - shift))));
-}
 
 /* Packs digits, and notes for each vector which ranks escape and what remains of them. */
 ALWAYS_INLINE void cut_digits(const uint8_t *ranks, size_t groups, tier step, uint8_t *packed,
@@ -81,8 +58,11 @@ ALWAYS_INLINE size_t decode_groups(const uint8_t *packed, size_t groups, tier st
         for (unsigned slot = 0; slot < 8; slot++, ranks += VEC_BYTES) {
             vec digit = unpack_digit(packed, step.bits, slot);
             vec rank = vec_shift_left_u16(digit, step.scale);
+            vec flags = step.bits == 1 ? digit : vec_sub_saturated_u8(digit, below_stop);
+            if (step.escape_bits)
+                flags = vec_min_u8(flags, vec_splat_u8(1));
             if (!step.last)
-                rank = vec_add_u8(rank, vec_expand_load(&rest_end, vec_greater_i8(digit, below_stop)));
+                rank = vec_add_u8(rank, vec_expand_flagged(&rest_end, flags));
             vec_store(ranks, rank);
         }
     }

@@ -16,6 +16,7 @@ void hansa_workspace_choose_kernels(codec_workspace *space) {
 
 void hansa_workspace_free(codec_workspace *space) {
     hansa_buffer_free(&space->scratch);
+    hansa_buffer_free(&space->scales);
     hansa_buffer_free(&space->fields);
     hansa_buffer_free(&space->zstd_frame);
     ZSTD_freeCCtx(space->zstd_encoder);

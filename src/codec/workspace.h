@@ -9,7 +9,11 @@
 typedef struct codec_workspace {
     const codec_kernels *kernels;
     const hash_kernels *hash;
+    /* How far after the present chunk the next one to encode begins, counted from start to start; or 0. It is
+     * fetched while the present one is coded. It changes no result. */
+    size_t next_chunk;
     buffer scratch;
+    buffer scales;
     buffer fields; /* what a codec has set apart, while `scratch` serves to code it */
     buffer zstd_frame;
     struct ZSTD_CCtx_s *zstd_encoder;

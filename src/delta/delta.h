@@ -26,11 +26,6 @@ static inline void delta_workspace_free(delta_workspace *work) {
     hansa_buffer_free(&work->trial);
 }
 
-/* Where a chunk lies in its matrix. A length of 0 or 1 says that there are no rows. */
-typedef struct row_grid {
-    size_t length, first_column;
-} row_grid;
-
 typedef struct delta_elements {
     unsigned width;
     bool are_float32;

@@ -1,21 +1,16 @@
 /* XXH3, 64 bits, for a warp. xxHash has no build for GPUs, so this follows its specification, and the tests
  * hold it to the library at every length.
  *
- * A long input is cut into stripes of 64 bytes, and those are summed in blocks of 16 into eight accumulators.
- * Only a scramble after each block is serial, so warps sum blocks side by side, and one then joins the
- * sums. */
+ * Only the scramble after each block of a long input is serial, so warps sum blocks side by side, and one
+ * then joins the sums. */
 #ifndef HANSA_HASH_HASH_WARP_H
 #define HANSA_HASH_HASH_WARP_H
 
 #include "gpu/warp.h"
 #include "hash/secret.h"
 
-enum { ACCUMULATORS = 8, STRIPE_SIZE = 64, HASH_BLOCK_SIZE = 1024, LONGEST_SHORT_INPUT = 240 };
+enum { LONGEST_SHORT_INPUT = 240 };
 
-/* Where each step starts in the secret. */
-enum { MERGE_KEYS = 11, LAST_STRIPE_KEYS = 121, SCRAMBLE_KEYS = 128 };
-
-#define PRIME32_1 0x9E3779B1U
 #define PRIME32_2 0x85EBCA77U
 #define PRIME32_3 0xC2B2AE3DU
 #define PRIME64_1 0x9E3779B185EBCA87U

@@ -33,13 +33,18 @@ ALWAYS_INLINE map_window window_of(const byte_map *map) {
     return (map_window){first, {look_up_any(map->table[0], bytes), look_up_any(map->table[1], bytes)}};
 }
 
+/* `places` count from the window's first. */
+ALWAYS_INLINE wide_vec map_in_window(const map_window *window, wide_vec places, wide_vec context) {
+    return _mm512_mask_permutexvar_epi8(_mm512_permutexvar_epi8(places, window->tables[0]),
+                                        _mm512_movepi8_mask(context), places, window->tables[1]);
+}
+
 ALWAYS_INLINE wide_vec map_bytes(const byte_map *map, const map_window *window, wide_vec bytes,
                                  wide_vec context) {
     wide_vec places = _mm512_sub_epi8(bytes, window->first);
     if (__builtin_expect(_mm512_cmpge_epu8_mask(places, _mm512_set1_epi8(WIDE_BYTES)) != 0, 0))
         return map_any(map, bytes, context);
-    return _mm512_mask_permutexvar_epi8(_mm512_permutexvar_epi8(places, window->tables[0]),
-                                        _mm512_movepi8_mask(context), places, window->tables[1]);
+    return map_in_window(window, places, context);
 }
 
 #endif

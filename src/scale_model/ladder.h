@@ -168,12 +168,12 @@ typedef struct rest_shape {
     unsigned dropped;
 } rest_shape;
 
-enum { STRIPE_SIZE = 2 * LADDER_LANES };
+enum { REST_STRIPE_SIZE = 2 * LADDER_LANES };
 
 /* The bytes of the stripes of `count` elements, a multiple of LADDER_LANES. */
 static inline size_t stripes_size(head_shape shape, rest_shape rests, size_t count) {
     return (count / LADDER_LANES * (bits_below_head(shape) - rests.dropped + rests.has_sign) + 15) / 16 *
-           STRIPE_SIZE;
+           REST_STRIPE_SIZE;
 }
 
 typedef struct ladder_loops {

@@ -158,8 +158,8 @@ static void join_block(ladder_decoder *decoder, size_t first, size_t count, uint
     size_t size = stripes_size(shape, decoder->rests, count);
     _Alignas(CACHE_LINE) uint8_t spare[4 * LADDER_BLOCK];
     if (size && first + count == decoder->count) {
-        stripes = memcpy(spare, stripes, size - STRIPE_SIZE);
-        memcpy(spare + size - STRIPE_SIZE, decoder->reader.states.low, STRIPE_SIZE);
+        stripes = memcpy(spare, stripes, size - REST_STRIPE_SIZE);
+        memcpy(spare + size - REST_STRIPE_SIZE, decoder->reader.states.low, REST_STRIPE_SIZE);
     }
     bool merges = decoder->rests_are_part;
     decoder->loops->join(&decoder->block, stripes, count, shape, decoder->rests, merges ? spare : out);
@@ -263,11 +263,11 @@ hansa_status hansa_ladder_decode(codec_workspace *space, scale_model *model, con
     if (!count || decoder.rests.dropped > bits_below_head(model->shape))
         return refuse();
     size_t stripes = stripes_size(model->shape, decoder.rests, count);
-    if (body_size != (stripes ? stripes - STRIPE_SIZE : 0))
+    if (body_size != (stripes ? stripes - REST_STRIPE_SIZE : 0))
         return FAIL(HANSA_ERROR_CORRUPT, "its sizes do not suit its codec");
     if (decoder.rests_are_part)
         TRY(hansa_part_read(space, &from, out, count * width));
-    size_t held = states_hold_elements(model->shape) ? STRIPE_SIZE : 0;
+    size_t held = states_hold_elements(model->shape) ? REST_STRIPE_SIZE : 0;
     size_t last_size = chunk->size - held - count * width;
     const uint8_t *last_elements = cursor_take(&from, last_size);
     decoder.patch_count = cursor_number(&from, COUNT_BYTES);

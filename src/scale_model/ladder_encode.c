@@ -87,7 +87,7 @@ static hansa_status try_part(codec_workspace *space, ladder_encoder *encoder, bu
     TRY(hansa_part_append_as(space, spare->data, size, (plane_layout){shape.width, shape.width > 1}, false,
                              fields));
     encoder->rests_are_part =
-        fields->size - before + STRIPE_SIZE < stripes_size(shape, encoder->rests, encoder->count);
+        fields->size - before + REST_STRIPE_SIZE < stripes_size(shape, encoder->rests, encoder->count);
     fields->size = encoder->rests_are_part ? fields->size : before;
     encoder->rests.dropped = encoder->rests_are_part ? 0 : encoder->rests.dropped;
     return HANSA_OK;
@@ -167,8 +167,8 @@ static hansa_status put_blocks(ladder_encoder *encoder, size_t first_in_model, u
             encoder->loops->split(encoder->data + first * shape.width, count, shape, encoder->rests, block,
                                   stripes ? stripes + stripes_size(shape, encoder->rests, first) : unused)));
         if (end == encoder->count && stripes)
-            memcpy(encoder->states.low, stripes + stripes_size(shape, encoder->rests, end) - STRIPE_SIZE,
-                   STRIPE_SIZE);
+            memcpy(encoder->states.low, stripes + stripes_size(shape, encoder->rests, end) - REST_STRIPE_SIZE,
+                   REST_STRIPE_SIZE);
         if (shape.codes_signs) {
             encoder->kernels->share_signs(model->odds, block, count, shares);
             encoder->words = encoder->kernels->encode(shares->starts, shares->frequencies, count,
@@ -273,7 +273,7 @@ hansa_status hansa_ladder_encode(codec_workspace *space, scale_model *model, con
     encoder.escapes = ends[0];
     /* The states start with the last stripe in them, or the last elements. Left empty, they would waste as
      * much. */
-    size_t held = states_hold_elements(model->shape) ? STRIPE_SIZE : 0;
+    size_t held = states_hold_elements(model->shape) ? REST_STRIPE_SIZE : 0;
     memcpy(encoder.states.low, data + chunk->size - held, held);
     for (size_t lane = 0; lane < LADDER_LANES; lane++)
         encoder.states.high[lane] = 1;
@@ -286,7 +286,7 @@ hansa_status hansa_ladder_encode(codec_workspace *space, scale_model *model, con
     TRY(put_later_rungs(&encoder, ends, fields));
     TRY(append_states(&encoder.states, fields));
 
-    size_t body_size = stripes ? stripes - STRIPE_SIZE : 0;
+    size_t body_size = stripes ? stripes - REST_STRIPE_SIZE : 0;
     size_t tail_size = fields->size + (size_t)(words_end - encoder.words);
     if (body_size + tail_size >= limit)
         return HANSA_OK;

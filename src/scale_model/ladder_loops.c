@@ -44,7 +44,7 @@ typedef struct field_spot {
 } field_spot;
 
 ALWAYS_INLINE field_spot spot_at(size_t place, unsigned bits) {
-    return (field_spot){place / 16 * STRIPE_SIZE, place % 16, place % 16 + bits > 16};
+    return (field_spot){place / 16 * REST_STRIPE_SIZE, place % 16, place % 16 + bits > 16};
 }
 
 enum { VECTORS = 4, RUN = VECTORS * U16_LANES };
@@ -63,7 +63,7 @@ ALWAYS_INLINE void put_fields(uint8_t *stripes, size_t lane, field_spot spot,
     }
     if (spot.straddles) {
         FOR_EACH_VECTOR(v) {
-            lanes_store(to + STRIPE_SIZE + v * sizeof *fields, fields[v] << (16 - spot.shift));
+            lanes_store(to + REST_STRIPE_SIZE + v * sizeof *fields, fields[v] << (16 - spot.shift));
         }
     }
 }
@@ -78,8 +78,9 @@ ALWAYS_INLINE void take_fields(const uint8_t *stripes, size_t lane, field_spot s
     }
     if (spot.straddles) {
         FOR_EACH_VECTOR(v) {
-            fields[v] |= lanes_load(stripes + spot.offset + STRIPE_SIZE + 2 * lane + v * sizeof *fields) >>
-                         (16 - spot.shift);
+            fields[v] |=
+                lanes_load(stripes + spot.offset + REST_STRIPE_SIZE + 2 * lane + v * sizeof *fields) >>
+                (16 - spot.shift);
         }
     }
 }

@@ -194,7 +194,9 @@ static void fill_escapes(ladder_reader *reader, size_t count, uint8_t *levels) {
     for (size_t at = 0; at < count; at += VEC_BYTES) {
         vec own = vec_load(levels + at);
         vec escaped = vec_equal(own, vec_splat_u8(ESCAPED_LEVEL), 1);
-        vec_store(levels + at, vec_select_by_top_bit(escaped, own, vec_expand_load(&escapes, escaped)));
+        vec_store(levels + at,
+                  vec_select_by_top_bit(escaped, own,
+                                        vec_expand_flagged(&escapes, vec_and(escaped, vec_splat_u8(1)))));
     }
     reader->escapes = escapes;
 }

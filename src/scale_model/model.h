@@ -76,7 +76,7 @@ static inline bool states_hold_elements(head_shape shape) {
 
 /* How many of a chunk's elements are coded. The last few are stored as they are. */
 static inline size_t ladder_count(head_shape shape, size_t size) {
-    size_t held = states_hold_elements(shape) ? min_u64(size, STRIPE_SIZE) : 0;
+    size_t held = states_hold_elements(shape) ? min_u64(size, REST_STRIPE_SIZE) : 0;
     return (size - held) / shape.width / LADDER_STEP * LADDER_STEP;
 }
 

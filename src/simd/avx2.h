@@ -185,6 +185,30 @@ ALWAYS_INLINE vec vec_shift_right_u32(vec value, unsigned bits) {
     return _mm256_srli_epi32(value, (int)bits);
 }
 
+ALWAYS_INLINE vec vec_add_u64(vec a, vec b) {
+    return _mm256_add_epi64(a, b);
+}
+
+ALWAYS_INLINE vec vec_shift_right_u64(vec value, unsigned bits) {
+    return _mm256_srli_epi64(value, (int)bits);
+}
+
+/* Each lane's low 32 bits times its high ones. */
+ALWAYS_INLINE vec vec_multiply_halves_u64(vec value) {
+    return _mm256_mul_epu32(value, vec_shift_right_u64(value, 32));
+}
+
+/* Modulo 2^64. */
+ALWAYS_INLINE vec vec_scale_u64(vec value, uint32_t factor) {
+    vec high = _mm256_mul_epu32(vec_shift_right_u64(value, 32), vec_splat_u32(factor));
+    return vec_add_u64(_mm256_mul_epu32(value, vec_splat_u32(factor)), _mm256_slli_epi64(high, 32));
+}
+
+/* Lanes 0 and 1 change places, and so do 2 and 3. */
+ALWAYS_INLINE vec vec_swap_pairs_u64(vec value) {
+    return _mm256_shuffle_epi32(value, 0x4E);
+}
+
 /* All ones in the lanes of `width` bytes that are equal. */
 ALWAYS_INLINE vec vec_equal(vec a, vec b, size_t width) {
     return width == 1   ? _mm256_cmpeq_epi8(a, b)
@@ -321,15 +345,17 @@ ALWAYS_INLINE vec running_sums(vec value) {
     return vec_add_u8(sums, vec_lookup(sums, _mm256_broadcastsi128_si256(eighth)));
 }
 
-/* Deals the bytes at *from to the lanes where `mask` is all ones, zeroes the others, and advances *from.
+/* Deals the bytes at *from to the lanes whose flag is 1, zeroes those where it is 0, and advances *from.
  * Reads up to VEC_BYTES bytes. On Zen 3 the sums are 1.6 times as fast as looking the shuffle up in tables.
  */
-ALWAYS_INLINE vec vec_expand_load(const uint8_t **from, vec mask) {
-    uint32_t bits = vec_top_bits(mask);
+ALWAYS_INLINE vec vec_expand_flagged(const uint8_t **from, vec flags) {
+    /* Sets the top bit of a lane without a flag, and takes its own flag from the sum of one with it. */
+    vec change = vec_lookup(vec_splat_u16(0xFF80), flags);
+    vec places = vec_add_u8(running_sums(flags), change);
+    uint32_t bits = ~vec_top_bits(places);
     vec bytes = vec_load_halves(*from, *from + _mm_popcnt_u32(bits << 16));
     *from += _mm_popcnt_u32(bits);
-    vec places = vec_add_u8(running_sums(vec_and(mask, vec_splat_u8(1))), mask);
-    return vec_and(vec_lookup(bytes, places), mask);
+    return vec_lookup(bytes, places);
 }
 
 /* Appends at `to` the bytes of `from` whose bits are set in `masks`, one for each of `n` vectors, and returns

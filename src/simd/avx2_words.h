@@ -34,11 +34,6 @@ ALWAYS_INLINE vec vec_greater_i32(vec a, vec b) {
     return _mm256_cmpgt_epi32(a, b);
 }
 
-/* Divides as float32 does, and rounds to an integer. */
-ALWAYS_INLINE vec vec_divide_roughly_i32(vec a, vec b) {
-    return _mm256_cvtps_epi32(_mm256_div_ps(_mm256_cvtepi32_ps(a), _mm256_cvtepi32_ps(b)));
-}
-
 ALWAYS_INLINE vec vec_gather_u32(const uint32_t *table, vec indexes) {
     return _mm256_i32gather_epi32((const int *)table, indexes, 4);
 }
@@ -50,18 +45,6 @@ ALWAYS_INLINE vec vec_take_words(const uint8_t **from, vec mask) {
     vec words = vec_lookup(vec_load_table(*from), vec_load(hansa_lane_tables.take_words[bits]));
     *from += 2 * (size_t)_mm_popcnt_u32(bits);
     return words;
-}
-
-/* Puts the low words of the lanes where `mask` is all ones just before *to, in order, and moves *to back.
- * Writes half a vector. */
-ALWAYS_INLINE void vec_put_words_before(uint8_t **to, vec values, vec mask) {
-    unsigned bits = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(mask));
-    vec low = vec_and(values, vec_splat_u32(0xFFFF));
-    __m128i words = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
-    _mm_storeu_si128(
-        (__m128i *)(*to - 16),
-        _mm_shuffle_epi8(words, _mm_load_si128((const __m128i *)hansa_lane_tables.put_words[bits])));
-    *to -= 2 * (size_t)_mm_popcnt_u32(bits);
 }
 
 /* A bit for each 16-bit lane of a mask: the low half's in bits 0 to 7, and the high half's in 16 to 23. */
@@ -86,7 +69,8 @@ ALWAYS_INLINE vec vec_take_u16(const uint8_t **from, vec mask, vec others) {
     return words;
 }
 
-/* As vec_put_words_before(), for 16-bit lanes. Writes up to a vector. */
+/* Puts the 16-bit lanes where `mask` is all ones just before *to, in order, and moves *to back. Writes up to
+ * a vector. */
 ALWAYS_INLINE void vec_put_u16_before(uint8_t **to, vec values, vec mask) {
     uint32_t bits = bits_of_u16(mask);
     vec words = vec_lookup(values, vec_load_halves(hansa_lane_tables.put_words[bits & 255],

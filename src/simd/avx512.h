@@ -7,6 +7,30 @@
 typedef __m512i wide_vec;
 enum { WIDE_BYTES = sizeof(wide_vec) };
 
+/* These do what the AVX2 operations of the same names do. */
+#define wide_load _mm512_loadu_si512
+#define wide_store _mm512_storeu_si512
+#define wide_xor _mm512_xor_si512
+#define wide_add_u64 _mm512_add_epi64
+#define wide_shift_right_u64 _mm512_srli_epi64
+
+ALWAYS_INLINE wide_vec wide_settle(wide_vec value) {
+    __asm__("" : "+v"(value));
+    return value;
+}
+
+ALWAYS_INLINE wide_vec wide_multiply_halves_u64(wide_vec value) {
+    return _mm512_mul_epu32(value, wide_shift_right_u64(value, 32));
+}
+
+ALWAYS_INLINE wide_vec wide_scale_u64(wide_vec value, uint32_t factor) {
+    return _mm512_mullo_epi64(value, _mm512_set1_epi64(factor));
+}
+
+ALWAYS_INLINE wide_vec wide_swap_pairs_u64(wide_vec value) {
+    return _mm512_shuffle_epi32(value, _MM_PERM_BADC);
+}
+
 /* 0, 1, 2 and so on. */
 ALWAYS_INLINE wide_vec byte_places(void) {
     const long long first = 0x0706050403020100;

@@ -141,6 +141,32 @@ ALWAYS_INLINE vec vec_rotate_left_u16(vec value, unsigned bits) {
     return vec_or(vec_shift_left_u16(value, bits), vec_shift_right_u16(value, -bits % 16));
 }
 
+LANEWISE(vec_add_u64, uint64x2_t, vaddq_u64)
+
+ALWAYS_INLINE vec vec_shift_right_u64(vec value, unsigned bits) {
+    return SHIFTED(uint64x2_t, value, >>, bits);
+}
+
+ALWAYS_INLINE vec vec_multiply_halves_u64(vec value) {
+    uint32x4_t lows = vuzp1q_u32((uint32x4_t)value.low, (uint32x4_t)value.high);
+    uint32x4_t highs = vuzp2q_u32((uint32x4_t)value.low, (uint32x4_t)value.high);
+    return (vec){(half_vec)vmull_u32(vget_low_u32(lows), vget_low_u32(highs)),
+                 (half_vec)vmull_high_u32(lows, highs)};
+}
+
+ALWAYS_INLINE half_vec scale_half(uint64x2_t value, uint32_t factor) {
+    uint64x2_t high = vshlq_n_u64(vmull_n_u32(vshrn_n_u64(value, 32), factor), 32);
+    return (half_vec)vmlal_n_u32(high, vmovn_u64(value), factor);
+}
+
+ALWAYS_INLINE vec vec_scale_u64(vec value, uint32_t factor) {
+    return (vec){scale_half((uint64x2_t)value.low, factor), scale_half((uint64x2_t)value.high, factor)};
+}
+
+ALWAYS_INLINE vec vec_swap_pairs_u64(vec value) {
+    return (vec){vextq_u8(value.low, value.low, 8), vextq_u8(value.high, value.high, 8)};
+}
+
 ALWAYS_INLINE vec vec_equal(vec a, vec b, size_t width) {
     return width == 1   ? ON_BOTH(vceqq_u8, uint8x16_t, a, b)
            : width == 2 ? ON_BOTH(vceqq_u16, uint16x8_t, a, b)
@@ -310,9 +336,9 @@ ALWAYS_INLINE half_vec expand_half(const uint8_t **from, half_vec mask) {
     return vqtbl1q_u8(bytes, vornq_u8(vaddq_u8(sums, mask), mask));
 }
 
-ALWAYS_INLINE vec vec_expand_load(const uint8_t **from, vec mask) {
-    half_vec low = expand_half(from, mask.low);
-    return (vec){low, expand_half(from, mask.high)};
+ALWAYS_INLINE vec vec_expand_flagged(const uint8_t **from, vec flags) {
+    half_vec low = expand_half(from, vtstq_u8(flags.low, flags.low));
+    return (vec){low, expand_half(from, vtstq_u8(flags.high, flags.high))};
 }
 
 ALWAYS_INLINE uint8_t *vec_compress_store(uint8_t *to, const uint8_t *from, const uint32_t *masks, size_t n) {

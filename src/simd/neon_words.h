@@ -16,11 +16,6 @@ ALWAYS_INLINE vec vec_shift_left_u32(vec value, unsigned bits) {
     return SHIFTED(uint32x4_t, value, <<, bits);
 }
 
-ALWAYS_INLINE vec vec_divide_roughly_i32(vec a, vec b) {
-    vec quotients = vec_divide_f32(vec_f32_from_i32(a), vec_f32_from_i32(b));
-    return ON_HALVES(vcvtnq_s32_f32, float32x4_t, quotients);
-}
-
 ALWAYS_INLINE half_vec gather_half(const uint32_t *table, uint32x4_t at) {
     return (half_vec)(uint32x4_t){table[at[0]], table[at[1]], table[at[2]], table[at[3]]};
 }
@@ -51,10 +46,6 @@ ALWAYS_INLINE void put_half_before(uint8_t **to, half_vec words, uint16x8_t mask
     unsigned tally = tally_lanes(mask);
     vst1q_u8(*to - 16, vqtbl1q_u8(words, vld1q_u8(hansa_lane_tables.put_words[tally & 255])));
     *to -= tally >> 8;
-}
-
-ALWAYS_INLINE void vec_put_words_before(uint8_t **to, vec values, vec mask) {
-    put_half_before(to, (half_vec)low_words(values), low_words(mask));
 }
 
 ALWAYS_INLINE half_vec take_half(const uint8_t **from, half_vec mask, half_vec others) {

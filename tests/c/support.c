@@ -58,6 +58,21 @@ void fill_weights(uint8_t *out, size_t size, hansa_dtype dtype) {
     }
 }
 
+static float scale_of(uint64_t seed, uint64_t number) {
+    uint64_t mixed = (seed + number) * 0x9E3779B97F4A7C15U;
+    return exp2f((float)((mixed ^ mixed >> 31) * 0xD6E8FEB86659FD93U >> 56) * 3 / 256);
+}
+
+void fill_scaled_matrix(uint8_t *out, size_t count, size_t row_length, size_t first_column) {
+    uint64_t seeds[2] = {random_bits(), random_bits()};
+    for (size_t i = 0; i < count; i++) {
+        size_t place = first_column + i;
+        float value = (float)random_bell() * 0.003F * scale_of(seeds[0], place / row_length) *
+                      scale_of(seeds[1], place % row_length);
+        memcpy(out + 2 * i, (uint8_t *)&value + 2, 2);
+    }
+}
+
 void *must_allocate(size_t size) {
     void *memory = calloc(size ? size : 1, 1);
     if (!memory)

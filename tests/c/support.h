@@ -35,6 +35,10 @@ void random_fill(uint8_t *out, size_t size);
 /* Values like a model's: bell-shaped, in any float type of 16 bits or more, or int8. */
 void fill_weights(uint8_t *out, size_t size, hansa_dtype dtype);
 
+/* Such bfloat16, times a scale for each row and one for each column. Each lies anywhere within three octaves.
+ */
+void fill_scaled_matrix(uint8_t *out, size_t count, size_t row_length, size_t first_column);
+
 void *must_allocate(size_t size);
 
 /* Memory between two pages that cannot be touched. */

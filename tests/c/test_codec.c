@@ -3,6 +3,7 @@
 
 #include "archive/container.h"
 #include "codec/sample.h"
+#include "codec/scales.h"
 
 static codec_workspace best;
 static codec_workspace plain = {.kernels = &hansa_codec_kernels_scalar, .hash = &hansa_hash_kernels_scalar};
@@ -17,14 +18,14 @@ static const hansa_dtype types[] = {HANSA_BFLOAT16,   HANSA_FLOAT16,  HANSA_FLOA
 
 /* Codes `data` with the scalar and the best kernels, which must agree, and decodes it in every way.
  * The payload that is returned ends at a guard page. */
-static coded_chunk round_trip(size_t size, hansa_dtype dtype) {
+static coded_chunk round_trip_in(row_grid grid, size_t size, hansa_dtype dtype) {
     static uint8_t plain_room[CHUNK_SIZE + PAYLOAD_SLACK];
     const uint8_t *in = memcpy(guarded_place(input, size, 0), data, size);
     coded_chunk chunk;
     coded_chunk twin;
-    assert_ok(
-        hansa_chunk_encode(&best, in, size, dtype, guarded_place(room, size + PAYLOAD_SLACK, 0), &chunk));
-    assert_ok(hansa_chunk_encode(&plain, data, size, dtype, plain_room, &twin));
+    assert_ok(hansa_chunk_encode(&best, in, size, dtype, grid, guarded_place(room, size + PAYLOAD_SLACK, 0),
+                                 &chunk));
+    assert_ok(hansa_chunk_encode(&plain, data, size, dtype, grid, plain_room, &twin));
     assert_true(chunk.payload_size <= size);
     assert_true(chunk.codec == twin.codec && chunk.hash == twin.hash && chunk.tail_size == twin.tail_size);
     assert_int_equal(chunk.payload_size, twin.payload_size);
@@ -38,6 +39,10 @@ static coded_chunk round_trip(size_t size, hansa_dtype dtype) {
         assert_true(memcmp(out, data, size) == 0);
     }
     return chunk;
+}
+
+static coded_chunk round_trip(size_t size, hansa_dtype dtype) {
+    return round_trip_in((row_grid){0}, size, dtype);
 }
 
 static void assert_share_below(hansa_dtype dtype, double limit) {
@@ -106,7 +111,8 @@ static void every_pattern_survives_among_weights(void **state) {
             fill_weights(data, CHUNK_SIZE, types[i]);
             for (size_t j = 0; j < 4096; j++)
                 store_le(data + j * 64 + 2 * random_below(32), first + j, 2);
-            assert_int_equal(round_trip(CHUNK_SIZE, types[i]).codec, CODEC_PLANES);
+            uint8_t codec = round_trip(CHUNK_SIZE, types[i]).codec;
+            assert_true(codec == CODEC_PLANES || codec == CODEC_SCALED);
         }
     }
 }
@@ -173,7 +179,8 @@ static void a_misleading_sample_costs_only_size(void **state) {
         if (i < 5)
             fill_weights(decoy, sizeof decoy, types[i]);
         size_t sample_size = sample_size_for(CHUNK_SIZE, (size_t)hansa_dtype_bits(types[i % 5]) / 8);
-        hansa_sample_take((uint8_t *)offsets, CHUNK_SIZE, sample_size, (uint8_t *)sampled);
+        hansa_sample_take((uint8_t *)offsets, CHUNK_SIZE, sample_size, (uint8_t *)sampled,
+                          (uint32_t[SAMPLE_RUNS]){0});
         random_fill(data, CHUNK_SIZE);
         for (size_t j = 0; j < sample_size / 4; j++)
             memcpy(data + sampled[j], decoy + 4 * j, 4);
@@ -181,33 +188,111 @@ static void a_misleading_sample_costs_only_size(void **state) {
     }
 }
 
+static row_grid any_grid(void) {
+    size_t length =
+        random_below(2) ? 64 * (2 + random_below(40)) : 1 + random_below((size_t)2 << random_below(21));
+    return (row_grid){length, random_below(2) ? random_below(length) : 0};
+}
+
+static void scales_take_out_what_rows_and_columns_add(void **state) {
+    (void)state;
+    /* Without scales these take 67.7%, and one bell curve takes 66.1%. */
+    static const row_grid grids[] = {{128, 0}, {576, 320}, {768, 0}, {1001, 77}};
+    for (size_t i = 0; i < COUNT_OF(grids); i++) {
+        fill_scaled_matrix(data, CHUNK_SIZE / 2, grids[i].length, grids[i].first_column);
+        coded_chunk chunk = round_trip_in(grids[i], CHUNK_SIZE, HANSA_BFLOAT16);
+        assert_int_equal(chunk.codec, CODEC_SCALED);
+        assert_in_range(chunk.payload_size, CHUNK_SIZE * 655 / 1000, CHUNK_SIZE * 665 / 1000);
+    }
+}
+
+static void scales_are_left_out_where_they_would_cost(void **state) {
+    (void)state;
+    row_grid grid = {512, 0};
+    fill_weights(data, CHUNK_SIZE, HANSA_BFLOAT16);
+    assert_int_equal(round_trip_in(grid, CHUNK_SIZE, HANSA_BFLOAT16).codec, CODEC_PLANES);
+
+    /* Weights that were once float8, and pruned ones. */
+    for (int kind = 0; kind < 2; kind++) {
+        fill_scaled_matrix(data, CHUNK_SIZE / 2, grid.length, 0);
+        for (size_t at = 0; at < CHUNK_SIZE; at += 2)
+            store_le(data + at, load_le(data + at, 2) & (kind ? -random_below(2) : 0xFFF0), 2);
+        coded_chunk chunk = round_trip_in(grid, CHUNK_SIZE, HANSA_BFLOAT16);
+        assert_true(chunk.codec != CODEC_SCALED && chunk.payload_size < CHUNK_SIZE / 2);
+    }
+}
+
+/* Rows, columns and single values of any bits, among weights. */
+static size_t fill_odd_matrix(row_grid grid, size_t longest) {
+    size_t count =
+        random_below(3) ? longest / 2 - random_below(longest / 4) : FEWEST_SCALED + random_below(100);
+    fill_scaled_matrix(data, count, grid.length, grid.first_column);
+    for (size_t left = random_below(6); left; left--) {
+        size_t stride = (size_t[]){1, grid.length, 1 + random_below(5000)}[random_below(3)];
+        uint64_t kept = random_below(2) ? 0x807F : 0;
+        uint64_t set = (uint64_t[]){0, 0x7F80, random_bits()}[random_below(3)];
+        for (size_t i = random_below(count), n = 0; i < count && n < count / 100; i += stride, n++)
+            store_le(data + 2 * i, (load_le(data + 2 * i, 2) & kept) | set, 2);
+    }
+    return 2 * count;
+}
+
+static void matrices_of_any_shape_survive(void **state) {
+    (void)state;
+    size_t scaled = 0;
+    for (int i = 0; i < 150; i++) {
+        row_grid grid = any_grid();
+        scaled +=
+            round_trip_in(grid, fill_odd_matrix(grid, i % 4 ? 40000 : CHUNK_SIZE), HANSA_BFLOAT16).codec ==
+            CODEC_SCALED;
+    }
+    assert_true(scaled > 50);
+
+    /* Noise whose rows differ only in their largest values: it gets scales, and then does not shrink. */
+    random_fill(data, CHUNK_SIZE);
+    for (size_t at = 1; at < CHUNK_SIZE; at += 2)
+        data[at] = at / 1024 % 2 && (data[at] & 0x7F) > 0x77 ? data[at] ^ 8 : data[at];
+    assert_int_equal(round_trip_in((row_grid){512, 0}, CHUNK_SIZE, HANSA_BFLOAT16).codec, CODEC_STORED);
+}
+
 /* This is past the record's check, so the decoder alone must keep to its buffers. */
+static void damage(coded_chunk chunk) {
+    uint8_t *out = guarded_place(output, chunk.size, 0);
+    for (int j = 0; j < 60; j++) {
+        bool in_tail = chunk.tail_size && (j % 2 || chunk.tail_size == chunk.payload_size);
+        size_t body_size = chunk.payload_size - chunk.tail_size;
+        uint8_t *victim = (uint8_t *)chunk.payload +
+                          (in_tail ? body_size + random_below(chunk.tail_size) : random_below(body_size));
+        uint8_t original = *victim;
+        *victim ^= (uint8_t)(j % 3 ? 1U << random_below(8) : 1 + random_below(255));
+        hansa_status status = hansa_chunk_decode(j % 5 ? &best : &plain, &chunk, out, j % 7 == 0);
+        if (status != HANSA_ERROR_CORRUPT)
+            assert_true(in_tail && status == HANSA_OK && memcmp(out, data, chunk.size) == 0);
+        *victim = original;
+    }
+}
+
 static void damage_is_caught_within_bounds(void **state) {
     (void)state;
-    for (int i = 0; i < 400; i++) {
-        size_t size = fill_oddly(20000);
-        coded_chunk chunk = round_trip(size, types[random_below(COUNT_OF(types))]);
-        uint8_t *out = guarded_place(output, size, 0);
-        for (int j = 0; j < 60; j++) {
-            bool in_tail = chunk.tail_size && (j % 2 || chunk.tail_size == chunk.payload_size);
-            size_t body_size = chunk.payload_size - chunk.tail_size;
-            uint8_t *victim = (uint8_t *)chunk.payload +
-                              (in_tail ? body_size + random_below(chunk.tail_size) : random_below(body_size));
-            uint8_t original = *victim;
-            *victim ^= (uint8_t)(j % 3 ? 1U << random_below(8) : 1 + random_below(255));
-            hansa_status status = hansa_chunk_decode(j % 5 ? &best : &plain, &chunk, out, j % 7 == 0);
-            if (status != HANSA_ERROR_CORRUPT)
-                assert_true(in_tail && status == HANSA_OK && memcmp(out, data, size) == 0);
-            *victim = original;
-        }
+    for (int i = 0; i < 400; i++)
+        damage(round_trip(fill_oddly(20000), types[random_below(COUNT_OF(types))]));
+    for (int i = 0; i < 100; i++) {
+        row_grid grid = any_grid();
+        damage(round_trip_in(grid, fill_odd_matrix(grid, 33000), HANSA_BFLOAT16));
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SEEDED_TEST(weights_shrink_to_near_their_entropy), SEEDED_TEST(unused_low_bits_cost_nothing),
-        SEEDED_TEST(each_kind_of_data_gets_its_codec),     SEEDED_TEST(every_pattern_survives_among_weights),
-        SEEDED_TEST(odd_data_of_any_size_survives),        SEEDED_TEST(a_misleading_sample_costs_only_size),
+        SEEDED_TEST(weights_shrink_to_near_their_entropy),
+        SEEDED_TEST(unused_low_bits_cost_nothing),
+        SEEDED_TEST(each_kind_of_data_gets_its_codec),
+        SEEDED_TEST(every_pattern_survives_among_weights),
+        SEEDED_TEST(odd_data_of_any_size_survives),
+        SEEDED_TEST(a_misleading_sample_costs_only_size),
+        SEEDED_TEST(scales_take_out_what_rows_and_columns_add),
+        SEEDED_TEST(scales_are_left_out_where_they_would_cost),
+        SEEDED_TEST(matrices_of_any_shape_survive),
         SEEDED_TEST(damage_is_caught_within_bounds),
     };
     input = guarded_create(CHUNK_SIZE);

@@ -165,7 +165,7 @@ static void floats_come_apart_and_together(void **state) {
     static ladder_block expected;
     static ladder_block got;
     guarded rooms[] = {guarded_create(4 * MOST + PLACEMENTS),
-                       guarded_create(4 * MOST + STRIPE_SIZE + PLACEMENTS),
+                       guarded_create(4 * MOST + REST_STRIPE_SIZE + PLACEMENTS),
                        guarded_create(4 * MOST + PLACEMENTS)};
     for (size_t round = 0; round < 120; round++) {
         head_shape shape = {.width = 1U << round % 3, .codes_signs = random_below(2)};

@@ -1,12 +1,15 @@
-/* The four codecs that stand alone give the same on the scalar and the best kernels, hash or no hash. */
+/* These codecs give the same on the scalar and the best kernels, hash or no hash. */
 #include "fuzz.h"
 
 #include "codec/planes.h"
 
+static const uint8_t codecs[] = {CODEC_STORED, CODEC_CONSTANT, CODEC_ZSTD, CODEC_PLANES, CODEC_SCALED};
+
 static void add_chunk(record header, bytes payload, uint64_t content_offset) {
-    if (header.kind <= CODEC_PLANES && header.content_size <= UINT16_MAX)
-        ADD_SEED(NUMBER(header.kind, 1), NUMBER(header.content_size - 1, 2), NUMBER(header.tail_size, 2),
-                 NUMBER(content_offset, 1), payload);
+    const uint8_t *codec = memchr(codecs, header.kind, sizeof codecs);
+    if (codec && header.content_size <= UINT16_MAX)
+        ADD_SEED(NUMBER((size_t)(codec - codecs), 1), NUMBER(header.content_size - 1, 2),
+                 NUMBER(header.tail_size, 2), NUMBER(content_offset, 1), payload);
 }
 
 void make_seeds(void) {
@@ -25,7 +28,7 @@ static hansa_status decode(isa_level level, coded_chunk chunk, uint8_t *out, boo
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     cursor from = {.next = data, .left = size};
-    coded_chunk chunk = {.codec = cursor_number(&from, 1) % (CODEC_PLANES + 1)};
+    coded_chunk chunk = {.codec = codecs[cursor_number(&from, 1) % sizeof codecs]};
     chunk.size = 1 + cursor_number(&from, 2);
     size_t tail_size = cursor_number(&from, 2);
     size_t skew = cursor_number(&from, 1) % CACHE_LINE;

@@ -64,9 +64,9 @@ def pruned(values):
     return np.where(np.random.default_rng(3).random(values.shape) < 0.25, np.zeros_like(values), values)
 
 
-def past_the_first_model():
-    """Its model starts inside a row."""
-    zeros = np.zeros((2**21 // 333 + 1, 333), ml_dtypes.bfloat16)
+def after_zeros(count):
+    """The chunk that follows `count` elements starts inside a row."""
+    zeros = np.zeros((count // 333 + 1, 333), ml_dtypes.bfloat16)
     return np.concatenate([zeros, uneven_weights((40, 333))])
 
 
@@ -98,6 +98,9 @@ def archives():
         ),
         "other-format": of_file(b"PK\3\4 odd" + weights(20_000).tobytes() + b"trailer" * 20),
         "duplicate": of_file(plain_file({"a": small, "b": small})),
+        "scaled-matrix": of_tensor(with_escapes(uneven_weights((70, 128)))),
+        "scaled-rows": of_tensor(uneven_weights((17, 512)).ravel()),
+        "scaled-long": of_tensor(after_zeros(2**17)),
         "ladder-bfloat16": of_tensor(with_escapes(uneven_weights((100, 90))), best=True),
         "ladder-float16": of_tensor(uneven_weights((100, 90)).astype(np.float16), best=True),
         "ladder-float8": of_tensor(uneven_weights((150, 120), ml_dtypes.float8_e4m3fn), best=True),
@@ -105,7 +108,7 @@ def archives():
         "ladder-no-rests": of_tensor(leaning((250, 70)).astype(ml_dtypes.float8_e5m2), best=True),
         "ladder-pruned": of_tensor(pruned(uneven_weights((150, 90))), best=True),
         "ladder-twice": of_file(plain_file({"a": tied, "b": tied.T * 4, "c": tied}), "--best"),
-        "ladder-long": of_tensor(past_the_first_model(), best=True),
+        "ladder-long": of_tensor(after_zeros(2**21), best=True),
         "delta-model": of_file(
             plain_file({name: stepped(BASE[name], share) for name, share in zip(BASE, shares, strict=True)}),
             "--base=base/model.safetensors",

@@ -47,6 +47,28 @@ static void weights_of_any_size(void **state) {
     }
 }
 
+static void scaled_matrices(void **state) {
+    (void)state;
+    static const int64_t row_lengths[] = {128, 576, 1000, 4097, 8192, 50000};
+    for (size_t i = 0; i < rounds(12); i++) {
+        int64_t length = row_lengths[i % COUNT_OF(row_lengths)];
+        int64_t shape[] = {(int64_t)(CHUNK_SIZE + random_below(CHUNK_SIZE)) / 2 / length + 1, length};
+        size_t count = (size_t)(shape[0] * length);
+        uint8_t *values = must_allocate(2 * count);
+        fill_scaled_matrix(values, count, (size_t)length, 0);
+        hansa_tensor matrix = {sizeof matrix,           values,    2 * count,
+                               .dtype = HANSA_BFLOAT16, .rank = 2, .shape = shape};
+        size_t capacity = hansa_compress_bound(2 * count);
+        bytes archive = {must_allocate(capacity), 0};
+        assert_ok(hansa_compress_tensor(NULL, &matrix, archive.data, capacity, &archive.size, NULL));
+        const uint8_t *description = archive.data + ARCHIVE_HEADER_SIZE;
+        assert_int_equal(description[RECORD_HEADER_SIZE + read_index_entry(description).payload_size],
+                         CODEC_SCALED);
+        assert_decoded_on_gpu(archive, i % 2);
+        free(values);
+    }
+}
+
 static void several_batches_on_several_threads(void **state) {
     (void)state;
     assert_decoded_on_gpu(compressed_weights(rounds(14) << 20, HANSA_BFLOAT16), false);
@@ -134,23 +156,48 @@ static void write_planes(planes_writer *to, size_t width, size_t count) {
     }
 }
 
-/* The CPU says what the one chunk holds. */
+static void write_scale_list(planes_writer *to, size_t count) {
+    *to->tail++ = (uint8_t)random_bits();
+    uint8_t *digits = must_allocate(2 * count + 4096);
+    planes_writer list = {digits, to->tail};
+    write_tiers(&list, count);
+    size_t size = (size_t)(list.body - digits);
+    to->tail = (uint8_t *)memcpy(list.tail, digits, size) + size;
+    free(digits);
+}
+
+static void write_scales(planes_writer *to, size_t count) {
+    size_t length = 64 + random_below(random_below(4) ? min_u64(count / 8, 2000) : 2 * count);
+    size_t first_column = random_below(length);
+    to->tail = store_le(store_le(to->tail, length, 3), first_column, 3);
+    *to->tail++ = (uint8_t)random_bits();
+    write_scale_list(to, (first_column + (count - 1) / 64 * 64) / length + 1);
+    write_scale_list(to, length <= min_u64(count / 4, 2064) ? length : 0);
+}
+
+/* The CPU says what the one chunk holds. Half of those with elements of two bytes are scaled. */
 static bytes any_planes_archive(size_t width, size_t count) {
-    uint8_t tail[4096] = {0};
-    bytes archive = {must_allocate(8192 + 3 * width * count), 0};
+    uint8_t tail[16384] = {0};
+    uint8_t codec = width == 2 && random_below(2) ? CODEC_SCALED : CODEC_PLANES;
+    bytes archive = {must_allocate(2 * sizeof tail + 3 * width * count), 0};
     uint8_t *payload = archive.data + ARCHIVE_HEADER_SIZE + RECORD_HEADER_SIZE;
     planes_writer to = {payload, tail};
+    if (codec == CODEC_SCALED)
+        write_scales(&to, count);
     write_planes(&to, width, count);
     size_t tail_size = (size_t)(to.tail - tail);
     memcpy(to.body, tail, tail_size);
-    coded_chunk chunk = {CODEC_PLANES, width * count, 0, payload, (size_t)(to.body - payload) + tail_size,
+    coded_chunk chunk = {codec,    width * count, 0, payload, (size_t)(to.body - payload) + tail_size,
                          tail_size};
     codec_workspace space = {0};
     uint8_t *content = must_allocate(chunk.size);
     assert_fails(hansa_chunk_decode(&space, &chunk, content, false), HANSA_ERROR_CORRUPT, "checksum");
-    record header = {CODEC_PLANES,         0,
-                     (uint32_t)chunk.size, (uint32_t)chunk.payload_size,
-                     (uint32_t)tail_size,  hash_bytes(content, chunk.size, 0)};
+    record header = {codec,
+                     0,
+                     (uint32_t)chunk.size,
+                     (uint32_t)chunk.payload_size,
+                     (uint32_t)tail_size,
+                     hash_bytes(content, chunk.size, 0)};
     hansa_write_archive_header(archive.data);
     hansa_write_record_header(&header, payload, 0, payload - RECORD_HEADER_SIZE);
     archive.size = ARCHIVE_HEADER_SIZE + RECORD_HEADER_SIZE + chunk.payload_size;
@@ -291,6 +338,7 @@ static void a_models_tensors_plain_or_compressed(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {SEEDED_TEST(every_golden_archive),
                                        SEEDED_TEST(weights_of_any_size),
+                                       SEEDED_TEST(scaled_matrices),
                                        SEEDED_TEST(several_batches_on_several_threads),
                                        SEEDED_TEST(stored_and_constant_chunks_of_any_size),
                                        SEEDED_TEST(any_planes_and_tiers),
