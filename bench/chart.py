@@ -19,7 +19,7 @@ def draw_chart(tables: Mapping[str, Rows], path: Path) -> None:
         "decompress, GB/s": dict(zip(peers[0], peers[2], strict=True)),
     }
     figure = Figure(figsize=(9, 2.3), layout="constrained")
-    figure.suptitle(f"{size[1][0]}, {size[1][1]}, on one core", fontweight="bold", fontsize=11)
+    figure.suptitle(f"{size[1][0]}, {size[1][1]}, on one thread", fontweight="bold", fontsize=11)
     for axes, (title, row) in zip(figure.subplots(1, 3, sharey=True), panels.items(), strict=True):
         figures = [row[name].rstrip("%") for name in CONTENDERS]
         colours = ["#1f6fb2", *["#b4bac1"] * (len(CONTENDERS) - 1)]

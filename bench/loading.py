@@ -1,6 +1,7 @@
-"""The tables of loading a model from a file that is in the page cache."""
+"""The tables of loading a model from a file."""
 
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -35,32 +36,51 @@ def second_calls(calls: dict[str, Call]) -> dict[str, float]:
     return {name: statistics.median(times[name] for times in rounds) for name in calls}
 
 
+def from_disk(calls: dict[str, Call], files: list[Path]) -> dict[str, float]:
+    """As second_calls(), but the files leave the page cache before the second."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(7):
+        for name, call in calls.items():
+            call()
+            for path in files:
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            times[name].append(timeit.timeit(call, number=1))
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
 def mapped_and_copied(path: Path) -> dict[str, Any]:
     return {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
 
 
-def loading_table(_: Path) -> Table:
+def loading_table(build: Path) -> Table:
     yield [
         "model",
         "Hansa",
         "pread",
         "map and copy",
         "the better / Hansa",
+        "the same from disk",
         "peak over the tensors",
         "one row / its tensor",
     ]
     for model in MODELS:
         hansa.set_num_threads(2)
         torch.set_num_threads(2)
-        with tempfile.NamedTemporaryFile() as archive:
+        with tempfile.NamedTemporaryFile(dir=build) as archive:
             hansa.save_file(hansa.load_file(model.path), archive.name)
             with hansa.safe_open(archive.name, "pt") as file:
                 largest = max(map(file.get_slice, file.keys()), key=lambda each: math.prod(each.get_shape()))
+            loads: dict[str, Call] = {
+                "hansa": partial(hansa.load_file, archive.name, "pt"),
+                "pread": partial(safetensors.torch.load_file, model.path, backend="pread"),
+                "map": partial(mapped_and_copied, model.path),
+            }
+            cold = from_disk(loads, [Path(archive.name), model.path])
             seconds = second_calls(
                 {
-                    "hansa": partial(hansa.load_file, archive.name, "pt"),
-                    "pread": partial(safetensors.torch.load_file, model.path, backend="pread"),
-                    "map": partial(mapped_and_copied, model.path),
+                    **loads,
                     "tensor": partial(largest.__getitem__, ...),
                     "row": partial(largest.__getitem__, largest.get_shape()[0] // 3),
                 }
@@ -70,7 +90,7 @@ def loading_table(_: Path) -> Table:
         yield [
             model.name,
             *(f"{seconds[name] * 1e3:.0f} ms" for name in ("hansa", "pread", "map")),
-            f"{min(seconds['pread'], seconds['map']) / seconds['hansa']:.2f}",
+            *(f"{min(each['pread'], each['map']) / each['hansa']:.2f}" for each in (seconds, cold)),
             f"{extra / MEBIBYTE:.0f} MiB",
             f"{seconds['row'] / seconds['tensor']:.1%} of {size / 1e6:.0f} MB",
         ]

@@ -25,7 +25,7 @@ from formats import formats_table
 from isas import isas_table
 from loading import loading_table, short_reads_table
 from many_tensors import many_tensors_table
-from models import MODELS, Model
+from models import MODELS, NARROWED_MODELS, Model
 from mounts import mount_table
 from moves import copy_table, layouts_table, select_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
@@ -34,12 +34,13 @@ from remote import remote_table
 from rounds import Table, print_table
 from scaled import damage_table, quantize_table
 from smallest import best_table, best_types_table, deltas_table, fine_tune_table
+from targets import targets_table
 from training import callback_table, training_table
 
 
 def size_table(build: Path) -> Table:
     yield ["model", "type", "MB", "Hansa", "ZipNN", "zstd -3", "OpenZL", "lmzip", "Hansa / ZipNN"]
-    for model in MODELS:
+    for model in (*MODELS, *NARROWED_MODELS):
         whole = model.path.stat().st_size
         with tempfile.TemporaryDirectory() as folder:
             ours, _ = round_trip_by_command(build, model.path, Path(folder))
@@ -71,22 +72,35 @@ def peers_table(_: Path) -> Table:
     yield ["model", "", "Hansa", "ZipNN", "zstd -3", "OpenZL", "lmzip", "Hansa / ZipNN"]
     for model in MODELS:
         codecs = hansa_codec(), zipnn_codec(model.dtype), zstd_codec(), openzl_codec(model.dtype)
-        results = [*(result[1:] for result in race(codecs, model.weights())), lmzip_speeds(model)]
+        results = [*(result[1:] for result in race(codecs, model.matrix())), lmzip_speeds(model)]
         for step, action in enumerate(["compress", "decompress"]):
             speeds = [result[step] for result in results]
             yield [model.name, action, *(f"{speed:.2f}" for speed in speeds), f"{speeds[0] / speeds[1]:.1f}"]
 
 
 def memory_table(build: Path) -> Table:
-    yield ["model", "", "one thread", "/ memcpy", "two threads", "/ one thread", "/ two-thread memcpy"]
+    yield ["model", "", "one thread", "/ memcpy", "two threads", "/ one thread", "/ two apart"]
     # glibc's memcpy changes its method for the largest sizes, so a smaller one is timed too.
-    for model, start in (MODELS[0], []), (MODELS[0], ["64"]), (MODELS[1], []):
-        name = model.name + "".join(f", first {mebibytes} MiB" for mebibytes in start)
-        one, two = json.loads(subprocess.check_output([build / "bench/memory_speed", model.path, *start]))
+    for model, suffix, arguments in (
+        (MODELS[0], "", []),
+        (MODELS[0], ", first 64 MiB", ["64"]),
+        (MODELS[0], ", `--best`", ["best"]),
+        (MODELS[1], "", []),
+    ):
+        output = subprocess.check_output([build / "bench/memory_speed", model.path, *arguments])
+        one, two, apart = json.loads(output)
         for action in one:
-            ratios = one[action] / one["memcpy"], two[action] / one[action], two[action] / two["memcpy"]
+            ratios = one[action] / one["memcpy"], two[action] / one[action], two[action] / apart[action]
             figures = one[action], ratios[0], two[action], *ratios[1:]
-            yield [name, action, *(f"{figure:.2f}" for figure in figures)]
+            yield [model.name + suffix, action, *(f"{figure:.2f}" for figure in figures)]
+
+
+def zipnn_table(_: Path) -> Table:
+    """The part of the peers' table that the targets need for each instruction set."""
+    yield ["", "GB/s", "/ ZipNN"]
+    ours, zipnn = race([hansa_codec(), zipnn_codec(MODELS[0].dtype)], MODELS[0].matrix())
+    for step, action in enumerate(["compress", "decompress"], 1):
+        yield [action, f"{ours[step]:.2f}", f"{ours[step] / zipnn[step]:.1f}"]
 
 
 def types_table(_: Path) -> Table:
@@ -193,6 +207,7 @@ def coders_table(build: Path) -> Table:
 TABLES: dict[str, Callable[[Path], Table]] = {
     "size": size_table,
     "peers": peers_table,
+    "zipnn": zipnn_table,
     "memory": memory_table,
     "types": types_table,
     "best": best_table,
@@ -224,14 +239,16 @@ TABLES: dict[str, Callable[[Path], Table]] = {
 
 
 def main(build: str, *names: str) -> None:
-    if unknown := set(names) - set(TABLES):
-        raise SystemExit(f"no table is called {', '.join(sorted(unknown))}; there are {', '.join(TABLES)}")
+    known = [*TABLES, "targets"]
+    if unknown := set(names) - set(known):
+        raise SystemExit(f"no table is called {', '.join(sorted(unknown))}; there are {', '.join(known)}")
     results: dict[str, list[Sequence[str]]] = {}
-    for name in names or TABLES:
-        results[name] = print_table(name, TABLES[name](Path(build)))
+    for name in names or known:
+        table = targets_table(Path(build), results) if name == "targets" else TABLES[name](Path(build))
+        results[name] = print_table(name, table)
     if results.keys() >= {"size", "peers"}:
         draw_chart(results, Path(build, "chart.svg"))
-        print(f"\nThe chart is in {build}/chart.svg")
+        print(f"The chart is in {build}/chart.svg", file=sys.stderr)
 
 
 if __name__ == "__main__":

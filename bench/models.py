@@ -1,6 +1,9 @@
 """The real weights that every benchmark runs on."""
 
 import json
+import math
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +11,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import safetensors.torch
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
@@ -21,14 +25,29 @@ _TYPES: dict[str, Any] = {"BF16": ml_dtypes.bfloat16, "F32": np.float32, "I64": 
 class Model:
     repository: str
     dtype: np.dtype[Any]
+    is_narrowed: bool = False
 
     @property
     def name(self) -> str:
-        return self.repository.split("/")[1]
+        return self.repository.split("/")[1] + (" as bfloat16" if self.is_narrowed else "")
 
     @property
     def path(self) -> Path:
-        return Path(hf_hub_download(self.repository, "model.safetensors"))
+        published = Path(hf_hub_download(self.repository, "model.safetensors"))
+        if not self.is_narrowed:
+            return published
+        narrowed = Path(sys.prefix, "models", self.name)
+        if not narrowed.exists():
+            narrowed.parent.mkdir(exist_ok=True)
+            tensors = safetensors.torch.load_file(published)
+            safetensors.torch.save_file(
+                {
+                    name: each.bfloat16() if each.is_floating_point() else each
+                    for name, each in tensors.items()
+                },
+                narrowed,
+            )
+        return narrowed
 
     def tensors(self) -> Iterator[NDArray[Any]]:
         data = np.fromfile(self.path, np.uint8)
@@ -43,8 +62,22 @@ class Model:
         """All tensors of the model's main type, as one array."""
         return np.concatenate([tensor.ravel() for tensor in self.tensors() if tensor.dtype == self.dtype])
 
+    def matrix(self) -> NDArray[Any]:
+        """Those in rows of the commonest length, so that Hansa has the same work as on the file."""
+        lengths: Counter[int] = Counter()
+        for tensor in self.tensors():
+            lengths[math.prod(tensor.shape[1:])] += tensor.size
+        [(length, _)] = lengths.most_common(1)
+        weights = self.weights()
+        return weights[: weights.size - weights.size % length].reshape(-1, length)
+
 
 MODELS = [
     Model(BFLOAT16_MODEL, np.dtype(ml_dtypes.bfloat16)),
     *(Model(name, np.dtype(np.float32)) for name in FLOAT32_MODELS),
+]
+
+NARROWED_MODELS = [
+    Model(name, np.dtype(ml_dtypes.bfloat16), is_narrowed=True)
+    for name in (*FLOAT32_MODELS, "google/flan-t5-small")
 ]
