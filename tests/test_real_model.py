@@ -28,7 +28,8 @@ def test_c_python_and_the_command_give_the_same_folders(here):
     run("decompress", "command", "-o", "command-back")
     assert digests("c") == digests("python") == digests("command")
     assert digests("c-back") == digests("python-back") == digests("command-back") == digests(original)
+    # lmzip 1.3.0 stores 66.142%.
     assert (
         Path("c/model.safetensors.hansa").stat().st_size
-        < 0.67 * Path(original, "model.safetensors").stat().st_size
+        < 0.6614 * Path(original, "model.safetensors").stat().st_size
     )

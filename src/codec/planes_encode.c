@@ -1,37 +1,12 @@
-#include "codec/planes.h"
+#include "codec/planes_encoder.h"
 
 #include "codec/sample.h"
-#include "codec/scale_kernels.h"
-#include "codec/scales.h"
 #include "core/error.h"
 
 #include <assert.h>
 
 /* Bytes that are hashed, split and coded together, in the first-level cache. */
 enum { BLOCK_SIZE = 4096 };
-
-typedef struct plane_job {
-    bool is_raw;
-    bool repeats;
-    cascade_plan plan;
-} plane_job;
-
-typedef struct planes_encoder {
-    codec_workspace *space;
-    plane_layout layout;
-    size_t count;
-    chunk_scales scales;
-    block_hash *hash; /* or NULL */
-    plane_job *jobs;
-    uint8_t *planes[MAX_PLANES]; /* in the payload if raw, else in the plane's room */
-    uint8_t *plane_rooms[MAX_PLANES];
-    uint8_t *ranks[2];
-    uint8_t *sample_room;
-    uint8_t *sample_planes[MAX_PLANES];
-    uint8_t *body_end;
-    uint8_t *tail;
-    uint8_t *tail_end;
-} planes_encoder;
 
 static hansa_status lay_out_memory(planes_encoder *encoder) {
     size_t width = encoder->layout.width;
@@ -52,87 +27,6 @@ static hansa_status lay_out_memory(planes_encoder *encoder) {
     for (size_t plane = 0; plane < width; plane++, next += plane_room)
         encoder->plane_rooms[plane] = next;
     encoder->tail = next;
-    return HANSA_OK;
-}
-
-/* Below the commonest exponents each is half as common as the next, which says more about the rare ones than
- * a sample's few do. */
-static void smooth_small_exponents(plane_histogram *histogram) {
-    enum { RARE = 128 };
-    for (size_t context = 0; context < 2; context++) {
-        uint32_t *counts = histogram->counts[context];
-        size_t exponent = 0;
-        while (exponent < 255 && counts[exponent] < RARE)
-            exponent++;
-        uint32_t expected = counts[exponent];
-        while (exponent-- > 0 && (expected /= 2)) {
-            uint32_t smoothed = (counts[exponent] + 3 * expected + 2) / 4;
-            histogram->total += smoothed - counts[exponent];
-            counts[exponent] = smoothed;
-        }
-    }
-}
-
-static void plan_plane(planes_encoder *encoder, size_t plane, size_t sampled, bool counting) {
-    plane_job *job = &encoder->jobs[plane];
-    const uint8_t *sample = encoder->sample_planes[plane];
-    job->repeats = counting && hansa_sample_repeats(sample, sampled,
-                                                    (repeat_probe){1, 8, 8, encoder->count / sampled, 8});
-    job->is_raw = !job->repeats && hansa_sample_is_noise(sample, sampled);
-    if (job->is_raw)
-        return;
-    /* Counting one value over and over is slow, and tells nothing more. */
-    if (memcmp(sample, sample + 1, sampled - 1) == 0)
-        sampled = 1;
-    plane_histogram histogram;
-    hansa_sample_count(sample, plane ? encoder->sample_planes[plane - 1] : NULL, sampled, &histogram);
-    if (encoder->scales.stored_size)
-        smooth_small_exponents(&histogram);
-    hansa_cascade_plan(&histogram, encoder->count, &job->plan);
-    /* A raw plane decodes for free, so coding must save more than a sample's noise could promise. */
-    job->is_raw = !job->repeats && job->plan.expected_size >= encoder->count - encoder->count / 64;
-}
-
-static void split_sample(planes_encoder *encoder, const uint8_t *sample, size_t count) {
-    encoder->space->kernels->split(sample, count, encoder->layout, NULL, NULL, encoder->sample_planes);
-}
-
-/* If the chunk gets scales, the sample's planes become those of the scaled elements. */
-static hansa_status try_scales(planes_encoder *encoder, const uint8_t *data, row_grid grid,
-                               const uint32_t places[SAMPLE_RUNS], size_t *sampled) {
-    enum { SAMPLED = SAMPLE_RUNS * SAMPLED_RUN, BITS_FOR_A_ZERO = 4 };
-    const offset_loops *loops = offset_loops_for(hansa_isa_level());
-    /* Offsets spread zeros over several exponents. */
-    size_t loss =
-        loops->count_zeros(encoder->sample_room, *sampled) * encoder->count / *sampled * BITS_FOR_A_ZERO / 8;
-    TRY(hansa_scales_fit(encoder->space, data, encoder->count, grid, loss, &encoder->scales));
-    if (encoder->scales.stored_size) {
-        *sampled = SAMPLED;
-        loops->scaled_runs(data, &encoder->scales.walk, places, SAMPLE_RUNS, encoder->sample_room);
-        split_sample(encoder, encoder->sample_room, SAMPLED);
-    }
-    return HANSA_OK;
-}
-
-static hansa_status plan_planes(planes_encoder *encoder, const uint8_t *data, size_t size, plane_hints hints,
-                                bool *repeats) {
-    size_t width = encoder->layout.width;
-    size_t sample_size = sample_size_for(size, width);
-    uint32_t places[SAMPLE_RUNS];
-    const uint8_t *sample = hansa_sample_take(data, size, sample_size, encoder->sample_room, places);
-    size_t sampled = sample_size / width;
-    split_sample(encoder, sample, sampled);
-    /* zstd codes single bytes about as well as we do, so any matches put it ahead. It mixes the bytes of
-     * wider elements, and needs a tenth of them matched to make up for that. */
-    repeat_probe probe = {width, 8, width == 1 ? 8 : 32, size / sample_size, width == 1 ? 64 : 10};
-    if (repeats)
-        *repeats = hansa_sample_repeats(sample, sample_size, probe);
-    for (size_t plane = 0; plane < width; plane++) {
-        /* Offsets would blur whatever order there is in the mantissas. */
-        if (plane == 1 && hints.may_scale && encoder->count >= FEWEST_SCALED && encoder->jobs[0].is_raw)
-            TRY(try_scales(encoder, data, hints.grid, places, &sampled));
-        plan_plane(encoder, plane, sampled, hints.counting && width > 1);
-    }
     return HANSA_OK;
 }
 
@@ -192,7 +86,7 @@ static size_t split_planes(const planes_encoder *encoder, const uint8_t *data, b
     size_t width = encoder->layout.width;
     size_t top = width - 1;
     const cascade_plan *plan = &encoder->jobs[top].plan;
-    size_t block_count = BLOCK_SIZE / width;
+    size_t block_count = BLOCK_SIZE >> __builtin_ctz(encoder->layout.width);
     offset_walk walk = encoder->scales.stored_size ? encoder->scales.walk : hansa_no_offsets();
     size_t ahead = encoder->hash && space->next_chunk ? space->next_chunk : BLOCK_SIZE;
     size_t escapes = 0;
@@ -313,7 +207,7 @@ hansa_status hansa_planes_encode(codec_workspace *space, const uint8_t *data, si
     planes_encoder encoder = {
         .space = space, .layout = layout, .count = size / layout.width, .hash = repeats ? &hash : NULL};
     TRY(lay_out_memory(&encoder));
-    TRY(plan_planes(&encoder, data, size, hints, repeats));
+    TRY(hansa_planes_plan(&encoder, data, size, hints, repeats));
     TRY(code_planes(&encoder, data, room));
     const chunk_scales *scales = &encoder.scales;
     /* The room has no slack for the scales of a chunk that does not shrink. */

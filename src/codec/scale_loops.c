@@ -1,6 +1,8 @@
 #include "codec/scale_kernels.h"
 #include "simd/loops.h"
 
+#include <assert.h>
+
 ALWAYS_INLINE uint16_t larger(uint16_t a, uint16_t b) {
     return a > b ? a : b;
 }
@@ -71,6 +73,7 @@ ALWAYS_INLINE int16_t distance(uint16_t level, int16_t from, int16_t reach) {
 }
 
 static int16_t centre(const uint16_t *levels, size_t count, int16_t guess, int16_t reach) {
+    assert(count > 0);
     int32_t sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += distance(levels[i], guess, reach);

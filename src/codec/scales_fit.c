@@ -10,13 +10,14 @@
 enum {
     /* Where the rows are unknown or shorter than a piece, runs of this many elements stand in for them. */
     STAND_IN_LENGTH = 512,
+    /* Well within what the stored length can hold. */
     LONGEST_ROW = 1 << 20,
     /* With fewer rows, a column's level is mostly noise. */
     FEWEST_ROWS = 16,
     /* Two octaves. Beyond that a level's distance says little more about what it saves. */
     REACH = 256,
-    /* These three gave the smallest archives of five models, each within 0.005 of a percentage point of its
-     * neighbours. The first is how far one set's level strays by chance, squared. */
+    /* These three were tuned on five models, whose sizes they move by 0.03 of a percentage point at most. The
+       first is how far one set's level strays by chance, squared. */
     NOISE_OF_A_SET = 10000,
     /* For a bell curve, an offset that is wrong by one octave costs 0.7 bit, which would make this 190,000.
      */
@@ -46,7 +47,7 @@ typedef struct scale_fit {
     uint8_t *digits;
     size_t room;
     uint8_t *stored, *stored_end;
-    size_t gain; /* in bytes, less what is stored */
+    size_t gain; /* the bytes that the chosen ranks promise to save */
 } scale_fit;
 
 static hansa_status lay_out_memory(scale_fit *fit) {
@@ -79,10 +80,9 @@ static size_t measure_columns(scale_fit *fit, size_t head) {
     if (!sets)
         return 0;
     uint16_t *sums = memset(fit->columns.levels, 0, length * sizeof *sums);
-    for (size_t row = 0; row < sets * SET_SIZE; row += SET_SIZE) {
+    for (size_t row = 0; row < sets * SET_SIZE; row += SET_SIZE)
         fit->loops->measure_rows(fit->data + 2 * (head + row * length), length,
                                  fit->rows.levels + (head > 0) + row, sums);
-    }
     uint16_t reciprocal = (uint16_t)((1U << 16) / (2 * sets));
     for (size_t i = 0; i < length; i++)
         sums[i] = (uint16_t)((uint32_t)sums[i] * reciprocal >> (15 - DROPPED_BITS));
@@ -122,6 +122,7 @@ static unsigned step_for(size_t members) {
 /* Returns about how many bytes they would save. */
 static size_t choose_ranks(const scale_fit *fit, axis_fit *axis) {
     size_t count = axis->scales.count;
+    assert(count > 0);
     int16_t centre = fit->loops->centre(axis->levels, count, 0, INT16_MAX);
     centre = fit->loops->centre(axis->levels, count, centre, 8 * REACH);
     centre = axis->centre = fit->loops->centre(axis->levels, count, centre, REACH);
@@ -136,6 +137,23 @@ static size_t choose_ranks(const scale_fit *fit, axis_fit *axis) {
     return fit->count * (variance - noise) / VARIANCE_FOR_A_BYTE;
 }
 
+static void plan_tiers_for(const uint8_t *ranks, size_t count, cascade *code) {
+    /* Several tables, so that runs of one rank do not queue on one counter. */
+    enum { TABLES = 4 };
+    uint8_t highest = 0;
+    for (size_t i = 0; i < count; i++)
+        highest = ranks[i] > highest ? ranks[i] : highest;
+    unsigned limit = highest + 1U;
+    uint32_t counts[TABLES][256];
+    for (size_t table = 0; table < TABLES; table++)
+        memset(counts[table], 0, limit * sizeof **counts);
+    for (size_t i = 0; i < count; i++)
+        counts[i % TABLES][ranks[i]]++;
+    for (size_t rank = 0; rank < limit; rank++)
+        counts[0][rank] += counts[1][rank] + counts[2][rank] + counts[3][rank];
+    hansa_cascade_plan_tiers(counts[0], limit, 0, code);
+}
+
 /* Stores the axis's ranks if they save more than they take, and else a list of zeros. */
 static void store_axis(scale_fit *fit, axis_fit *axis) {
     size_t count = axis->scales.count;
@@ -143,19 +161,7 @@ static void store_axis(scale_fit *fit, axis_fit *axis) {
     cascade code;
     bool pays = gain > count / 8;
     if (pays) {
-        const uint8_t *ranks = axis->ranks;
-        uint8_t highest = 0;
-        for (size_t i = 0; i < count; i++)
-            highest = ranks[i] > highest ? ranks[i] : highest;
-        unsigned limit = highest + 1U;
-        uint32_t counts[4][256];
-        for (size_t table = 0; table < 4; table++)
-            memset(counts[table], 0, limit * sizeof **counts);
-        for (size_t i = 0; i < count; i++)
-            counts[i % 4][axis->ranks[i]]++;
-        for (size_t rank = 0; rank < limit; rank++)
-            counts[0][rank] += counts[1][rank] + counts[2][rank] + counts[3][rank];
-        hansa_cascade_plan_tiers(counts[0], limit, 0, &code);
+        plan_tiers_for(axis->ranks, count, &code);
         memcpy(fit->scratch[0], axis->ranks, count);
         pays = hansa_cascade_encode(fit->space->kernels, &code, 0, count, fit->scratch, fit->digits,
                                     min_u64(gain, fit->room));

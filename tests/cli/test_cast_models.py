@@ -360,7 +360,7 @@ def test_a_cast_to_an_archive_takes_best(here):
     hansa.save_file({"a": uneven_weights((300, 200), np.float32)}, "model.safetensors")
     for name, options in ("plain", []), ("usual.hansa", []), ("best.hansa", ["--best"]):
         run("cast", "model.safetensors", "--to", "bf16", "-o", name, *options)
-    assert Path("best.hansa").stat().st_size < 0.98 * Path("usual.hansa").stat().st_size
+    assert Path("best.hansa").stat().st_size < 0.99 * Path("usual.hansa").stat().st_size
     assert run("decompress", "best.hansa", "-o", "-").stdout == Path("plain").read_bytes()
     assert (
         ".hansa" in run("cast", "model.safetensors", "--to", "bf16", "-o", "out", "--best", expect=2).stderr

@@ -23,7 +23,10 @@ def round_trip(values):
 @pytest.mark.parametrize("shape", [(601, 517), (300, 100, 3, 3), (3, 1, 300, 400)])
 def test_scales_cost_little(dtype, shape):
     values = uneven_weights((900, 400) if shape[0] == 3 else shape, dtype).reshape(shape)
-    assert round_trip(values) < len(hansa.compress(values)) - values.size * 0.2 / 8
+    without_scales = len(hansa.compress(np.random.default_rng(0).permutation(values.ravel())))
+    assert round_trip(values) < without_scales - values.size * 0.2 / 8
+    if dtype is ml_dtypes.bfloat16:
+        assert len(hansa.compress(values)) < without_scales - values.size * 0.3 / 8
 
 
 def test_noise_reaches_its_entropy():
