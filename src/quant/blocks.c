@@ -20,7 +20,7 @@ static void encode_hifloat4(const wide_values *in, const float *factors, uint8_t
                             const code_results *out) {
     if (in->type == WIDE_F32)
         fesetround(FE_TOWARDZERO);
-    encode_kernels_for(hansa_isa_level())->hifloat4(in, factors, scales, out);
+    multiply_kernels_for(hansa_isa_level())->hifloat4(in, factors, scales, out);
     if (in->type == WIDE_F32)
         fesetround(FE_TONEAREST);
 }
@@ -44,7 +44,7 @@ static bool quantize_piece(const quantize_job *job, const wide_values *in, uint8
     if (block == HIFLOAT4_BLOCK)
         encode_hifloat4(in, factors, scales, &out);
     else
-        encode_kernels_for(hansa_isa_level())->multiplied(in, block, factors, &out);
+        multiply_kernels_for(hansa_isa_level())->encode(in, block, factors, &out);
     size_t block_size = block * quant->type->bits / 8;
     for (size_t i = 0; largest >= F32_INFINITY && i < blocks; i++) {
         if (maxima[i] >= F32_INFINITY) {

@@ -210,14 +210,19 @@ static void scale_models(const void *shared, uint64_t first, uint64_t end, uint8
     hansa_cast_span(&job.narrowing, room->results, &(const uint8_t *){(const uint8_t *)room->values}, COUNT,
                     false);
     for (size_t i = 0; i < SCALES; i++) {
+        uint16_t halves[CODE_MODELS];
+        memcpy(halves, room->results + i * sizeof halves, sizeof halves);
+        uint8_t *planes = (uint8_t *)work->models->planes[i];
         for (size_t model = 0; model < CODE_MODELS; model++) {
-            work->models->planes[i][0][model] = room->results[2 * (i * CODE_MODELS + model)];
-            work->models->planes[i][1][model] = room->results[2 * (i * CODE_MODELS + model) + 1];
+            planes[model] = (uint8_t)halves[model];
+            planes[CODE_MODELS + model] = (uint8_t)(halves[model] >> 8);
         }
     }
 }
 
 static bool gains_by_scaled_models(const dequantize_job *job) {
+    /* On Zen 5 scaling the models takes as long as they save on 20,000 to 300,000 values, by the format and
+     * the ISA. */
     enum { LEAST_COUNT = 128 << 10 };
     return job->kernels && job->kernels->look_up && job->out->count >= LEAST_COUNT &&
            (job->quant->scaling == HANSA_SCALING_MX || job->quant->scaling == HANSA_SCALING_NVFP4) &&

@@ -3,8 +3,7 @@
 #ifndef HANSA_QUANT_ENCODERS_SIMD_H
 #define HANSA_QUANT_ENCODERS_SIMD_H
 
-#include "quant/kernels.h"
-#include "simd/widest.h"
+#include "quant/batch_simd.h"
 
 /* For a type with IEEE's layout. */
 typedef struct regular_encoder {
@@ -73,11 +72,6 @@ ALWAYS_INLINE vec encode_regular_halves(const vec halves[2], const regular_encod
  * So the quarter that a value is in gives its code, if it counts as the next one where any of these bits is
  * set. */
 enum { PAST_E2M1_TIE = 0x5FFFFF };
-
-/* Clamps lanes of 4 bytes to one. */
-ALWAYS_INLINE vec pack_words(const vec words[4]) {
-    return vec_pack_signed(vec_pack_signed(words[0], words[1], 4), vec_pack_signed(words[2], words[3], 4), 2);
-}
 
 /* For 16 times the values, which may have their signs. The whole part then has the quarter of each binade
  * from 1/4. */

@@ -42,20 +42,46 @@ typedef struct code_results {
     int64_t ahead; /* how many bytes on to fetch the input, so that it is in cache when it is measured */
 } code_results;
 
-typedef struct encode_kernels {
-    size_t batch;
-    /* For float32 scales, which may lie anywhere and bring each group's finite values to about `largest` at
-     * most. The count and `group` are multiples of the batch, and the last group may be short. */
-    void (*divided)(const wide_values *in, size_t group, const uint8_t *divisors, float largest,
-                    const code_results *out);
+/* With one scale, bfloat16 has only 128 mantissas to divide, and at most one in each 8 of them is the first
+ * of a code. So where the code is a normal number, it is the value's bits, plus an addend that the top 4 of
+ * the mantissa choose, less an origin, shifted right. It comes out threshold_offset() too high, and is 0 for
+ * what rounds to zero. */
+typedef struct code_thresholds {
+    uint8_t addends[16];
+    uint16_t origin[2]; /* twice the same; it takes away 256 times the first addend too */
+} code_thresholds;
 
-    /* For these the count is a multiple of BLOCKS_MULTIPLE, up to LONGEST_BLOCKS, and the factors are a
-     * scale_rule's. The codes of a block that is not finite are of no use. */
-    void (*multiplied)(const wide_values *in, size_t block, const float *factors, const code_results *out);
+static inline unsigned threshold_offset(unsigned mantissa_bits) {
+    return (mantissa_bits << mantissa_bits) + 1;
+}
+
+/* Float32 scales that bring each group's finite values to about `largest` at most. They may lie anywhere. */
+typedef struct group_divisors {
+    const uint8_t *scales;
+    const code_thresholds *thresholds; /* of each, or NULL */
+    size_t group;
+    float largest;
+} group_divisors;
+
+typedef struct divide_kernels {
+    size_t batch;
+    /* The count and the group are multiples of the batch, and the last group may be short. */
+    void (*encode)(const wide_values *in, const group_divisors *by, const code_results *out);
+} divide_kernels;
+
+/* The count is a multiple of BLOCKS_MULTIPLE, up to LONGEST_BLOCKS, and the factors are a scale_rule's. The
+ * codes of a block that is not finite are of no use. */
+typedef struct multiply_kernels {
+    void (*encode)(const wide_values *in, size_t block, const float *factors, const code_results *out);
     /* Takes each block's S in the first of its four scale bytes, and fills in the other three. From float32
      * it needs rounding towards zero, which keeps the whole part of a product. Other products are exact. */
     void (*hifloat4)(const wide_values *in, const float *factors, uint8_t *scales, const code_results *out);
-} encode_kernels;
+} multiply_kernels;
+
+/* For bfloat16 and a type with IEEE's layout. False if a scale is so far from 1 that thresholds would not do.
+ */
+bool hansa_find_thresholds(const uint8_t *scales, size_t count, const number_encoding *codes,
+                           code_thresholds *thresholds);
 
 /* What is known of all the factors of some codes. */
 typedef enum factor_class {
@@ -98,15 +124,20 @@ typedef struct decode_kernels {
 } decode_kernels;
 
 DECLARE_KERNELS(const measure_kernels, hansa_measure_kernels);
-DECLARE_KERNELS(const encode_kernels, hansa_encode_kernels);
+DECLARE_KERNELS(const divide_kernels, hansa_divide_kernels);
+DECLARE_KERNELS(const multiply_kernels, hansa_multiply_kernels);
 DECLARE_KERNELS(const decode_kernels, hansa_decode_kernels);
 
 static inline const measure_kernels *measure_kernels_for(isa_level level) {
     return KERNELS_FOR(level, hansa_measure_kernels);
 }
 
-static inline const encode_kernels *encode_kernels_for(isa_level level) {
-    return KERNELS_FOR(level, hansa_encode_kernels);
+static inline const divide_kernels *divide_kernels_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_divide_kernels);
+}
+
+static inline const multiply_kernels *multiply_kernels_for(isa_level level) {
+    return KERNELS_FOR(level, hansa_multiply_kernels);
 }
 
 static inline const decode_kernels *decode_kernels_for(isa_level level) {

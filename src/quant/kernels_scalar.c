@@ -47,12 +47,11 @@ static void raise_maxima(const wide_values *in, size_t group, bool fetches, uint
     }
 }
 
-static void encode_divided(const wide_values *in, size_t group, const uint8_t *divisors, float largest,
-                           const code_results *out) {
-    (void)largest;
+static void encode_divided(const wide_values *in, const group_divisors *by, const code_results *out) {
     number_encoding single = format_of(HANSA_FLOAT32);
     for (size_t i = 0; i < in->count; i++) {
-        float quotient = value_at(in, i) / float_of_bits((uint32_t)load_le(divisors + i / group * 4, 4));
+        float quotient =
+            value_at(in, i) / float_of_bits((uint32_t)load_le(by->scales + i / by->group * 4, 4));
         out->data[i] = (uint8_t)hansa_cast_code(&single, out->codes, true, bits_of_float(quotient));
     }
 }
@@ -116,6 +115,6 @@ static bool decode(const coded_values *in, const wide_results *out) {
 }
 
 const measure_kernels hansa_measure_kernels_scalar = {raise_maxima, block_maxima};
-const encode_kernels hansa_encode_kernels_scalar = {MEASURED_BATCH, encode_divided, encode_multiplied,
-                                                    encode_hifloat4};
+const divide_kernels hansa_divide_kernels_scalar = {MEASURED_BATCH, encode_divided};
+const multiply_kernels hansa_multiply_kernels_scalar = {encode_multiplied, encode_hifloat4};
 const decode_kernels hansa_decode_kernels_scalar = {MEASURED_BATCH, decode, NULL};

@@ -10,17 +10,43 @@
 /* Rows are taken together up to this many bytes, which stay in the first-level cache while the next come. */
 enum { JOINED_SIZE = 16 << 10 };
 
+/* A run under this length that needs padding is copied whole, which saves a call. */
+enum { SHORT_RUN = 2 * LONGEST_BATCH };
+
 /* Values that follow each other, in groups whose scales do. */
 typedef struct group_run {
     uint64_t first, count, group;
     uint8_t *scales;
+    const code_thresholds *thresholds; /* of each scale, or NULL */
 } group_run;
 
-/* Measures into the scales, or with a place for the codes encodes by them. */
-static void run_kernel(const quantize_job *job, isa_level level, const wide_values *in, size_t group,
-                       uint8_t *scales, const code_results *out) {
+enum { MOST_THRESHOLDS = 2048, SCRATCH_SIZE = READER_SCRATCH + MOST_THRESHOLDS * sizeof(code_thresholds) };
+
+/* For the run's scales, if each has values enough to repay that. */
+static void find_thresholds(const quantize_job *job, group_run *run, uint64_t rows, uint8_t *scratch) {
+    /* On Zen 5 finding them takes as long as they save on about 500 values with AVX2, or 3,000 with AVX-512.
+     */
+    enum { LEAST_VALUES = 2048 };
+    size_t groups = divide_up(run->count, run->group);
+    code_thresholds *thresholds = (code_thresholds *)(scratch + READER_SCRATCH);
+    if (hansa_isa_level() != ISA_SCALAR && job->reader.type == WIDE_BF16 &&
+        job->quant->codes.style != STYLE_HIFLOAT8 && groups <= MOST_THRESHOLDS &&
+        rows * run->count >= groups * LEAST_VALUES &&
+        hansa_find_thresholds(run->scales, groups, &job->quant->codes, thresholds))
+        run->thresholds = thresholds;
+}
+
+/* Measures into the run's scales from this one on, or with a place for the codes encodes by them. The job
+ * that finds a tensor's maximum has no scheme, and no encoder that fetches for it. */
+static void run_kernel(const quantize_job *job, isa_level level, const wide_values *in, const group_run *run,
+                       size_t first_scale, size_t group, const code_results *out) {
+    uint8_t *scales = run->scales + first_scale * sizeof(float);
     if (out->data)
-        encode_kernels_for(level)->divided(in, group, scales, job->quant->largest, out);
+        divide_kernels_for(level)->encode(
+            in,
+            &(group_divisors){scales, run->thresholds ? run->thresholds + first_scale : NULL, group,
+                              job->quant->largest},
+            out);
     else
         measure_kernels_for(hansa_isa_level())->raise_maxima(in, group, !job->quant, scales);
 }
@@ -37,7 +63,7 @@ static code_results results_of(const quantize_job *job, const group_run *run) {
 
 static void visit(const quantize_job *job, const group_run *run, bool encodes, uint8_t *scratch) {
     isa_level level = level_for_runs_of(run->count | min_u64(run->group, run->count));
-    size_t batch = encodes ? encode_kernels_for(level)->batch : MEASURED_BATCH;
+    size_t batch = encodes ? divide_kernels_for(level)->batch : MEASURED_BATCH;
     bool are_regular = run->group % MEASURED_BATCH == 0 && run->group <= LONGEST_READ;
     code_results out = encodes ? results_of(job, run) : (code_results){0};
     for (uint64_t done = 0, count = 0; done < run->count; done += count) {
@@ -45,19 +71,20 @@ static void visit(const quantize_job *job, const group_run *run, bool encodes, u
                             : min_u64(LONGEST_READ, run->group - done % run->group);
         count = min_u64(count, run->count - done);
         size_t group = are_regular && run->group < count ? run->group : LONGEST_READ;
-        size_t whole = count & ~(batch - 1);
+        size_t whole = count < SHORT_RUN && count & (batch - 1) ? 0 : count & ~(batch - 1);
         wide_values in = hansa_read_values(&job->reader, run->first + done, count, scratch);
-        uint8_t *scales = run->scales + done / run->group * sizeof(float);
+        size_t scale = done ? done / run->group : 0;
         out.data = encodes ? job->elements + run->first + done : NULL;
-        run_kernel(job, level, &(wide_values){in.data, whole, in.type}, group, scales, &out);
+        if (whole)
+            run_kernel(job, level, &(wide_values){in.data, whole, in.type}, run, scale, group, &out);
         if (whole == count)
             continue;
-        uint8_t padded[LONGEST_BATCH * sizeof(float)];
-        uint8_t codes[LONGEST_BATCH];
-        memset(padded, 0, batch * sizeof(float));
+        uint8_t padded[SHORT_RUN * sizeof(float)];
+        uint8_t codes[SHORT_RUN];
+        size_t filled = (count - whole + batch - 1) & ~(batch - 1);
+        memset(padded + (filled - batch) * wide_size(in.type), 0, batch * wide_size(in.type));
         memcpy(padded, in.data + whole * wide_size(in.type), (count - whole) * wide_size(in.type));
-        run_kernel(job, level, &(wide_values){padded, batch, in.type}, group,
-                   scales + whole / group * sizeof(float),
+        run_kernel(job, level, &(wide_values){padded, filled, in.type}, run, scale + whole / group, group,
                    &(code_results){.data = encodes ? codes : NULL, .codes = out.codes});
         if (encodes)
             memcpy(out.data + whole, codes, count - whole);
@@ -67,13 +94,13 @@ static void visit(const quantize_job *job, const group_run *run, bool encodes, u
 static group_run flat_run(const quantize_job *job, uint64_t first_turn, uint64_t end_turn, void *scale) {
     uint64_t first = first_turn * LONGEST_READ;
     return (group_run){first, min_u64(end_turn * LONGEST_READ, (uint64_t)job->reader.view->count) - first,
-                       UINT64_MAX, scale};
+                       UINT64_MAX, scale, NULL};
 }
 
 static hansa_status run_flat(hansa_context *context, loop_body *body, const quantize_job *job) {
     uint64_t turns = divide_up((uint64_t)job->reader.view->count, LONGEST_READ);
     return hansa_run_in_default_mode(
-        context, (parallel_loop){body, job, turns, (uint64_t)2 * LONGEST_READ, READER_SCRATCH});
+        context, (parallel_loop){body, job, turns, (uint64_t)2 * LONGEST_READ, SCRATCH_SIZE});
 }
 
 static void measure_flat(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
@@ -99,6 +126,7 @@ hansa_status hansa_find_maximum(hansa_context *context, const tensor_view *view,
 static void encode_flat(const void *shared, uint64_t first, uint64_t end, uint8_t *scratch) {
     const quantize_job *job = shared;
     group_run run = flat_run(job, first, end, job->scales);
+    find_thresholds(job, &run, 1, scratch);
     visit(job, &run, true, scratch);
 }
 
@@ -113,6 +141,7 @@ static void quantize_band(const quantize_job *job, group_run run, int64_t rows, 
         float scale = float_of_bits((uint32_t)load_le(slot, sizeof(float))) / job->quant->largest;
         store_le(slot, bits_of_float(scale == 0 ? 1 : scale), sizeof(float));
     }
+    find_thresholds(job, &run, (uint64_t)rows, scratch);
     for (int64_t i = 0; i < rows; i++, run.first += run.count)
         visit(job, &run, true, scratch);
 }
@@ -128,7 +157,7 @@ static void quantize_bands(const void *shared, uint64_t first, uint64_t end, uin
         int64_t row = (int64_t)band % grid.bands * grid.group_rows;
         group_run run = {(uint64_t)((int64_t)band / grid.bands * grid.rows + row) * columns, taken * columns,
                          (uint64_t)grid.group_columns,
-                         job->scales + band * (uint64_t)grid.groups * sizeof(float)};
+                         job->scales + band * (uint64_t)grid.groups * sizeof(float), NULL};
         quantize_band(job, run, grid.rows - row < grid.group_rows ? grid.rows - row : grid.group_rows,
                       scratch);
     }
@@ -144,5 +173,5 @@ hansa_status hansa_quantize_tiles(hansa_context *context, const quantize_job *jo
     uint64_t bands = (uint64_t)(grid.matrices * grid.bands);
     return hansa_run_in_default_mode(context, (parallel_loop){quantize_bands, job, bands,
                                                               divide_up(job->reader.view->nbytes, bands),
-                                                              READER_SCRATCH});
+                                                              SCRATCH_SIZE});
 }

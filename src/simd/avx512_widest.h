@@ -84,6 +84,11 @@ ALWAYS_INLINE vec vec_zero(void) {
     return _mm512_setzero_si512();
 }
 
+ALWAYS_INLINE vec vec_settle(vec value) {
+    __asm__("" : "+v"(value));
+    return value;
+}
+
 ALWAYS_INLINE bool vec_is_zero(vec value) {
     return !_mm512_test_epi64_mask(value, value);
 }

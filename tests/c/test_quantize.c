@@ -219,19 +219,24 @@ static uint64_t quantize_by(isa_level level, const twin_case *twin, float larges
     code_results out = {twin->out, &twin->codes, twin->streams, 0};
     const scale_loops *loops = scale_loops_for(level);
     size_t size = (size_t)TWIN_COUNT * twin->codes.bits / 8;
-    memset(twin->out, level, size);
+    memset(twin->out, (int)level, size);
     if (!twin->block) {
         measure_kernels_for(level)->raise_maxima(&in, twin->group, twin->streams, (uint8_t *)made.maxima);
         for (size_t i = 0; i < COUNT_OF(made.factors); i++)
             made.factors[i] = fmaxf(float_of_bits(made.maxima[i]) / largest, 0x1p-149F);
-        encode_kernels_for(level)->divided(&in, twin->group, (const uint8_t *)made.factors, largest, &out);
+        code_thresholds thresholds[TWIN_COUNT / LONGEST_BATCH];
+        group_divisors by = {(const uint8_t *)made.factors, NULL, twin->group, largest};
+        if (twin->type == WIDE_BF16 && twin->codes.style != STYLE_HIFLOAT8 &&
+            hansa_find_thresholds(by.scales, divide_up(TWIN_COUNT, by.group), &twin->codes, thresholds))
+            by.thresholds = thresholds;
+        divide_kernels_for(level)->encode(&in, &by, &out);
     } else {
         size_t blocks = TWIN_COUNT / twin->block;
         measure_kernels_for(level)->block_maxima(&in, twin->block, made.maxima);
         if (twin->block == HIFLOAT4_BLOCK) {
             loops->hifloat4(made.maxima, blocks, 0, made.scales, made.factors);
             fesetround(level != ISA_SCALAR && twin->type == WIDE_F32 ? FE_TOWARDZERO : FE_TONEAREST);
-            encode_kernels_for(level)->hifloat4(&in, made.factors, made.scales, &out);
+            multiply_kernels_for(level)->hifloat4(&in, made.factors, made.scales, &out);
             fesetround(FE_TONEAREST);
         } else {
             float global = fmaxf(float_of_bits(made.maxima[0]) / 2688, 0x1p-60F);
@@ -240,7 +245,7 @@ static uint64_t quantize_by(isa_level level, const twin_case *twin, float larges
                                         : loops->mx_floor)(made.maxima, blocks,
                                                     twin->block == NVFP4_BLOCK ? global : largest,
                                                     made.scales, made.factors);
-            encode_kernels_for(level)->multiplied(&in, twin->block, made.factors, &out);
+            multiply_kernels_for(level)->encode(&in, twin->block, made.factors, &out);
         }
     }
     return hash_bytes(twin->out, size, hash_bytes(&made, sizeof made, 0));
@@ -277,7 +282,7 @@ static uint64_t decode_by(isa_level level, const twin_case *twin, const uint8_t 
                                                   factors)
                            : loops->hifloat4_factors(scales, TWIN_COUNT / HIFLOAT4_BLOCK, factors)};
     size_t size = TWIN_COUNT * wide_size(twin->type);
-    memset(twin->out, level, size);
+    memset(twin->out, (int)level, size);
     return decode_kernels_for(level)->decode(&in, &(wide_results){twin->out, twin->type, twin->streams})
                ? hash_bytes(twin->out, size, 0)
                : 0;

@@ -148,6 +148,21 @@ def test_hifloat4_takes_the_exact_product_of_float32():
     check(hansa.quantize(x, "hifloat4"), scaled_models.hifloat4(x))
 
 
+@pytest.mark.parametrize("name", ["e4m3", "e5m2"])
+@pytest.mark.parametrize("columns", [2048, 2085])
+def test_every_bfloat16_against_many_scales(name, columns):
+    """Long rows go by thresholds, but for their few values that become subnormal."""
+    amax = np.arange(0x3F80, 0x4000, dtype=np.uint16)[:, None]
+    below = np.arange(columns, dtype=np.uint16) % (14 * 128)
+    below[-5:] = np.arange(15, 40, 5) * 128
+    x = (amax - below).view(ml_dtypes.bfloat16) * np.resize([1, 1, -1], columns).astype(ml_dtypes.bfloat16)
+    scheme, top = scaled_models.TYPES[name][0], {"e4m3": 448, "e5m2": 57344}[name]
+    check(
+        hansa.quantize(x, scheme, scale="channel"),
+        scaled_models.tiled(x.astype("f4"), name, (1, columns), top),
+    )
+
+
 def test_the_scalar_twins_agree():
     program = """if True:
         import sys, hansa

@@ -1,149 +1,7 @@
-/* From a wide float to codes, with the scaling done on the way. */
+/* From a wide float to the codes of MX, NVFP4 and HiFloat4. */
 #include "quant/encoders_simd.h"
 
 #include <assert.h>
-
-/* VEC_BYTES values as float32, in such an order that packing them to bytes takes packing_rounds() to mend. */
-typedef struct batch {
-    vec magnitudes[4];
-    vec signs; /* the top bits of bytes, in that order too */
-} batch;
-
-/* Zipping bfloat16 with zeros undoes a round. */
-ALWAYS_INLINE unsigned packing_rounds(wide_float type) {
-    return type == WIDE_BF16 ? 1 : 2;
-}
-
-ALWAYS_INLINE void fetch_batch(const uint8_t *values, int64_t ahead, wide_float type) {
-    UNROLLED
-    for (size_t at = 0; at < VEC_BYTES * wide_size(type); at += CACHE_LINE)
-        fetch_ahead(values + at, ahead);
-}
-
-ALWAYS_INLINE void load_as_singles(const uint8_t *values, wide_float type, bool keeps_signs, vec singles[4]) {
-    UNROLLED
-    for (size_t i = 0; i < 4; i++) {
-        if (type != WIDE_BF16) {
-            singles[i] = type == WIDE_F32 ? vec_load(values + i * VEC_BYTES)
-                                          : vec_load_f16(values + i * VEC_BYTES / 2);
-            singles[i] = keeps_signs ? singles[i] : vec_and(singles[i], vec_splat_u32(INT32_MAX));
-        } else if (i % 2 == 0) {
-            vec halves = vec_load(values + i / 2 * VEC_BYTES);
-            vec_zip(vec_zero(), keeps_signs ? halves : vec_and(halves, vec_splat_u16(INT16_MAX)), 2,
-                    &singles[i], &singles[i + 1]);
-        }
-    }
-}
-
-ALWAYS_INLINE batch load_batch(const uint8_t *values, wide_float type) {
-    batch loaded;
-    load_as_singles(values, type, true, loaded.magnitudes);
-    loaded.signs = type == WIDE_BF16 ? vec_pack_signed(vec_load(values), vec_load(values + VEC_BYTES), 2)
-                                     : pack_words(loaded.magnitudes);
-    load_as_singles(values, type, false, loaded.magnitudes);
-    return loaded;
-}
-
-ALWAYS_INLINE vec with_signs(vec codes, vec signs, unsigned bits) {
-    return vec_or(codes, vec_and(vec_shift_right_u16(signs, 8 - bits), vec_splat_u8(1U << (bits - 1))));
-}
-
-/* A quick pass gives up on what is not finite, and for HiFloat8 on what passes 16. A careful one takes all.
- */
-typedef struct division {
-    bool is_hifloat8, is_careful;
-    wide_float type;
-    regular_encoder encoder;
-    vec nan;
-    vec highest; /* shows whether to give up */
-} division;
-
-typedef struct quotients {
-    vec magnitudes[4]; /* for HiFloat8, two of sixteenths */
-    vec signs, are_nan;
-} quotients;
-
-ALWAYS_INLINE quotients divide_batch(division *work, const uint8_t *values, vec divisor) {
-    batch in = load_batch(values, work->type);
-    quotients out = {.signs = in.signs};
-    vec are_nan[4];
-    UNROLLED
-    for (size_t i = 0; i < 4; i++) {
-        out.magnitudes[i] = vec_divide_f32(in.magnitudes[i], divisor);
-        are_nan[i] = vec_greater_i32(in.magnitudes[i], vec_splat_u32(F32_INFINITY));
-        if (work->is_hifloat8 && i % 2)
-            out.magnitudes[i / 2] = pack_sixteenths(out.magnitudes[i - 1], out.magnitudes[i]);
-        else if (!work->is_hifloat8 && work->is_careful)
-            out.magnitudes[i] =
-                vec_min_u16(out.magnitudes[i], vec_splat_u32(bits_of_float(0x1p64F) | 0xFFFF));
-        else if (!work->is_hifloat8 && work->type != WIDE_BF16)
-            work->highest = vec_max_u32(work->highest, in.magnitudes[i]);
-    }
-    out.are_nan = pack_words(are_nan);
-    return out;
-}
-
-ALWAYS_INLINE void store_quotients(division *work, quotients in, uint8_t *out, bool streams) {
-    vec codes;
-    if (work->is_hifloat8) {
-        vec half_steps = hifloat8_half_steps(in.magnitudes, work->is_careful);
-        work->highest = vec_max_u8(work->highest, half_steps);
-        codes = hifloat8_of_half_steps(half_steps);
-        /* Zero has no sign. */
-        in.signs = vec_and(in.signs, vec_add_saturated_u8(half_steps, vec_splat_u8(0x7F)));
-    } else {
-        codes = count_regular_steps(in.magnitudes, &work->encoder);
-        if (work->type == WIDE_BF16)
-            work->highest = vec_max_u8(work->highest, codes);
-        codes = vec_min_u8(codes, work->encoder.largest);
-    }
-    if (work->is_careful)
-        codes = vec_select_by_top_bit(in.are_nan, codes, work->nan);
-    codes = vec_order_packed(with_signs(codes, in.signs, 8), packing_rounds(work->type));
-    vec_store_or_stream(out, &codes, 1, streams);
-}
-
-/* Returns whether the codes are right. Each batch is divided before the last one is encoded, since the two
- * steps in a row outlast the CPU's window. */
-ALWAYS_INLINE bool divide_groups(wide_values in, size_t group, const uint8_t *divisors, code_results out,
-                                 bool is_hifloat8, bool is_careful, wide_float type) {
-    division work = {is_hifloat8,
-                     is_careful,
-                     type,
-                     is_hifloat8 ? (regular_encoder){0} : make_regular_encoder(out.codes),
-                     vec_splat_u8(is_hifloat8 ? HIFLOAT8_NAN : (unsigned)nan_code(out.codes)),
-                     vec_zero()};
-    quotients last = divide_batch(&work, in.data, vec_load_repeated_u32(divisors, VEC_BYTES));
-    for (size_t i = VEC_BYTES, end = 0; end < in.count; divisors += 4) {
-        vec divisor = vec_load_repeated_u32(divisors, VEC_BYTES);
-        for (end += min_u64(group, in.count - end); i < end; i += VEC_BYTES) {
-            fetch_batch(in.data + (i - VEC_BYTES) * wide_size(type), out.ahead, type);
-            quotients next = divide_batch(&work, in.data + i * wide_size(type), divisor);
-            store_quotients(&work, last, out.data + i - VEC_BYTES, out.streams);
-            last = next;
-        }
-    }
-    fetch_batch(in.data + (in.count - VEC_BYTES) * wide_size(type), out.ahead, type);
-    store_quotients(&work, last, out.data + in.count - VEC_BYTES, out.streams);
-    return is_careful ||
-           vec_is_zero(is_hifloat8 || type == WIDE_BF16
-                           ? vec_sub_saturated_u8(
-                                 work.highest, vec_splat_u8(is_hifloat8 ? HALF_STEPS_AT_16 : UINT8_MAX - 1))
-                           : vec_greater_i32(work.highest, vec_splat_u32(F32_INFINITY - 1)));
-}
-
-static void encode_divided(const wide_values *in, size_t group, const uint8_t *divisors, float largest,
-                           const code_results *out) {
-    assert(in->count % VEC_BYTES == 0 && group > 0 && group % VEC_BYTES == 0);
-    if (!in->count)
-        return;
-    if (out->codes->style != STYLE_HIFLOAT8) {
-        if (!WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, false, false))
-            WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, false, true);
-    } else if (largest > 16 || !WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, true, false)) {
-        WITH_CONSTANT_TYPE(in, divide_groups, group, divisors, *out, true, true);
-    }
-}
 
 /* Two batches of codes that so many rounds of packing have left out of order. */
 ALWAYS_INLINE void store_codes(uint8_t *out, vec codes[2], unsigned rounds, unsigned bits, bool streams) {
@@ -258,7 +116,7 @@ static void encode_nvfp4(const wide_values *in, const float *factors, const code
     if (scale_for_e2m1(factors, in->count / NVFP4_BLOCK, words))
         WITH_CONSTANT_TYPE(in, encode_blocks, words, *out, (block_method){NVFP4_BLOCK, 4, false, true});
     else
-        hansa_encode_kernels_scalar.multiplied(in, NVFP4_BLOCK, factors, out);
+        hansa_multiply_kernels_scalar.encode(in, NVFP4_BLOCK, factors, out);
 }
 
 static void encode_multiplied(const wide_values *in, size_t block, const float *factors,
@@ -328,7 +186,8 @@ ALWAYS_INLINE uint32_t reversed_in_bytes(uint32_t bits) {
     return (bits & 0x0F0F0F0F) << 4 | (bits >> 4 & 0x0F0F0F0F);
 }
 
-/* Two batches are multiplied while the two before them are encoded, as in divide_groups(). */
+/* Two batches are multiplied while the two before them are encoded, which keeps both steps in the CPU's
+ * window. */
 ALWAYS_INLINE void hifloat4_blocks(wide_values in, const float *factors, uint32_t *bits, code_results out,
                                    wide_float type) {
     enum { BLOCKS = 2 * VEC_BYTES / HIFLOAT4_BLOCK };
@@ -366,5 +225,4 @@ static void encode_hifloat4(const wide_values *in, const float *factors, uint8_t
         store_le(scales, ((uint32_t)load_le(scales, 4) & 0xFF) | (~reversed_in_bytes(bits[i]) & ~0xFFU), 4);
 }
 
-const encode_kernels ISA_NAME(hansa_encode_kernels) = {VEC_BYTES, encode_divided, encode_multiplied,
-                                                       encode_hifloat4};
+const multiply_kernels ISA_NAME(hansa_multiply_kernels) = {encode_multiplied, encode_hifloat4};
