@@ -21,7 +21,7 @@ typedef struct crossing_tile {
     int64_t rows, columns; /* both are 0 if there is no tile */
     /* Where the columns start. The last is repeated up to a multiple of COLUMN_BLOCK. */
     const uint8_t **sources;
-    uint8_t *stage; /* aligned to a line; the order within it is the kernel's own */
+    uint8_t *stage; /* aligned to a line; the kernel uses it as it likes */
 } crossing_tile;
 
 typedef struct crossing {

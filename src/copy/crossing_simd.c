@@ -89,7 +89,8 @@ static __attribute__((noinline)) void shuffle_rows(uint8_t *to, int64_t to_pitch
         WITH_CONSTANT_WIDTH(width, shuffle_block, to, to_pitch, from, from_pitch, columns);
 }
 
-ALWAYS_INLINE void cross(const crossing *step, uint8_t *slice, uint8_t *other_slice, bool is_shuffled) {
+ALWAYS_INLINE void cross(const crossing *step, uint8_t *slice, uint8_t *other_slice, stage_form form) {
+    const bool is_shuffled = form == STAGE_SLICES;
     const int64_t width = step->width;
     const int64_t rows = step->written.rows;
     const int64_t columns = step->written.columns;
@@ -99,7 +100,7 @@ ALWAYS_INLINE void cross(const crossing *step, uint8_t *slice, uint8_t *other_sl
     const int64_t turns = blocks * parts_of(rows, depth);
     const int64_t pitch = is_shuffled ? group_pitch(rows * width) : column_pitch(column_size(step, rows));
     reader in;
-    const int64_t reads = start_reading(&in, step, is_shuffled);
+    const int64_t reads = start_reading(&in, step, form);
     int64_t reads_due = 0;
     writer out = start_writing(step, TURN_SIZE, blocks);
 
@@ -108,14 +109,17 @@ ALWAYS_INLINE void cross(const crossing *step, uint8_t *slice, uint8_t *other_sl
         int64_t count = least(rows - row, depth);
         for (int64_t column = (blocks - 1) * block, end = columns; end; end = column, column -= block) {
             for (reads_due += reads; reads_due >= turns; reads_due -= turns)
-                read_turn(&in, step, is_shuffled);
+                read_turn(&in, step, form);
             uint8_t *to = slice + column * width;
             if (is_shuffled)
                 shuffle_rows(to, out.pitch, stage + column / COLUMN_GROUP * pitch, pitch, end - column,
                              width);
-            for (int64_t i = 0; !is_shuffled && i < count; i++)
+            for (int64_t i = 0; form == STAGE_COLUMNS && i < count; i++)
                 gather_row(to + i * out.pitch, stage + column * pitch + i * step->from_row, pitch,
                            end - column, (size_t)width);
+            for (int64_t i = column; form == STAGE_NONE && i < end; i++)
+                move_unit(slice + i * width, step->written.sources[i] + row * step->from_row, (size_t)width,
+                          VEC_BYTES, 0);
             if (out.at < out.end)
                 write_turn(&out, step, column == 0);
         }
@@ -130,7 +134,7 @@ ALWAYS_INLINE void cross(const crossing *step, uint8_t *slice, uint8_t *other_sl
     if (rows)
         write_turn(&out, step, true);
     while (in.group < in.groups)
-        read_turn(&in, step, is_shuffled);
+        read_turn(&in, step, form);
 }
 
 void ISA_NAME(hansa_copy_cross)(const crossing *step) {
@@ -139,7 +143,9 @@ void ISA_NAME(hansa_copy_cross)(const crossing *step) {
     /* The writer reads a line on both sides of a slice, and padding adds up to a line to each row. */
     _Alignas(CACHE_LINE) uint8_t slices[2][LARGEST_SLICE + (SLICE_DEPTH + 2) * CACHE_LINE];
     if (step->from_row == step->width && SLICE_DEPTH % step->width == 0)
-        cross(step, slices[0] + CACHE_LINE, slices[1] + CACHE_LINE, true);
+        cross(step, slices[0] + CACHE_LINE, slices[1] + CACHE_LINE, STAGE_SLICES);
+    else if (step->width >= CACHE_LINE)
+        cross(step, slices[0] + CACHE_LINE, slices[1] + CACHE_LINE, STAGE_NONE);
     else
-        cross(step, slices[0] + CACHE_LINE, slices[1] + CACHE_LINE, false);
+        cross(step, slices[0] + CACHE_LINE, slices[1] + CACHE_LINE, STAGE_COLUMNS);
 }

@@ -6,14 +6,9 @@
 
 #include <assert.h>
 
-/* In bytes, and tuned on Zen 5. Its second-level cache holds two tiles; tiles of half the size are up to a
- * quarter slower for narrow units, and larger ones gain nothing. Pieces of rows under 256 bytes crowd into
- * one memory channel if their distance is a power of two, and 64 bytes are then stored at a sixth of the
- * speed. */
-enum { TILE_SIZE = 256 << 10, SOURCE_RUN = 2 << 10, NARROW_PIECE = 512, LONGEST_PIECE = 2 << 10 };
-
-/* How many columns a tile has at most, if its units are narrow or wide, and its rows are not joined. */
-enum { NARROW_COLUMNS = 256, WIDE_COLUMNS = 32 };
+/* In bytes, and tuned on Zen 5. Its second-level cache holds two tiles. Tiles of half the size are up to a
+ * quarter slower for narrow units, and larger ones gain nothing. */
+enum { TILE_SIZE = 256 << 10, LONGEST_PIECE = 2 << 10 };
 
 typedef struct staged_plan {
     const unit_copy *copy;
@@ -64,13 +59,37 @@ static void find_targets(const staged_plan *plan, tile_place written, tile_place
     }
 }
 
+/* For lines that are not wanted in the first-level cache. The address may lie outside every buffer. */
+static void open_page(uintptr_t address) {
+    enum { READING = 0, SECOND_LEVEL = 2 };
+    __builtin_prefetch((const void *)address, READING, SECOND_LEVEL);
+}
+
 /* Asks for both ends of every column at once, so that the core looks their pages up side by side. One after
- * another, those look-ups cost a fifth of the speed of a transpose of 256 MiB. Short columns lose by it. */
-static void open_pages(const crossing_tile *tile, int64_t size) {
-    enum { LONG_COLUMN = 512, READING = 0, SECOND_LEVEL = 2 };
-    for (int64_t column = 0; size >= LONG_COLUMN && column < tile->columns; column++) {
-        __builtin_prefetch(tile->sources[column], READING, SECOND_LEVEL);
-        __builtin_prefetch(tile->sources[column] + size - 1, READING, SECOND_LEVEL);
+ * another, those look-ups cost a fifth of the speed of a transpose of 256 MiB. Short columns lose by it, and
+ * so do the few columns of wide units. */
+static void open_source_pages(const crossing *step) {
+    enum { LONG_COLUMN = 512 };
+    int64_t size = column_size(step, step->later.rows);
+    if (size < LONG_COLUMN || step->width > SLICE_DEPTH)
+        return;
+    for (int64_t column = 0; column < step->later.columns; column++) {
+        open_page((uintptr_t)step->later.sources[column]);
+        open_page((uintptr_t)(step->later.sources[column] + size - 1));
+    }
+}
+
+/* A store that waits for its page holds up all later ones. So if wide pieces will enter new pages in the next
+ * tile, this asks for one line of each, which gains up to a tenth without huge pages. */
+static void open_target_pages(const crossing *step) {
+    enum { PAGE = 4096 };
+    if (step->width <= SLICE_DEPTH || step->is_joined || step->ends)
+        return;
+    uintptr_t size = (uintptr_t)(step->written.columns * step->to_column);
+    for (int64_t row = 0; row < step->written.rows; row++) {
+        uintptr_t next_end = (uintptr_t)step->targets[row] + 2 * size;
+        if (next_end % PAGE < size)
+            open_page(next_end | (PAGE - 1));
     }
 }
 
@@ -119,9 +138,11 @@ static void copy_tiles(const void *job, uint64_t first_turn, uint64_t end_turn, 
                                      .stage = scratch + number % 2 * stage};
         if (number < end)
             later = find_tile(plan, number, &step.later);
-        open_pages(&step.later, column_size(&step, step.later.rows));
-        if (step.written.rows)
+        open_source_pages(&step);
+        if (step.written.rows) {
             find_targets(plan, written, read, &step);
+            open_target_pages(&step);
+        }
         kernel(&step);
     }
 }
@@ -133,10 +154,17 @@ static int64_t part_length(int64_t length, int64_t most, int64_t block) {
     return least(parts_of(blocks, parts) * block, length);
 }
 
-static int64_t choose_columns(int64_t length, int64_t width) {
+/* The most that a tile takes of each row, in units, and of each column, in bytes. Pieces of rows under 256
+ * bytes are slow if their distance is a power of two: 64 bytes are then stored at a sixth of the speed. Wide
+ * units lose up to a fifth at half these figures, and gain nothing at twice. */
+static int64_t most_columns(int64_t width) {
     if (width <= SLICE_DEPTH)
-        return part_length(length, least(NARROW_PIECE / width, NARROW_COLUMNS), COLUMN_BLOCK);
-    return part_length(length, least(LONGEST_PIECE / width, WIDE_COLUMNS), COLUMN_GROUP);
+        return least(512 / width, 256);
+    return (width <= CACHE_LINE ? LONGEST_PIECE / 2 : LONGEST_PIECE) / width;
+}
+
+static int64_t longest_column(int64_t width) {
+    return width <= SLICE_DEPTH ? 2 << 10 : 4 << 10;
 }
 
 static void cut_into_tiles(staged_plan *plan, int64_t width) {
@@ -144,8 +172,10 @@ static void cut_into_tiles(staged_plan *plan, int64_t width) {
     int64_t row_size = shape->columns.length * width;
     plan->is_joined = shape->to_column == width && rows_follow_each_other(shape) &&
                       row_size <= LONGEST_PIECE && row_size * slice_rows(width) <= LARGEST_SLICE;
-    plan->columns = plan->is_joined ? shape->columns.length : choose_columns(shape->columns.length, width);
-    int64_t run = least(SOURCE_RUN, TILE_SIZE / plan->columns);
+    plan->columns = plan->is_joined ? shape->columns.length
+                                    : part_length(shape->columns.length, most_columns(width),
+                                                  width <= SLICE_DEPTH ? COLUMN_BLOCK : COLUMN_GROUP);
+    int64_t run = least(longest_column(width), TILE_SIZE / plan->columns);
     plan->rows =
         part_length(shape->rows.length, run / shape->from_row, parts_of(CACHE_LINE, shape->from_row));
     plan->column_parts = parts_of(shape->columns.length, plan->columns);
