@@ -19,6 +19,8 @@ typedef enum result_kind {
 /* A group of any length that is a multiple of a vector's. */
 enum { LONG_GROUP = 0 };
 
+enum { CODES_AHEAD = 2 * READ_AHEAD };
+
 typedef struct decoder {
     const code_map *map;
     vec models[2];
@@ -130,7 +132,7 @@ ALWAYS_INLINE vec factors_at(const uint8_t *factors, size_t group, size_t value,
 ALWAYS_INLINE void decode_batch(decoder *state, const uint8_t *codes, const uint8_t *factors, uint8_t *out,
                                 bool streams, code_layout layout, size_t group, result_kind kind) {
     vec v[4];
-    fetch_ahead(codes, 2 * READ_AHEAD);
+    fetch_ahead(codes, CODES_AHEAD);
     look_up_values(state, vec_order_for_zips(load_codes(codes, layout), kind <= AS_F16 ? 2 : 1), layout, v);
     if (kind <= AS_F16) {
         vec_zip(vec_zero(), v[1], 2, &v[2], &v[3]);
@@ -219,7 +221,7 @@ ALWAYS_INLINE bool look_up_blocks(coded_values in, const scaled_models *models, 
                                   code_layout layout, size_t block) {
     decoder state = make_decoder(in.map);
     for (const uint8_t *end = out.data + 2 * in.count; out.data < end; out.data += (size_t)2 * VEC_BYTES) {
-        fetch_ahead(in.codes, 2 * READ_AHEAD);
+        fetch_ahead(in.codes, CODES_AHEAD);
         UNROLLED
         for (size_t plane = 0; plane < 2; plane++)
             state.models[plane] = vec_load_tables((const uint8_t *)models->planes + plane * CODE_MODELS,

@@ -97,7 +97,7 @@ ALWAYS_INLINE bool scale_for_e2m1(const float *factors, size_t count, uint32_t *
 
 ALWAYS_INLINE void encode_mx(const wide_values *in, const float *factors, const code_results *out,
                              unsigned bits) {
-    uint32_t words[LONGEST_BLOCKS / MX_BLOCK];
+    uint32_t words[LONGEST_BLOCKS / MX_BLOCK] = {0};
     bool to_e2m1 = bits == 4 && out->codes->real_type == HANSA_FLOAT4_E2M1FN;
     bool shifts = in->type == WIDE_BF16 && find_shifts(factors, in->count / MX_BLOCK, out->codes, words);
     if (shifts && to_e2m1)
@@ -112,7 +112,7 @@ ALWAYS_INLINE void encode_mx(const wide_values *in, const float *factors, const 
 
 /* A factor overflows only if the whole tensor lies under 2^-106. */
 static void encode_nvfp4(const wide_values *in, const float *factors, const code_results *out) {
-    uint32_t words[LONGEST_BLOCKS / NVFP4_BLOCK];
+    uint32_t words[LONGEST_BLOCKS / NVFP4_BLOCK] = {0};
     if (scale_for_e2m1(factors, in->count / NVFP4_BLOCK, words))
         WITH_CONSTANT_TYPE(in, encode_blocks, words, *out, (block_method){NVFP4_BLOCK, 4, false, true});
     else
@@ -219,7 +219,7 @@ ALWAYS_INLINE void hifloat4_blocks(wide_values in, const float *factors, uint32_
 static void encode_hifloat4(const wide_values *in, const float *factors, uint8_t *scales,
                             const code_results *out) {
     assert(in->count % BLOCKS_MULTIPLE == 0 && in->count <= LONGEST_BLOCKS);
-    uint32_t bits[LONGEST_BLOCKS / HIFLOAT4_BLOCK];
+    uint32_t bits[LONGEST_BLOCKS / HIFLOAT4_BLOCK] = {0};
     WITH_CONSTANT_TYPE(in, hifloat4_blocks, factors, bits, *out);
     for (size_t i = 0; i < in->count / HIFLOAT4_BLOCK; i++, scales += HIFLOAT4_SCALE_BYTES)
         store_le(scales, ((uint32_t)load_le(scales, 4) & 0xFF) | (~reversed_in_bytes(bits[i]) & ~0xFFU), 4);

@@ -171,7 +171,8 @@ static void for_each_twin_case(twin_check *check, bool decodes) {
     enum { FORMATS = COUNT_OF(twin_formats) };
     if (hansa_isa_level() == ISA_SCALAR)
         skip();
-    guarded memory[2] = {guarded_create(4 * TWIN_COUNT), guarded_create(4 * TWIN_COUNT)};
+    guarded memory[2] = {guarded_create(TWIN_COUNT * sizeof(float)),
+                         guarded_create(TWIN_COUNT * sizeof(float))};
     for (size_t turn = 0; turn < (size_t)FORMATS * WIDE_FLOATS * 16; turn++) {
         twin_case twin = {.type = (wide_float)(turn % WIDE_FLOATS),
                           .block = twin_formats[turn % FORMATS].block,
