@@ -100,6 +100,8 @@ def numpy_pairs_table(_: Path) -> Table:
     yield ["pair", "/ NumPy"]
     for pair in sorted(ratios, key=ratios.__getitem__)[:5]:
         yield [pair, f"{ratios[pair]:.2f}"]
+    from_complex = (ratio for pair, ratio in ratios.items() if pair.startswith("complex"))
+    yield ["**the slowest from a complex type**", f"{min(from_complex):.2f}"]
     mean = math.exp(sum(map(math.log, ratios.values())) / len(ratios))
     yield [f"**geometric mean of all {len(ratios)}**", f"{mean:.2f}"]
 

@@ -64,7 +64,7 @@ TARGETS = [
     Target("HANS encode / memcpy", "hans", column("/ memcpy", r"[^|]*\|1\|", occurrence=1), 0.85),
     Target("`load_file` from the page cache / safetensors", "loading", column("the better / Hansa"), 1.0),
     Target("`load_file` from disk / safetensors", "loading", column("the same from disk"), 1.3),
-    Target("casts from complex types / NumPy", "numpy-casts", column("/ NumPy", ".*complex"), 1.0),
+    Target("casts from complex types / NumPy", "numpy-casts", column("/ NumPy", r"\*\*.*complex"), 1.0),
 ]
 
 
