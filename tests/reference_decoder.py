@@ -268,6 +268,7 @@ class ScaleModel:
         self.width, self.head_bits, flags, self.origin = map(fields.number, (1, 1, 1, 2))
         has_rungs, self.signs = divmod(flags, 2)
         self.length, self.first_column, rows = map(fields.number, (3, 3, 3))
+        assert flags < 4 and self.first_column < self.length
         self.rows, self.columns = read_part(fields, rows, seen), read_part(fields, self.length, seen)
         self.leans = read_part(fields, self.length, seen) if self.signs else bytes(self.length)
         if has_rungs:
@@ -386,6 +387,8 @@ def decode_ladder(model, body, fields, size, content_offset, seen):
         bits = kept + 1 - model.signs
         for value in read_stripes(body + left if bits else body, count, bits):
             rests.append(value >> kept << 8 * width - 1 | value % (1 << kept) << dropped)
+    if not held and (dropped == 255 or not bits):
+        assert not body and not any(left)
     features = {"rests in a part": dropped == 255, "dropped bits": 0 < dropped < 255, "patches": patches}
     features |= {"held elements": held, "last elements": last_elements, "zero level": 0 in levels}
     seen |= {name for name, is_there in features.items() if is_there}

@@ -15,9 +15,11 @@ static inline uint16_t power_of_two(unsigned exponent) {
 }
 
 ALWAYS_INLINE uint16_t top_at(const uint8_t *elements, size_t i, unsigned width) {
-    return width == 1   ? (uint16_t)(elements[i] << 8)
-           : width == 2 ? ((const lane16 *)elements)[i]
-                        : (uint16_t)(((const lane32 *)elements)[i] >> 16);
+    if (width == 1)
+        return (uint16_t)(elements[i] << 8);
+    if (width == 2)
+        return ((const lane16 *)elements)[i];
+    return (uint16_t)(((const lane32 *)elements)[i] >> 16);
 }
 
 /* A top's bits below the sign, shifted right by 15 - log2(factor). */
