@@ -32,6 +32,7 @@
 #include <hansa/layout.h>
 #include <hansa/model.h>
 #include <hansa/output.h>
+#include <hansa/packed.h>
 #include <hansa/path.h>
 #include <hansa/quantize.h>
 #include <hansa/save.h>

@@ -33,7 +33,7 @@ macro(hansa_add_isa isa)
 endmacro()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  set(avx2_flags -mavx2 -mbmi2 -mf16c -mpopcnt)
+  set(avx2_flags -mavx2 -mbmi2 -mf16c -mfma -mpopcnt)
   hansa_add_isa(AVX2 ${avx2_flags})
   # Each of these takes the place of the *_simd.c of the same name.
   string(REPLACE _avx512.c _simd.c replaced_sources "${avx512_sources}")

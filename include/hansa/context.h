@@ -1,4 +1,4 @@
-/* Threads and instruction sets. Neither ever changes a result. */
+/* Threads and instruction sets. Neither ever changes a result, except for the last bits of hansa_linear(). */
 #ifndef HANSA_CONTEXT_H
 #define HANSA_CONTEXT_H
 
@@ -14,6 +14,15 @@ typedef struct hansa_context hansa_context;
 
 /* `threads` is as for hansa_set_num_threads(). */
 HANSA_API hansa_status hansa_context_create(int threads, hansa_context **context);
+
+/* Calls task(argument) on the calling thread, and on any number of others at the same time. Returns when all
+ * those calls have. An OpenMP parallel region does just that. */
+typedef void hansa_thread_lender(void *user, void (*task)(void *argument), void *argument);
+
+/* A context that starts no threads, and runs on those of the program's own pool. Two pools would compete for
+ * the cores, since most keep their idle threads spinning. At most `threads` of them take part in a call. */
+HANSA_API hansa_status hansa_context_create_with_lender(int threads, hansa_thread_lender *lender, void *user,
+                                                        hansa_context **context);
 
 /* Stops the threads. No call may be using the context. Accepts NULL. */
 HANSA_API void hansa_context_destroy(hansa_context *context);

@@ -63,6 +63,21 @@ hansa_status hansa_cast_views(hansa_context *context, tensor_view *to, tensor_vi
     return status;
 }
 
+hansa_status hansa_cast_to_dense(hansa_context *context, tensor_view *view, hansa_dtype dtype,
+                                 void **memory) {
+    tensor_view dense = *view;
+    dense.type = hansa_dtype_info(dtype);
+    dense.element_bits = dense.type->bits;
+    bool is_too_large = __builtin_mul_overflow((size_t)view->count, dense.element_bits / 8, &dense.nbytes);
+    *memory = is_too_large ? NULL : malloc(dense.nbytes);
+    if (!*memory)
+        return FAIL_MEMORY("a temporary copy of an input");
+    tensor_view written = dense = hansa_view_dense_like(&dense, *memory);
+    TRY(hansa_cast_views(context, &written, view, NULL));
+    *view = dense;
+    return HANSA_OK;
+}
+
 void hansa_cast_run(const dtype_info *to, uint8_t *out, const dtype_info *from, const uint8_t *in,
                     size_t count) {
     cast_pair pair = {.from_bits = from->bits, .to_bits = to->bits};

@@ -15,6 +15,10 @@ hansa_status hansa_cast_pair_of(const tensor_view *to, const tensor_view *from,
 hansa_status hansa_cast_views(hansa_context *context, tensor_view *to, tensor_view *from,
                               const hansa_cast_options *options);
 
+/* Points a view that is not empty at a dense copy of its values, as a type of whole bytes. The caller frees
+ * *memory, whatever the result. */
+hansa_status hansa_cast_to_dense(hansa_context *context, tensor_view *view, hansa_dtype dtype, void **memory);
+
 /* A dense run of one type as another, on the calling thread and with the default options. Both types are
  * numbers of whole bytes, and they differ. */
 void hansa_cast_run(const dtype_info *to, uint8_t *out, const dtype_info *from, const uint8_t *in,

@@ -64,6 +64,14 @@ static inline bool os_watch_forks(void (*before)(void), void (*in_parent)(void),
  * own threads. */
 bool hansa_start_thread(os_thread *thread, void *(*run)(void *), void *argument);
 
+static inline os_thread os_this_thread(void) {
+    return pthread_self();
+}
+
+static inline bool os_is_this_thread(os_thread thread) {
+    return pthread_equal(thread, pthread_self());
+}
+
 static inline void os_join(os_thread thread) {
     pthread_join(thread, NULL);
 }

@@ -26,9 +26,6 @@ enum { LONGEST_READ = 16384, READER_SCRATCH = (8 + 4) * LONGEST_READ };
 hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *reader);
 wide_values hansa_read_values(const value_reader *reader, uint64_t first, size_t count, uint8_t *scratch);
 
-/* As hansa_parallel_run(), in the default floating-point environment. */
-hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loop);
-
 /* The largest finite magnitude, as a maximum. */
 hansa_status hansa_find_maximum(hansa_context *context, const tensor_view *view, uint32_t *maximum);
 

@@ -34,20 +34,6 @@ wide_values hansa_read_values(const value_reader *reader, uint64_t first, size_t
     return (wide_values){reader->widens ? scratch : data, count, reader->type};
 }
 
-static void run_turns(const void *job, uint64_t first, uint64_t end, uint8_t *scratch) {
-    const parallel_loop *loop = job;
-    fenv_t callers;
-    fegetenv(&callers);
-    fesetenv(FE_DFL_ENV);
-    loop->body(loop->job, first, end, scratch);
-    fesetenv(&callers);
-}
-
-hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loop) {
-    parallel_loop outer = {run_turns, &loop, loop.turns, loop.turn_size, loop.scratch_size};
-    return hansa_parallel_run(context, outer) ? HANSA_OK : FAIL_MEMORY("a thread's work");
-}
-
 float hansa_tensor_scale(const quant_scheme *quant, uint32_t maximum) {
     bool is_nvfp4 = quant->scaling == HANSA_SCALING_NVFP4;
     fenv_t callers;

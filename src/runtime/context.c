@@ -1,6 +1,7 @@
 #include "core/bytes.h"
 #include "core/error.h"
 #include "os/cores.h"
+#include "os/threads.h"
 #include "runtime/pool.h"
 
 #include <stdatomic.h>
@@ -10,6 +11,8 @@
 struct hansa_context {
     atomic_int threads; /* 0 until the default is first needed */
     _Atomic(thread_pool *) pool;
+    hansa_thread_lender *lender; /* or NULL */
+    void *lender_user;
 };
 
 static hansa_context default_context;
@@ -57,6 +60,21 @@ hansa_status hansa_context_create(int threads, hansa_context **context) {
     return status;
 }
 
+hansa_status hansa_context_create_with_lender(int threads, hansa_thread_lender *lender, void *user,
+                                              hansa_context **context) {
+    REQUIRE_POINTER(context);
+    *context = NULL;
+    REQUIRE_POINTER(lender);
+    TRY(hansa_context_create(threads, context));
+    (*context)->lender = lender;
+    (*context)->lender_user = user;
+    return HANSA_OK;
+}
+
+bool hansa_context_is_lent_threads(const hansa_context *context) {
+    return context && context->lender;
+}
+
 void hansa_context_destroy(hansa_context *context) {
     if (context)
         hansa_pool_destroy(atomic_load(&context->pool));
@@ -75,8 +93,26 @@ static thread_pool *living_pool(hansa_context *context) {
     return current;
 }
 
+typedef struct lent_job {
+    pool_task *task;
+    void *argument;
+    os_thread caller;
+    atomic_int seats; /* for other threads */
+} lent_job;
+
+static void take_seat(void *argument) {
+    lent_job *job = argument;
+    if (os_is_this_thread(job->caller) || atomic_fetch_sub(&job->seats, 1) > 0)
+        job->task(job->argument);
+}
+
 void hansa_context_run(hansa_context *context, uint64_t most_threads, pool_task *task, void *argument) {
     int threads = most_threads > 1 ? (int)min_u64(most_threads, (uint64_t)hansa_get_num_threads(context)) : 1;
+    if (threads > 1 && hansa_context_is_lent_threads(context)) {
+        lent_job job = {task, argument, os_this_thread(), threads - 1};
+        context->lender(context->lender_user, take_seat, &job);
+        return;
+    }
     thread_pool *pool = threads > 1 ? living_pool(or_default(context)) : NULL;
     if (pool)
         hansa_pool_run(pool, threads - 1, task, argument);

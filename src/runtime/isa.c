@@ -29,7 +29,7 @@ static void detect(void) {
     /* The builtin also checks that the operating system saves the wide registers. */
     __builtin_cpu_init();
     available[ISA_AVX2] = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-                          __builtin_cpu_supports("popcnt") && has_f16c();
+                          __builtin_cpu_supports("fma") && __builtin_cpu_supports("popcnt") && has_f16c();
     available[ISA_AVX512] = available[ISA_AVX2] && __builtin_cpu_supports("avx512bw") &&
                             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
                             __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&

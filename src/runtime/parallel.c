@@ -1,14 +1,19 @@
 #include "runtime/parallel.h"
 
 #include "core/bytes.h"
+#include "core/error.h"
 #include "runtime/pool.h"
 #include "simd/fence.h"
 
+#include <fenv.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 /* Waking a thread takes about as long as copying this much. */
 enum { BATCH_SIZE = 512 << 10 };
+
+/* Lent threads are taken to be awake already, as OpenMP's are between one operator and the next. */
+enum { LEAST_LENT_BATCH_SIZE = 64 << 10, BATCHES_PER_THREAD = 4 };
 
 typedef struct shared_loop {
     parallel_loop loop;
@@ -29,8 +34,32 @@ static void take_batches(void *argument) {
     free(memory);
 }
 
+static uint64_t batch_for(hansa_context *context, const parallel_loop *loop) {
+    if (!loop->turn_size)
+        return loop->turns;
+    uint64_t usual = divide_up(BATCH_SIZE, loop->turn_size);
+    if (!hansa_context_is_lent_threads(context))
+        return usual;
+    uint64_t share = loop->turns / BATCHES_PER_THREAD / (uint64_t)hansa_get_num_threads(context);
+    return min_u64(usual, max_u64(share, divide_up(LEAST_LENT_BATCH_SIZE, loop->turn_size)));
+}
+
 bool hansa_parallel_run(hansa_context *context, parallel_loop loop) {
-    shared_loop shared = {loop, loop.turn_size ? divide_up(BATCH_SIZE, loop.turn_size) : loop.turns, 0};
+    shared_loop shared = {loop, batch_for(context, &loop), 0};
     hansa_context_run(context, loop.turns / shared.batch, take_batches, &shared);
     return atomic_load(&shared.next) > 0;
+}
+
+static void run_turns_in_default_mode(const void *job, uint64_t first, uint64_t end, uint8_t *scratch) {
+    const parallel_loop *loop = job;
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    loop->body(loop->job, first, end, scratch);
+    fesetenv(&callers);
+}
+
+hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loop) {
+    parallel_loop outer = {run_turns_in_default_mode, &loop, loop.turns, loop.turn_size, loop.scratch_size};
+    return hansa_parallel_run(context, outer) ? HANSA_OK : FAIL_MEMORY("a thread's work");
 }

@@ -18,4 +18,7 @@ typedef struct parallel_loop {
 /* False, with no turn done, if no thread could get its scratch space. */
 bool hansa_parallel_run(hansa_context *context, parallel_loop loop);
 
+/* The same in the default floating-point environment, and with an error in place of false. */
+hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loop);
+
 #endif

@@ -24,4 +24,6 @@ void hansa_pool_run(thread_pool *pool, int helpers, pool_task *task, void *argum
 /* The same on a context, with at most `most_threads` in all. */
 void hansa_context_run(hansa_context *context, uint64_t most_threads, pool_task *task, void *argument);
 
+bool hansa_context_is_lent_threads(const hansa_context *context);
+
 #endif

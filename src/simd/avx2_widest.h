@@ -8,6 +8,12 @@ ALWAYS_INLINE vec vec_plus_f32(vec a, vec b) {
     return _mm256_castps_si256(_mm256_add_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b)));
 }
 
+/* sum + a * b, rounded once. */
+ALWAYS_INLINE vec vec_add_product_f32(vec sum, vec a, vec b) {
+    return _mm256_castps_si256(
+        _mm256_fmadd_ps(_mm256_castsi256_ps(a), _mm256_castsi256_ps(b), _mm256_castsi256_ps(sum)));
+}
+
 /* To int32, towards zero. What does not fit gives either end of the range. */
 ALWAYS_INLINE vec vec_truncate_or_overflow_f32(vec singles) {
     return vec_truncate_small_f32(singles);

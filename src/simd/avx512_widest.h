@@ -194,6 +194,20 @@ ALWAYS_INLINE vec vec_round_to_f16(vec first, vec second) {
     return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
 }
 
+ALWAYS_INLINE vec vec_add_product_f32(vec sum, vec a, vec b) {
+    return _mm512_castps_si512(
+        _mm512_fmadd_ps(_mm512_castsi512_ps(a), _mm512_castsi512_ps(b), _mm512_castsi512_ps(sum)));
+}
+
+/* Adds to each float32 the two products of the bfloat16 in its lane. Subnormal inputs and results count as
+ * zero. Not every CPU of this level has AVX512_BF16, so the compiler is not told of it, and the caller must
+ * check. */
+#define VEC_HAS_PAIR_PRODUCTS
+ALWAYS_INLINE vec vec_add_pair_products_bf16(vec sum, vec a, vec b) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
 ALWAYS_INLINE vec vec_truncate_or_overflow_f32(vec singles) {
     return _mm512_cvttps_epi32(_mm512_castsi512_ps(singles));
 }

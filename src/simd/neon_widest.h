@@ -6,6 +6,11 @@
 
 LANEWISE(vec_plus_f32, float32x4_t, vaddq_f32)
 
+ALWAYS_INLINE vec vec_add_product_f32(vec sum, vec a, vec b) {
+    return (vec){(half_vec)vfmaq_f32((float32x4_t)sum.low, (float32x4_t)a.low, (float32x4_t)b.low),
+                 (half_vec)vfmaq_f32((float32x4_t)sum.high, (float32x4_t)a.high, (float32x4_t)b.high)};
+}
+
 #define vec_truncate_or_overflow_f32 vec_truncate_f32
 
 ALWAYS_INLINE uint16x8_t weigh_bytes(uint8x16_t value, uint8x16_t weights) {

@@ -179,6 +179,26 @@ static hansa_status operate(bytes *out) {
     return close_all(&it, status);
 }
 
+static hansa_status pack_and_multiply(bytes *out) {
+    const int64_t square[] = {SIDE, SIDE};
+    handles it;
+    hansa_status status = open_all(&it, out);
+    memset(out->data, 0, out->size = (size_t)4 * COUNT);
+    hansa_tensor weight = tensor_at(input.data, HANSA_BFLOAT16, 2, square);
+    hansa_tensor bias = tensor_at(input.data, HANSA_BFLOAT16, 1, square);
+    hansa_tensor turned = tensor_at(out->data, HANSA_BFLOAT16, 2, square);
+    turned.strides = (int64_t[]){1, SIDE};
+    hansa_tensor indexes = tensor_at((uint8_t *)(int32_t[]){3, 200}, HANSA_INT32, 1, (int64_t[]){2});
+    hansa_tensor rows = tensor_at(out->data + (size_t)2 * COUNT, HANSA_BFLOAT16, 2, (int64_t[]){2, SIDE});
+    hansa_packed *packed = NULL;
+    THEN(hansa_pack(it.context, &weight, &packed));
+    THEN(hansa_unpack(it.context, packed, &turned));
+    THEN(hansa_linear(it.context, &turned, packed, &bias, &turned));
+    THEN(hansa_unpack_rows(it.context, packed, &indexes, &rows));
+    hansa_packed_destroy(packed);
+    return close_all(&it, status);
+}
+
 static size_t steps[FAULT_KINDS];
 
 static void fail_everything(faulty_job *job) {
@@ -323,6 +343,7 @@ static void in_saving_and_the_operators(void **state) {
     input = (bytes){weights, sizeof weights};
     fail_everything(save);
     assert_true(fail_each_in_turn(FAULT_ALLOCATION, operate) > 20);
+    assert_true(fail_each_in_turn(FAULT_ALLOCATION, pack_and_multiply) > 10);
 }
 
 static bytes update_delta, before_update, after_update;
