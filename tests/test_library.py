@@ -45,7 +45,7 @@ def python_surface(module):
             yield name + (signature(thing) if inspect.isfunction(thing) else "")
             continue
         is_made_by_users = inspect.isfunction(vars(thing).get("__init__")) and not name.endswith(
-            (".DType", ".Format", ".TensorSlice")
+            (".DType", ".Format", ".Packed", ".PackReport", ".TensorSlice")
         )
         yield name + (signature(thing) if is_made_by_users else "")
         for member in sorted({*vars(thing), *vars(thing).get("__annotations__", ())}):

@@ -25,6 +25,7 @@ from hansa._hans import HansSizes, hans_bound, hans_decode, hans_encode, hans_si
 from hansa._load import TensorSlice, load_file, safe_open
 from hansa._mount import mount
 from hansa._open import open as open
+from hansa._packed import Packed, linear, pack
 from hansa._paths import cast_path, compress_path, decompress_path, info, series, verify
 from hansa._pretrained import from_pretrained
 from hansa._quantize import Quantized, dequantize, quantize
@@ -59,6 +60,7 @@ __all__ = [
     "MismatchError",
     "MissingFileError",
     "OutOfMemoryError",
+    "Packed",
     "Quantized",
     "Tensor",
     "TensorSlice",
@@ -84,10 +86,12 @@ __all__ = [
     "has_cuda",
     "info",
     "isa",
+    "linear",
     "load_file",
     "mount",
     "npu_hans_decode",
     "npu_hans_encode",
+    "pack",
     "promote",
     "quantize",
     "safe_open",

@@ -48,9 +48,11 @@ def _transformers_checkpoint(request: Request) -> Any:
         use_safetensors=request["use_safetensors"],
     )
     if found is None:
-        return request.pass_on()
+        files, metadata = request.pass_on()
+        return files and [request.load.read_by_us(file) for file in files], metadata
+    files = map(request.load.read_by_us, found.files)
     # The first name decides how all are opened.
-    return sorted(found.files, key=lambda file: not isinstance(file, Archive)), found.shard_metadata()
+    return sorted(files, key=lambda file: not file.endswith(SUFFIX)), found.shard_metadata()
 
 
 def _transformers_extra_file(request: Request) -> Any:
@@ -65,7 +67,7 @@ def _transformers_extra_file(request: Request) -> Any:
 def _transformers_state_dict(
     checkpoint_file: Archive, map_location: Any = "cpu", weights_only: bool = True, *_: Any, **__: Any
 ) -> Any:
-    if not checkpoint_file.is_safetensors:
+    if not checkpoint_file.is_safetensors and not checkpoint_file.load.packs:
         return checkpoint_file.read(map_location, weights_only)
     modeling = importlib.import_module("transformers.modeling_utils")
     lazy = checkpoint_file.slices()
@@ -78,13 +80,28 @@ def _transformers_state_dict(
     return {name: each[...] for name, each in lazy.items()} if modeling.is_deepspeed_zero3_enabled() else lazy
 
 
+def _transformers_read_late(request: Request) -> Any:
+    """Its threads would read every tensor before the first is packed."""
+    return request.pass_on(thread_pool=None)
+
+
+def _transformers_pack_parameter(request: Request) -> None:
+    from hansa._pack_model import pack_loaded
+
+    request.pass_on()
+    if request["hf_quantizer"] is None:
+        module, _, key = request["target_name"].rpartition(".")
+        pack_loaded(request["model"].get_submodule(module), key)
+
+
 def _diffusers_file(request: Request) -> Any:
     name = request["weights_name"]
     if isinstance(request[_MODEL], Archive):
         return request[_MODEL]
     if name.endswith(".json"):
         return request.pass_on()
-    return request.load.find_file(request[_MODEL], request.arguments, name) or request.pass_on()
+    found = request.load.find_file(request[_MODEL], request.arguments, name)
+    return request.load.read_by_us(found or request.pass_on())
 
 
 def _check_promised_tensors(found: Weights, promised: list[str]) -> None:
@@ -106,16 +123,24 @@ def _diffusers_shards(request: Request) -> Any:
     name = os.path.basename(request["index_filename"])
     found = request.load.find(request[_MODEL], request.arguments, name=name)
     metadata = found and found.shard_metadata()
-    if not found or not metadata:
-        return request.pass_on()
-    _check_promised_tensors(found, metadata["all_checkpoint_keys"])
-    return found.files, metadata
+    if found and metadata:
+        _check_promised_tensors(found, metadata["all_checkpoint_keys"])
+    files, metadata = (found.files, metadata) if found and metadata else request.pass_on()
+    return [request.load.read_by_us(file) for file in files], metadata
+
+
+def _read_and_pack(archive: Archive) -> dict[str, Any]:
+    """diffusers wants all of a file's tensors at once, so each is packed before its module is known."""
+    from hansa._pack_model import pack_if_likely
+
+    return {name: pack_if_likely(name, tensor[...]) for name, tensor in archive.slices().items()}
 
 
 def _diffusers_state_dict(
     checkpoint_file: Archive, disable_mmap: Any = False, map_location: Any = "cpu"
 ) -> Any:
-    state = checkpoint_file.read(map_location)
+    packs = checkpoint_file.load.packs and checkpoint_file.is_safetensors and str(map_location) == "cpu"
+    state = _read_and_pack(checkpoint_file) if packs else checkpoint_file.read(map_location)
     loading = importlib.import_module("diffusers.models.model_loading_utils")
     if not isinstance(state, dict) or not hasattr(loading, "_TorchStateDict"):
         return state
@@ -290,6 +315,25 @@ LIBRARIES = (
                 "Module.load_torch_weights",
                 "model_name_or_path subfolder model",
                 _module_weights,
+            ),
+        ),
+    ),
+)
+
+_TRANSFORMERS_LOADING = ("transformers.core_model_loading",)
+
+# What `packed=True` replaces as well.
+PACKING = (
+    Library(
+        "transformers",
+        "5.27",
+        (
+            finder(_TRANSFORMERS_LOADING, "spawn_materialize", "thread_pool", _transformers_read_late),
+            finder(
+                _TRANSFORMERS_LOADING,
+                "set_param_for_module",
+                "model target_name hf_quantizer",
+                _transformers_pack_parameter,
             ),
         ),
     ),

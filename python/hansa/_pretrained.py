@@ -8,11 +8,13 @@ from typing import Any
 
 from hansa._base import BaseSource, base_of
 from hansa._brief import shown
-from hansa._errors import ArgumentError, Error, MissingFileError, UnsupportedError
+from hansa._errors import ArgumentError, Error, MissingFileError, UnsupportedError, flag
 from hansa._files import path_of
 from hansa._hub import SUFFIX, could_be_repository, says_no_repository
-from hansa._libraries import LIBRARIES
+from hansa._libraries import LIBRARIES, PACKING
+from hansa._pack_report import PackReport, warn_of_surprises
 from hansa._patching import Target, patched, targets_in
+from hansa._torch import import_torch, torch_if_module
 from hansa._weights import Archive, Load
 
 _PATH = (str, bytes, os.PathLike)
@@ -45,14 +47,13 @@ def _model_name(loader: Any, given: Any, load: Load) -> str:
 
 def _place_arguments(loader: Any, args: list[Any], kwargs: dict[str, Any], load: Load) -> str | None:
     """Checks the argument that names the model, and returns it."""
-    torch = sys.modules.get("torch")
     is_pipeline = getattr(loader, "__name__", "") == "pipeline" and not isinstance(loader, type)
     keyword = "model" if is_pipeline else "model_id"
     if is_pipeline and "task" in kwargs:
         kwargs[keyword] = name = _model_name(loader, args.pop(0), load)
         return name
     # PEFT takes the base model first, and transformers.pipeline the task.
-    at = int(is_pipeline or (torch is not None and isinstance(args[0], torch.nn.Module)))
+    at = int(is_pipeline or bool(torch_if_module(args[0])))
     if at == 0 or (at < len(args) and isinstance(args[at], _PATH)):
         args[at] = name = _model_name(loader, args[at], load)
         return name
@@ -62,9 +63,9 @@ def _place_arguments(loader: Any, args: list[Any], kwargs: dict[str, Any], load:
     return None
 
 
-def _targets(own: set[str], misfits: list[UnsupportedError]) -> Iterator[Target]:
+def _targets(own: set[str], load: Load, misfits: list[UnsupportedError]) -> Iterator[Target]:
     """A model may have parts that another library loads. That one need fit only if there are such parts."""
-    for library in LIBRARIES:
+    for library in (*LIBRARIES, *PACKING) if load.packs else LIBRARIES:
         may_be_imported = library.name == "transformers" and importlib.util.find_spec(library.name)
         if library.name in sys.modules or may_be_imported:
             try:
@@ -75,8 +76,28 @@ def _targets(own: set[str], misfits: list[UnsupportedError]) -> Iterator[Target]
                 misfits.append(misfit)
 
 
+def _pack_result(result: Any, loader: Any) -> PackReport:
+    """A pipeline holds its models, and a call such as `load_adapter` changes the one that it belongs to."""
+    from hansa._pack_model import pack_model
+
+    if torch_if_module(result):
+        return pack_model(result)
+    models: dict[str, Any] = {}
+    for holder in *(result if isinstance(result, tuple) else [result]), getattr(loader, "__self__", None):
+        parts = {"model": holder} if torch_if_module(holder) else getattr(holder, "__dict__", {})
+        models |= {name: part for name, part in parts.items() if torch_if_module(part)}
+    holder = import_torch().nn.Module()
+    holder._modules.update(models)
+    return pack_model(holder)
+
+
 def from_pretrained(
-    model_class: Any, folder: Any, *model_args: Any, base: BaseSource | None = None, **kwargs: Any
+    model_class: Any,
+    folder: Any,
+    *model_args: Any,
+    base: BaseSource | None = None,
+    packed: bool = False,
+    **kwargs: Any,
 ) -> Any:
     """Loads a model from a folder that `hansa compress` made, or from a Hub repository that holds one.
 
@@ -84,13 +105,16 @@ def from_pretrained(
     functions that load, such as `transformers.pipeline` or a model's `load_adapter`. The other arguments are
     its own, so `PeftModel` takes the base model and then the adapter's folder. Tensors are decoded into
     memory, never onto the disk. A delta needs its `base`, as in `safe_open`.
+
+    With `packed`, the folder may also be plain, and each layer is packed as it is read. The result is as
+    after `hansa.torch.pack_model`.
     """
     function, args = _function_of(model_class), [folder, *model_args]
-    load = Load(base_of(base))
+    load = Load(base_of(base), flag(packed, "packed"))
     name = _place_arguments(model_class, args, kwargs, load)
     misfits: list[UnsupportedError] = []
     try:
-        with patched(lambda: _targets(_libraries_of(model_class), misfits), load):
+        with patched(lambda: _targets(_libraries_of(model_class), load, misfits), load):
             result = function(*args, **kwargs)
     except Exception as error:
         if load.failure is error or (load.failure is None and isinstance(error, Error)):
@@ -106,4 +130,6 @@ def from_pretrained(
         raise
     if load.failure:
         raise load.failure
+    if packed:
+        warn_of_surprises(_pack_result(result, model_class))
     return result

@@ -1,4 +1,4 @@
-"""Threads and instruction sets. Neither ever changes a result."""
+"""Threads and instruction sets. Neither changes a result, except for the last bits of `linear`."""
 
 from pathlib import Path
 

@@ -22,7 +22,7 @@ def _span(tensor: Any) -> tuple[int, int]:
     return start * width, (start + last + 1) * width
 
 
-def _overlapping_groups(state: Mapping[str, Any]) -> Iterator[list[str]]:
+def overlapping_groups(state: Mapping[str, Any]) -> Iterator[list[str]]:
     by_storage = defaultdict(list)
     for name, tensor in state.items():
         torch = torch_if_instance(tensor)
@@ -57,7 +57,7 @@ def stand_ins(state: Mapping[str, Any], stored: Collection[str] = ()) -> dict[st
     none does, all must be stored.
     """
     found: dict[str, str] = {}
-    for group in _overlapping_groups(state):
+    for group in overlapping_groups(state):
         whole = [name for name in group if _fills_storage(state[name])]
         if whole:
             holder = min(whole, key=lambda name: (name not in stored, name))

@@ -13,6 +13,11 @@ def torch_if_instance(value: object, class_name: str = "Tensor") -> Any:
     return torch if torch is not None and isinstance(value, getattr(torch, class_name)) else None
 
 
+def torch_if_module(value: object) -> Any:
+    torch = sys.modules.get("torch")
+    return torch if torch is not None and isinstance(value, torch.nn.Module) else None
+
+
 def import_torch() -> Any:
     """For a call that was asked to make PyTorch's objects."""
     try:

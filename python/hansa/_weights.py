@@ -35,7 +35,7 @@ class Archive(str):
 
     @property
     def is_safetensors(self) -> bool:
-        return self.path.endswith(".safetensors" + SUFFIX)
+        return self.path.removesuffix(SUFFIX).endswith(".safetensors")
 
     def under_plain_name(self) -> "Archive":
         """For code that passes over a file unless it has the usual ending."""
@@ -98,8 +98,8 @@ class Load:
     make of that, the call must end with the fault.
     """
 
-    def __init__(self, base: Base | None) -> None:
-        self.base = base
+    def __init__(self, base: Base | None, packs: bool = False) -> None:
+        self.base, self.packs = base, packs
         self.failure: Exception | None = None
         self._repositories: dict[tuple[str, HubOptions], Repository] = {}
         self._partial_copies: list[Repository] = []
@@ -112,6 +112,15 @@ class Load:
             if not isinstance(error, but):
                 self.failure = self.failure or error
             raise
+
+    def read_by_us(self, path: Any) -> Any:
+        """A plain file too, for a model that is packed. The libraries map it, and keep all that was read."""
+        is_plain = isinstance(path, str) and not isinstance(path, Archive)
+        return (
+            Archive.of(self, path)
+            if self.packs and is_plain and path.endswith((".safetensors", ".bin"))
+            else path
+        )
 
     def repository(self, name: str, arguments: Mapping[str, Any]) -> Repository:
         key = name, HubOptions.among(arguments)

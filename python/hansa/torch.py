@@ -1,4 +1,4 @@
-"""Takes the place of `safetensors.torch`, and compresses activations."""
+"""Takes the place of `safetensors.torch`, packs models, and compresses activations."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +9,22 @@ from hansa._base import BaseSource
 from hansa._errors import ArgumentError, flag
 from hansa._files import File
 from hansa._location import StorageOptions
+from hansa._pack_report import PackReport, warn_of_surprises
 from hansa._save import save, save_file
 from hansa._source import Source
+from hansa._torch import torch_if_module
 
-__all__ = ["compress_activations", "load", "load_file", "load_model", "save", "save_file", "save_model"]
+__all__ = [
+    "PackReport",
+    "compress_activations",
+    "load",
+    "load_file",
+    "load_model",
+    "pack_model",
+    "save",
+    "save_file",
+    "save_model",
+]
 
 
 def load_file(
@@ -84,3 +96,18 @@ def load_model(
     is_strict = flag(strict, "strict")
     tensors = load_file(filename, device, backend=backend, base=base, storage_options=storage_options)
     return _tied.load_into(model, tensors, is_strict)
+
+
+def pack_model(model: Any) -> PackReport:
+    """Packs the bfloat16 weights of the model's linear layers and embeddings, in place and without loss.
+
+    They then take about 75% of their memory, and are frozen. Tied weights stay tied, gradients still flow to
+    the inputs, and `state_dict()` gives the original values. The report names what stayed as it was, and why.
+    """
+    if not torch_if_module(model):
+        raise ArgumentError(f"expected a torch.nn.Module, not {type(model).__name__}")
+    from hansa import _pack_model
+
+    report = _pack_model.pack_model(model)
+    warn_of_surprises(report)
+    return report

@@ -136,7 +136,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyMethodDef *const others[] = {archive_methods, listener_methods, path_methods,     save_methods,
                                    base_methods,    cuda_methods,     dlpack_methods,   hans_methods,
                                    model_methods,   numpy_methods,    operator_methods, quantize_methods,
-                                   source_methods,  type_methods,     writer_methods};
+                                   source_methods,  type_methods,     writer_methods,   packed_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

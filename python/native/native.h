@@ -16,6 +16,7 @@ extern PyMethodDef listener_methods[];
 extern PyMethodDef model_methods[];
 extern PyMethodDef numpy_methods[];
 extern PyMethodDef operator_methods[];
+extern PyMethodDef packed_methods[];
 extern PyMethodDef path_methods[];
 extern PyMethodDef quantize_methods[];
 extern PyMethodDef save_methods[];
