@@ -15,7 +15,7 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 
-from gguf_models import quantise, write_bfloat16
+from gguf_models import downloaded, quantise, write_bfloat16
 from models import BFLOAT16_MODEL, MODELS
 from races import ROUNDS, sha256
 from rounds import Table
@@ -53,7 +53,7 @@ def inputs(work: Path) -> Iterator[tuple[str, Path]]:
     write_three_formats(work / "three")
     yield f"{MODELS[2].name} as safetensors, torch.save and ONNX", work / "three"
     yield "its safetensors file alone", work / "three/model.safetensors"
-    write_bfloat16(BFLOAT16_MODEL, work / "wide.gguf")
+    write_bfloat16(downloaded(BFLOAT16_MODEL), work / "wide.gguf")
     for kind in "Q8_0", "Q4_K_M":
         quantise(work / "wide.gguf", kind, work / f"{kind}.gguf")
         yield f"{MODELS[0].name} as GGUF {kind}", work / f"{kind}.gguf"

@@ -30,8 +30,11 @@ def describe(writer: Any, folder: Path, config: dict[str, Any]) -> None:
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
 
 
-def write_bfloat16(repository: str, path: Path) -> None:
-    folder = Path(snapshot_download(repository, allow_patterns=["*.json", "model.safetensors"]))
+def downloaded(repository: str) -> Path:
+    return Path(snapshot_download(repository, allow_patterns=["*.json", "model.safetensors"]))
+
+
+def write_bfloat16(folder: Path, path: Path) -> None:
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(path, "llama")
     describe(writer, folder, config)

@@ -22,12 +22,14 @@ from activations import activations_table
 from casts import casts_table, numpy_pairs_table, short_cast_table
 from chart import draw_chart
 from formats import formats_table
+from generation import generation_table, packed_memory_table, perplexity_table
 from isas import isas_table
 from loading import loading_table, short_reads_table
 from many_tensors import many_tensors_table
 from models import MODELS, NARROWED_MODELS, Model
 from mounts import mount_table
 from moves import copy_table, layouts_table, select_table
+from packed import packed_products_table, packed_size_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
 from remote import remote_table
@@ -226,6 +228,11 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "remote": remote_table,
     "training": training_table,
     "callback": callback_table,
+    "packed-size": packed_size_table,
+    "packed-products": packed_products_table,
+    "generation": generation_table,
+    "packed-memory": packed_memory_table,
+    "perplexity": perplexity_table,
     "copy": copy_table,
     "layouts": layouts_table,
     "select": select_table,

@@ -65,13 +65,19 @@ TARGETS = [
     Target("`load_file` from the page cache / safetensors", "loading", column("the better / Hansa"), 1.0),
     Target("`load_file` from disk / safetensors", "loading", column("the same from disk"), 1.3),
     Target("casts from complex types / NumPy", "numpy-casts", column("/ NumPy", r"\*\*.*complex"), 1.0),
+    Target("packed, one token / the better", "packed-products", column("/ the better", r"\d\|1\|"), 1.2),
+    Target("packed, 4 tokens / PyTorch", "packed-products", column("/ PyTorch", r"\d\|4\|"), 1.0),
+    Target("packed, 128 tokens / PyTorch", "packed-products", column("/ PyTorch", r"\d\|128\|"), 0.8),
+    Target("packing, GB/s", "packed-size", column("packing, GB/s"), 1.0),
 ]
 
 
 def tables_under(isa: str, build: Path, names: Sequence[str]) -> dict[str, Rows]:
     """A process uses only one instruction set, so the tables are printed by another."""
     command = [sys.executable, str(Path(__file__).with_name("main.py")), str(build), *names]
-    output = subprocess.check_output(command, text=True, env={**os.environ, "HANSA_ISA": isa})
+    # PyTorch is held to AVX2 along with Hansa, as it would be on such a CPU.
+    peers = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if isa == "avx2" else {}
+    output = subprocess.check_output(command, text=True, env={**os.environ, **peers, "HANSA_ISA": isa})
     tables: dict[str, Rows] = {}
     for section in output.split("\n## ")[1:]:
         name, *lines = section.splitlines()

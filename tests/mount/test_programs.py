@@ -62,7 +62,7 @@ def test_onnxruntime():
 def test_llama_cpp(monkeypatch):
     pytest.importorskip("huggingface_hub")
     monkeypatch.syspath_prepend(ROOT / "bench")
-    from gguf_models import quantise, write_bfloat16
+    from gguf_models import downloaded, quantise, write_bfloat16
 
     def complete(at):
         options = ["-n", "8", "--temp", "0", "--threads", "1", "--ctx-size", "256", "-no-cnv"]
@@ -70,7 +70,7 @@ def test_llama_cpp(monkeypatch):
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
 
     Path("m").mkdir()
-    write_bfloat16("HuggingFaceTB/SmolLM2-135M-Instruct", Path("wide.gguf"))
+    write_bfloat16(downloaded("HuggingFaceTB/SmolLM2-135M-Instruct"), Path("wide.gguf"))
     quantise(Path("wide.gguf"), "Q8_0", Path("m/model.gguf"))
     ours, theirs = from_both(Path("m"), complete)
     assert ours == theirs
