@@ -9,14 +9,6 @@
 enum { BATCH = VEC_BYTES, BF16_INFINITY = 0x7F80, F16_INFINITY = 0x7C00 };
 enum { BF16_BIAS = 127, F16_BIAS = 15 };
 
-/* Unlike fetch_input(), for batches that need not follow each other. */
-ALWAYS_INLINE void fetch_for_batch(const uint8_t *in, size_t width, step_mode mode) {
-    if (mode.fetches)
-        fetch_only_input(in);
-    if (mode.fetches && width == 4)
-        fetch_only_input(in + CACHE_LINE);
-}
-
 ALWAYS_INLINE void load_singles(const uint8_t *in, wide_float type, vec singles[4]) {
     UNROLLED
     for (size_t i = 0; i < 4; i++) {

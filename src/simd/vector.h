@@ -43,18 +43,9 @@ ALWAYS_INLINE void vec_stream_line(uint8_t *to, const uint8_t *from) {
     vec_stream(to + VEC_BYTES, second);
 }
 
-/* For a loop that reads one long input, and calls this for each line. The ISA stands for the CPU's age here:
- * on Zen 4 casts are up to a third faster if they fetch straight ahead. */
+/* For a loop that reads one long input, and calls this for each line. avx512_widest.h has its own. */
 ALWAYS_INLINE void fetch_only_input(const uint8_t *from) {
-#ifdef HANSA_TARGET_AVX512
-    fetch_ahead(from, 4096);
-#else
     fetch_later_pages(from);
-#endif
-}
-
-ALWAYS_INLINE void vec_put(uint8_t *to, vec value, bool streams) {
-    vec_put_all(to, &value, 1, streams);
 }
 
 #endif
