@@ -89,7 +89,8 @@ def _transformers_pack_parameter(request: Request) -> None:
     from hansa._pack_model import pack_loaded
 
     request.pass_on()
-    if request["hf_quantizer"] is None:
+    is_adapter = getattr(request["model"], "_hf_peft_config_loaded", False)
+    if request["hf_quantizer"] is None and not is_adapter:
         module, _, key = request["target_name"].rpartition(".")
         pack_loaded(request["model"].get_submodule(module), key)
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from hansa._brief import shown
 from hansa._pack_report import BEING_TRAINED, NOT_A_LAYER, PackReport
-from hansa._packed_products import PLAIN_KINDS
-from hansa._packed_weight import PackedWeight, torch, unpack_state
+from hansa._packed_products import PLAIN_KINDS, torch
+from hansa._packed_weight import PackedWeight, is_plain_parameter
 from hansa._tied import overlapping_groups
 
 
@@ -49,7 +49,7 @@ def _obstacle(place: _Place) -> str | None:
     tensor = place.tensor
     if isinstance(tensor, PackedWeight):
         return None
-    if type(tensor) is not torch.nn.Parameter:
+    if not is_plain_parameter(tensor):
         return f"it is a {type(tensor).__name__}, not a plain parameter"
     if tensor.layout != torch.strided:
         return "it is sparse"
@@ -97,7 +97,7 @@ def _replace(places: list[_Place]) -> Any:
     # No gradient could pass a weight that was made in inference mode.
     with torch.inference_mode(False):
         if not isinstance(packed, PackedWeight):
-            packed = PackedWeight.of(packed, is_transpose=all(_is_conv1d(place.module) for place in places))
+            packed = PackedWeight.of(packed, is_turned=all(_is_conv1d(place.module) for place in places))
         successors = {id(each): _successor(each, packed) for each in originals}
     for place, original in zip(places, originals, strict=True):
         place.module._parameters[place.key] = successors[id(original)]
@@ -106,14 +106,14 @@ def _replace(places: list[_Place]) -> Any:
 
 def _successor(original: Any, packed: PackedWeight) -> Any:
     if isinstance(original, PackedWeight):
-        return original.requires_grad_(False)
-    successor = torch.nn.Parameter(packed, requires_grad=False)
+        return original
+    successor = torch.nn.Parameter(packed, original.requires_grad)
     vars(successor).update(vars(original))
     return successor
 
 
 def pack_loaded(module: Any, key: str) -> None:
-    """For a loader that has just given the module this tensor. It must call `pack_model` in the end."""
+    """For a loader that has just given the module this tensor."""
     place = _Place(module, key)
     if place.is_of_layer and not _obstacle(place):
         _replace([place])
@@ -156,12 +156,16 @@ def _has_frozen_base(places: dict[str, _Place]) -> bool:
     return 2 * sum(_bytes_of(each) for each in weights if each.requires_grad) < sum(map(_bytes_of, weights))
 
 
+def _is_trained_plain(tensor: Any) -> bool:
+    return bool(tensor.requires_grad and not isinstance(tensor, PackedWeight))
+
+
 def _pack_group(group: dict[str, _Place], has_frozen_base: bool, report: PackReport) -> None:
     places = list(group.values())
     size = _bytes_of(places[0].tensor)
     if not any(place.is_of_layer for place in places):
         reason: str | None = NOT_A_LAYER
-    elif has_frozen_base and any(place.tensor.requires_grad for place in places):
+    elif has_frozen_base and all(_is_trained_plain(place.tensor) for place in places):
         reason = BEING_TRAINED
     else:
         reason = _group_obstacle(group)
@@ -176,13 +180,9 @@ def _pack_group(group: dict[str, _Place], has_frozen_base: bool, report: PackRep
             name: reason for name, place in group.items() if is_listed and _is_parameter(place)
         }
     for place in places:
-        if not isinstance(place.tensor, PackedWeight):
-            continue
-        if reason == NOT_A_LAYER:
+        if reason == NOT_A_LAYER and isinstance(place.tensor, PackedWeight):
             # A loader has packed it before it knew the module.
             place.tensor.data = place.tensor.unpacked()
-        elif unpack_state not in place.module._state_dict_hooks.values():
-            place.module.register_state_dict_post_hook(unpack_state)
 
 
 def _is_parameter(place: _Place) -> bool:

@@ -55,7 +55,8 @@ class Packed:
                 threads_of(torch_if_instance(result)),
             )
         except ArgumentError as error:
-            raise (error if indexes is None or out is not None else IndexingError(*error.args)) from None
+            is_out_of_range = indexes and indexes.dtype in ("int32", "int64") and out is None
+            raise (IndexingError(*error.args) if is_out_of_range else error) from None
         mark_written(out)
         return result
 

@@ -9,7 +9,7 @@ from hansa._packed import Packed, linear
 from hansa._torch import import_torch
 from hansa._torch_threads import threads_of
 
-torch = import_torch()
+torch: Any = import_torch()
 
 _CODES = {torch.bfloat16: dtype("bfloat16").code, torch.float32: dtype("float32").code}
 INPUT_TYPES = tuple(_CODES)

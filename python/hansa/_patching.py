@@ -19,6 +19,11 @@ _current_load: contextvars.ContextVar[Load | None] = contextvars.ContextVar("han
 _patching = threading.RLock()
 
 
+def is_loading() -> bool:
+    """Whether this thread is within `from_pretrained`."""
+    return _current_load.get() is not None
+
+
 class Request:
     """A call of a replaced function. `arguments` has them all by name, also those of its `**kwargs`."""
 

@@ -54,6 +54,8 @@ class Archive(str):
             if self.is_safetensors:
                 with self.open(device) as tensors:
                     return dict(sorted(tensors.get_tensors().items()))
+            if not self.path.endswith(SUFFIX):
+                return importlib.import_module("torch").load(self.path, device, weights_only=weights_only)
             with OriginalFile(self.path, self.load.base) as file:
                 try:
                     return importlib.import_module("torch").load(file, device, weights_only=weights_only)

@@ -101,8 +101,8 @@ def load_model(
 def pack_model(model: Any) -> PackReport:
     """Packs the bfloat16 weights of the model's linear layers and embeddings, in place and without loss.
 
-    They then take about 75% of their memory, and are frozen. Tied weights stay tied, gradients still flow to
-    the inputs, and `state_dict()` gives the original values. The report names what stayed as it was, and why.
+    They then take about 75% of their memory. Tied weights stay tied, gradients flow as they did,
+    and `state_dict()` gives the original values. The report names what stayed as it was, and why.
     """
     if not torch_if_module(model):
         raise ArgumentError(f"expected a torch.nn.Module, not {type(model).__name__}")

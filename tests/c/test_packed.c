@@ -155,7 +155,7 @@ static void chosen_rows_come_back(void **state) {
         int64_t shape[] = {(int64_t)random_below(4), (int64_t)random_below(30), columns};
         operand indexes = new_operand(HANSA_FLOAT32, 2, shape, (view_style)random_below(2));
         indexes.view.tensor.dtype = HANSA_INT32;
-        size_t named[4 * 30];
+        size_t named[4 * 30] = {0};
         for (int64_t i = 0; i < indexes.view.count; i++) {
             named[i] = round % 3 ? random_below(rows) : (size_t)i % rows;
             set_bits(&indexes.view, i, (uint32_t)named[i]);

@@ -6,6 +6,7 @@ import io
 import subprocess
 import sys
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -52,7 +53,7 @@ def assert_equal(ours, theirs):
 
 @pytest.fixture
 def pair():
-    ours = Net()
+    ours = Net().requires_grad_(False)
     pack_model(ours)
     return ours, Net().requires_grad_(False)
 
@@ -119,18 +120,19 @@ def test_the_state_dict_is_the_originals(pair, here):
 def test_gradients_reach_the_input_and_the_bias(pair, never_unpacked, monkeypatch, dtype):
     monkeypatch.setattr("hansa._packed_products._SLAB_SIZE", 2048)
     ours, theirs = pair[0].hidden, pair[1].hidden.to(dtype).requires_grad_()
+    ours[0].bias.requires_grad_()
     x = torch.randn(3, 7, 64).to(dtype).requires_grad_()
     found, expected = (
         torch.autograd.grad(each(x).square().sum(), (x, each[0].bias)) for each in (ours, theirs)
     )
     assert_near(found[0], expected[0])
     assert_near(found[1], expected[1].bfloat16())
-    assert not ours[0].weight.requires_grad
 
 
-def test_a_weight_can_be_trained_after_all(pair):
+def test_what_was_trainable_still_trains():
+    pair = Net(), Net()
+    pack_model(pair[0])
     for model in pair:
-        model.requires_grad_()
         model(TOKENS).square().mean().backward()
         torch.optim.SGD(model.parameters(), lr=10, foreach=True).step()
     assert is_packed(pair[0].head.weight)
@@ -154,8 +156,8 @@ def test_a_weight_can_be_trained_after_all(pair):
         lambda weight: weight.float(),
         lambda weight: weight.to(torch.bfloat16, copy=True),
         lambda weight: torch.tensor([*weight[0, 1:3].tolist(), weight[9, 9].item()]),
-        lambda weight: torch.from_numpy(weight.view(torch.int16).numpy()),
-        lambda weight: torch.from_dlpack(weight),
+        lambda weight: torch.tensor(weight.view(torch.int16).numpy()),
+        lambda weight: torch.tensor(float(f"{weight[4, 4]:.3f}")),
         lambda weight: nn.functional.embedding_bag(TOKENS, weight),
     ],
 )
@@ -173,7 +175,6 @@ def add_to_data(model):
     "write",
     [
         add_to_data,
-        lambda model: model.embed.weight[7].apply_(abs),
         lambda model: model.embed.weight.data[5].zero_(),
         lambda model: model.embed.weight.T.__setitem__(slice(2, 4), 7),
         lambda model: model.embed.weight[:10].copy_(model.embed.weight[290:]),
@@ -203,12 +204,78 @@ def test_another_type_or_shared_memory_makes_the_model_plain(pair):
     assert_equal(ours.state_dict(), Net().state_dict())
 
 
+def test_new_data_replaces_a_weight_that_is_in_use():
+    model, seen = Net(), []
+    pack_model(model)
+    weight = model.hidden[0].weight
+    weight.register_hook(seen.append)
+    model(TOKENS).sum().backward()
+    earlier, view, old, gradient = model(TOKENS), weight[:3], weight.data, weight.grad
+    weight.data = new = old * 2
+    new += 1
+    assert_equal((weight.data, weight.grad, torch._neg_view(old).clone()), (new, gradient, -old))
+    weight.data = old
+    assert_near(model.float()(TOKENS), earlier.float())
+    model(TOKENS).sum().backward()
+    assert_equal((view, len(seen)), (Net().hidden[0].weight[:3], 2))
+
+
+def lend_to_a_parameter(weight):
+    other = nn.Parameter(torch.zeros_like(weight))
+    other.data = weight.data
+    other.sum()
+
+
+@pytest.mark.parametrize(
+    "reach",
+    [
+        lend_to_a_parameter,
+        torch.from_dlpack,
+        lambda weight: torch.utils.dlpack.to_dlpack(weight.data),
+        lambda weight: weight.apply_(abs),
+        lambda weight: hansa.torch.save({"weight": weight}),
+        lambda weight: weight.view(torch.int16).numpy().fill(0),
+    ],
+)
+def test_its_memory_cannot_be_reached(pair, reach):
+    with pytest.raises(Exception, match=r"no plain memory|read-only|invalid python storage"):
+        reach(pair[0].head.weight)
+
+
+@pytest.mark.filterwarnings("ignore:.*(hostname|loopback)")
+def test_a_collective_is_refused(pair, here):
+    group = torch.distributed
+    group.init_process_group("gloo", f"file://{here}/group", world_size=1, rank=0)
+    try:
+        with pytest.raises(hansa.UnsupportedError, match="send a clone"):
+            group.broadcast(pair[0].head.weight.data, 0)
+    finally:
+        group.destroy_process_group()
+
+
+def test_threads_lose_no_write(pair):
+    weight = pair[0].head.weight
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda row: weight[row].zero_(), range(300)))
+    assert not weight.any()
+
+
+def test_a_module_that_gets_the_weight_later_has_plain_state(pair):
+    model = pair[0]
+    model.head = nn.Linear(64, 300, bias=False)
+    model.head.weight = model.embed.weight
+    state = model.state_dict()
+    assert type(state["head.weight"]) is torch.Tensor
+    assert state["head.weight"].data_ptr() == state["embed.weight"].data_ptr()
+
+
 def test_a_copy_is_packed_and_a_pickle_is_plain(pair):
     ours, theirs = pair
     twin, file = copy.deepcopy(ours), io.BytesIO()
     torch.save(ours, file)
     loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     ours.head.weight.zero_()
+    assert b"hansa" not in file.getvalue()
     assert is_packed(twin.head.weight) and type(loaded.head.weight) is nn.Parameter
     for each in twin, loaded:
         assert each.head.weight is each.embed.weight
@@ -293,7 +360,7 @@ def test_what_cannot_be_packed_stays_and_is_reported():
     for name, words in (reasons | {"image": "not the weight of a linear"}).items():
         assert words in report.skipped[f"{name}.weight"]
     assert [name for name, each in model.named_parameters() if each is not before[name]] == report.packed
-    model["taken"].weight.zero_()
+    model["taken"].weight.data.zero_()
     assert not model["tied"].weight.any()
     with pytest.raises(hansa.ArgumentError, match="Module"):
         pack_model(before)

@@ -82,9 +82,24 @@ def test_a_family_generates_and_saves(here, family):
     ours.save_pretrained("again")
     assert Path("again/model.safetensors").read_bytes() == Path("plain/model.safetensors").read_bytes()
     for model in ours, theirs:
+        for weight in model.parameters():
+            weight.data.view(-1)[:100] = 0
         torch.manual_seed(0)
         model.resize_token_embeddings(510, mean_resizing=False)
     assert_same_weights(ours, theirs)
+
+
+def test_offloading_keeps_weights_apart(here):
+    Auto.from_config(transformers.LlamaConfig(tie_word_embeddings=True, **SIZES)).bfloat16().save_pretrained(
+        "plain"
+    )
+    places = dict.fromkeys(
+        ["model.embed_tokens", "lm_head", "model.layers.0", "model.norm", "model.rotary_emb"], "cpu"
+    )
+    options = {"device_map": places | {"model.layers.1": "disk"}, "offload_folder": "offload"}
+    with pytest.warns(UserWarning, match="'meta'"):
+        ours = hansa.from_pretrained(Auto, "plain", packed=True, **options)
+    assert_same_logits(ours, Auto.from_pretrained("plain"))
 
 
 def test_experts_and_float32_are_reported(here):
@@ -143,18 +158,23 @@ def test_a_lora_trains_on_a_packed_base(here, packs_first):
     merged = ours.merge_and_unload()
     assert plain_matrices(merged) == []
     assert_same_weights(merged, theirs)
+    again = Auto.from_pretrained("plain")
+    hansa.from_pretrained(again.load_adapter, "adapter", packed=True, is_trainable=True)
+    assert (
+        plain_matrices(again) == [name for name, each in again.named_parameters() if each.requires_grad] != []
+    )
 
 
 @pytest.mark.parametrize("folder", ["plain", "small"])
-@pytest.mark.parametrize("shard_size", ["1GB", "20KB"])
-def test_diffusers(here, most_held, folder, shard_size):
+@pytest.mark.parametrize("saving", [{}, {"max_shard_size": "20KB"}, {"safe_serialization": False}])
+def test_diffusers(here, most_held, folder, saving):
     diffusers = pytest.importorskip("diffusers")
     torch.manual_seed(0)
     theirs = diffusers.DiTTransformer2DModel(2, 16, num_layers=2, sample_size=4, num_embeds_ada_norm=10)
-    theirs.bfloat16().eval().save_pretrained("plain", max_shard_size=shard_size)
+    theirs.bfloat16().eval().save_pretrained("plain", **saving)
     hansa.compress_path("plain", "small")
     ours = hansa.from_pretrained(diffusers.AutoModel, folder, packed=True, torch_dtype=torch.bfloat16)
-    assert (max(most_held), plain_matrices(ours)) == (1, [])
+    assert (max(most_held, default=1), plain_matrices(ours)) == (1, [])
     assert_same_weights(ours, theirs)
     inputs = torch.randn(1, 4, 4, 4).bfloat16(), torch.tensor([5]), torch.tensor([3])
     torch.testing.assert_close(ours(*inputs).sample, theirs(*inputs).sample, rtol=0, atol=0.05)
