@@ -31,6 +31,7 @@ ALWAYS_INLINE vec hifloat8_ranks_of_f16(const vec magnitudes[2], vec eighths) {
 
 /* Each eight ranks have eight codes in a row, in an order that an XOR gives. */
 ALWAYS_INLINE vec hifloat8_of_ranks(vec ranks) {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a designator. */
 #define FROM_RANK(rank, code) [((rank) + RANK_BIAS) / 8 % 16] = ((rank) + RANK_BIAS) ^ (code)
     static const uint8_t changes[16] = {
         FROM_RANK(0, 0x00),  FROM_RANK(8, 0x7E),   FROM_RANK(16, 0x76),  FROM_RANK(24, 0x5C),
@@ -111,6 +112,10 @@ ALWAYS_INLINE void to_hifloat8(uint8_t *out, const uint8_t *in, size_t count, co
     }
 }
 
+WIDE_STEPS(to_hifloat8)
+#ifdef VEC_HAS_LOOKUP_128
+const hifloat8_steps ISA_NAME(hansa_cast_hifloat8_steps) = {BY_WIDE(to_hifloat8), {NULL}};
+#else
 /* HiFloat8's normal numbers, by way of a byte with float16's exponent and three bits of mantissa.
  *
  * In each group of eight codes that byte rises in steps of 1, 2 or 4, once the exponent's bits are flipped
@@ -183,10 +188,6 @@ ALWAYS_INLINE void from_hifloat8(uint8_t *out, const uint8_t *in, size_t count, 
     }
 }
 
-WIDE_STEPS(to_hifloat8)
-#ifdef VEC_HAS_LOOKUP_128
-const hifloat8_steps ISA_NAME(hansa_cast_hifloat8_steps) = {BY_WIDE(to_hifloat8), {NULL}};
-#else
 WIDE_STEPS(from_hifloat8)
 const hifloat8_steps ISA_NAME(hansa_cast_hifloat8_steps) = {BY_WIDE(to_hifloat8), BY_WIDE(from_hifloat8)};
 #endif

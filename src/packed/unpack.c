@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "runtime/parallel.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -60,6 +61,7 @@ static bool starts_panel(const int64_t *indexes, size_t count) {
 static void unpack_turns(const void *argument, uint64_t first, uint64_t end, uint8_t *piece) {
     const unpack_job *job = argument;
     const tensor_view *matrix = &job->matrix;
+    assert(view_first_byte(matrix));
     for (size_t row = first * PANEL_ROWS; row < end * PANEL_ROWS; row += PANEL_ROWS) {
         panel_rows to = {view_first_byte(matrix) + (int64_t)row * matrix->strides[0] * 2, matrix->strides[0],
                          matrix->strides[1], min_u64(PANEL_ROWS, (size_t)matrix->shape[0] - row),
