@@ -7,6 +7,8 @@ import numpy as np
 import zstandard
 from xxhash import xxh3_64_intdigest as xxh3
 
+import reference_prediction as prediction
+
 
 class Fields:
     def __init__(self, data):
@@ -163,7 +165,10 @@ def decode_residuals(fields, elements, seen):
 
 
 def decode_delta(codec, fields, size, tensor_of, seen):
-    base = tensor_of(fields.number(8))[fields.number(8) :][:size]
+    return apply_delta(codec, fields, tensor_of(fields.number(8))[fields.number(8) :][:size], seen)
+
+
+def apply_delta(codec, fields, base, seen):
     if codec == 6:
         return base
     if codec == 11:
@@ -544,6 +549,57 @@ def decode_blocks(fields, size, seen):
     return b"".join(blocks)
 
 
+def predicted_blocks(number, values, read):
+    length = BLOCK_TYPES[number][2]
+    count = len(values) // length
+    scales, minimums, *sub_values, codes = (
+        None if each is None else each.reshape(count, -1).tolist()
+        for each in prediction.predict_blocks(values, BLOCK_TYPES[number], read)
+    )
+    return b"".join(
+        block_of(
+            number,
+            scales[i][0],
+            minimums and minimums[i][0],
+            [value for each in sub_values if each for value in each[i]],
+            codes[i],
+        )
+        for i in range(count)
+    )
+
+
+def decode_narrowed(fields, size, tensor_of, seen):
+    tensor, first, wide, order = tensor_of(fields.number(8)), *map(fields.number, (8, 2, 1))
+    head_rows, form = fields.number(2 if order else 0), fields.number(1)
+    row_length = fields.number(3 if order or form == 2 else 0)
+    number = fields.number(2 if form else 1)
+    seen.update([f"wide {wide}", f"order {order}", f"form {form}", f"narrow {number}"])
+    _, block_size, length, *_ = BLOCK_TYPES[0 if form else number]
+    count = 8 * size // prediction.SMALL_FLOATS[number][0] if form else size // block_size * length
+    values = prediction.wide_values(tensor, wide)[
+        prediction.wide_places(first, count, order, head_rows, row_length)
+    ]
+
+    def read(length, width):
+        return np.array(numbers(read_part(fields, int(length) * width, seen), width))
+
+    if form:
+        quotient, global_scale = fields.number(2), np.frombuffer(fields.take(4), "<f4")[0]
+        seen.add(f"quotient {quotient}")
+        scales = np.float32(1)
+        if form == 2:
+            tile = fields.number(3), fields.number(3)
+            scales = prediction.tile_scales(np.arange(first, first + count), row_length, *tile, read)
+        elif form > 2:
+            scales = prediction.group_scales(values, form, number, global_scale, read)
+        predicted = prediction.predict_elements(values, scales, global_scale, quotient, number)
+    else:
+        predicted = predicted_blocks(number, values, read)
+    codec = fields.number(1)
+    assert codec in (6, 7, 8)
+    return apply_delta(codec, fields, predicted, seen)
+
+
 def decode_columns(fields, size, seen):
     sizes = fields.take(fields.number(1))
     count = size // sum(sizes)
@@ -620,6 +676,8 @@ def decode(data, seen, bases=None, folder=None):
                 content = model.decode(fields, size, len(original), seen)
             elif kind == 12:
                 content = decode_ladder(model, body, fields, size, len(original), seen)
+            elif kind == 14:
+                content = decode_narrowed(fields, size, tensor_of, seen)
             elif kind in (9, 10):
                 content = (decode_blocks if kind == 9 else decode_columns)(fields, size, seen)
             else:

@@ -10,6 +10,7 @@ import pytest
 import hansa
 from helpers import ROOT, refused, run, snapshot
 from reference_decoder import BLOCK_TYPES, base_key, decode
+from reference_prediction import SMALL_FLOATS
 
 GOLDEN = ROOT / "tests/golden"
 DIGESTS = json.loads((GOLDEN / "digests.json").read_text())
@@ -29,7 +30,7 @@ def names_in(folder):
 
 def keyed_tensors(path):
     """The tensors of one file of a base, by the keys of docs/format.md."""
-    numbers = {"F16": 1, "F32": 0, "F64": 11, "I8": 2, "X16": 28}
+    numbers = {"BF16": 27, "F16": 1, "F32": 0, "F64": 11, "I8": 2, "X16": 28}
     file = path.read_bytes()
     if path.suffix == ".hansa":
         tensor, (code, _, shape) = decode(file, set())
@@ -75,7 +76,9 @@ def test_the_reference_decoder_restores_them_all_and_meets_every_feature():
     for name in names_in("archives"):
         assert digest(decode((GOLDEN / name).read_bytes(), seen, bases)[0]) == DIGESTS[name], name
     numbered = (
-        f"{what} {i}" for what, count in (("codec", 14), ("mode", 5), ("level", 3)) for i in range(count)
+        f"{what} {i}"
+        for what, count in (("codec", 15), ("mode", 5), ("level", 3), ("order", 3), ("form", 5))
+        for i in range(count)
     )
     cascades = "no tiers", "single escape", "escape bits"
     blocks = *(name for name, *_ in BLOCK_TYPES), "peaks", "no peaks"
@@ -83,7 +86,9 @@ def test_the_reference_decoder_restores_them_all_and_meets_every_feature():
     signs = "coded signs", "raw signs", "ladder, coded signs", "ladder, raw signs"
     ladders = "rests in a part", "dropped bits", "patches", "held elements", "last elements", "zero level"
     scaled = "scaled columns", "scaled rows alone", "scaled within a row", "scaled from a row's start"
-    assert seen == {*numbered, *scaled, *cascades, *blocks, *residuals, *signs, *ladders}
+    narrowed = {f"{what} {number}" for what in ("wide", "quotient") for number in (0, 1, 27)}
+    narrowed |= {f"narrow {number}" for number in (*range(12), *SMALL_FLOATS)}
+    assert seen == {*narrowed, *numbered, *scaled, *cascades, *blocks, *residuals, *signs, *ladders}
 
 
 @pytest.mark.parametrize("name", WHOLE_FILES)

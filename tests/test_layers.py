@@ -14,6 +14,7 @@ LAYERS = [
     "folder",
     "model",
     "archive formats",
+    "narrow",
     "blocks delta scale_model quant packed",
     "codec layout hans cast select",
     "copy",

@@ -60,6 +60,12 @@ hansa_status hansa_base_view(const base_part *part, uint64_t offset, size_t size
     return part->lender ? status : hansa_blame_base(status);
 }
 
+hansa_status hansa_base_read(const base_part *part, uint64_t offset, uint8_t *out, size_t size) {
+    assert(offset <= part->size && size <= part->size - offset);
+    hansa_status status = hansa_source_read(part->source, part->offset + offset, out, size);
+    return part->lender ? status : hansa_blame_base(status);
+}
+
 hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info) {
     *info = (hansa_base_info){.name = base->name};
     return base->resolver->describe(base, info);

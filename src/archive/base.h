@@ -20,6 +20,7 @@ typedef struct base_part {
     uint64_t size;
     const tensor_view *view; /* if it is a caller's tensor */
     size_t order;            /* in which the base was given its parts */
+    const dtype_info *wide;  /* its type, if narrow tensors may be predicted from it; or NULL */
     const char *lender;      /* the name of the file that it comes from, if it is a loan */
 } base_part;
 
@@ -72,6 +73,9 @@ hansa_status hansa_blame_base(hansa_status status);
 /* As hansa_source_view(), for a range within the part. */
 hansa_status hansa_base_view(const base_part *part, uint64_t offset, size_t size, buffer *room,
                              const uint8_t **data);
+
+/* The same as hansa_source_read(). */
+hansa_status hansa_base_read(const base_part *part, uint64_t offset, uint8_t *out, size_t size);
 
 hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info);
 

@@ -2,6 +2,7 @@
 
 #include "copy/strided.h"
 #include "core/error.h"
+#include "narrow/recipe.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -109,9 +110,14 @@ void hansa_base_list_sort(base_list *list) {
     qsort(list->parts, list->count, sizeof *list->parts, compare_parts);
 }
 
+base_match hansa_base_all_parts(const hansa_base *base) {
+    const base_list *list = base && base->resolver == &list_resolver ? (const base_list *)base : NULL;
+    return list ? (base_match){list->parts, list->count} : (base_match){0};
+}
+
 const tensor_view *hansa_base_only_view(const hansa_base *base) {
-    const base_list *list = base->resolver == &list_resolver ? (const base_list *)base : NULL;
-    return list && list->count == 1 ? list->parts->view : NULL;
+    base_match all = hansa_base_all_parts(base);
+    return all.count == 1 ? all.parts->view : NULL;
 }
 
 /* ---- From a caller's tensors ---- */
@@ -142,7 +148,8 @@ static hansa_status hold_tensors(const hansa_text *names, const hansa_tensor *co
         list->parts[i] = (base_part){.key = hansa_base_key_of_view(name, &held->view),
                                      .source = &held->source,
                                      .size = held->view.nbytes,
-                                     .view = &held->view};
+                                     .view = &held->view,
+                                     .wide = is_wide_type(held->view.type->code) ? held->view.type : NULL};
     }
     hansa_base_list_sort(list);
     return HANSA_OK;

@@ -16,6 +16,9 @@ typedef struct base_list {
 hansa_status hansa_base_list_create(size_t count, const char *name, base_list **list);
 void hansa_base_list_sort(base_list *list);
 
+/* `base` may be NULL. */
+base_match hansa_base_all_parts(const hansa_base *base);
+
 /* The caller's tensor, if the base was made from just one; or else NULL. */
 const tensor_view *hansa_base_only_view(const hansa_base *base);
 

@@ -125,8 +125,19 @@ hansa_status hansa_add_loan(borrowing *borrowed, size_t number, loan_terms terms
                   terms,
                   borrowed,
                   number,
-                  own_offset};
+                  own_offset,
+                  size,
+                  NULL};
     return hansa_buffer_append(&borrowed->loans, &added, sizeof added);
+}
+
+hansa_status hansa_narrow_last_loan(borrowing *borrowed, const narrow_recipe *recipe, uint64_t own_size) {
+    loan *last = &loans_of(borrowed)[loan_count(borrowed) - 1];
+    if (!(last->narrowed = malloc(sizeof *recipe)))
+        return FAIL_MEMORY("the list of tensors");
+    *last->narrowed = *recipe;
+    last->own_size = own_size;
+    return HANSA_OK;
 }
 
 void hansa_finish_loans_to_write(borrowing *borrowed) {
@@ -155,9 +166,9 @@ static const loan *search(const borrowing *borrowed, const loan *wanted,
                : NULL;
 }
 
-base_match hansa_loan_at(const borrowing *borrowed, uint64_t own_offset, uint64_t size) {
+const loan *hansa_loan_at(const borrowing *borrowed, uint64_t own_offset, uint64_t size) {
     const loan *found = search(borrowed, &(loan){.own_offset = own_offset}, by_own_offset);
-    return found && found->part.size == size ? (base_match){&found->part, 1} : (base_match){0};
+    return found && found->own_size == size ? found : NULL;
 }
 
 base_match hansa_find_loan(const borrowing *borrowed, uint64_t key) {
@@ -176,6 +187,8 @@ void hansa_borrowing_free(borrowing *borrowed) {
         free(lenders_of(borrowed)[i].name);
         free(lenders_of(borrowed)[i].path);
     }
+    for (size_t i = 0; i < loan_count(borrowed); i++)
+        free(loans_of(borrowed)[i].narrowed);
     free(borrowed->own_name);
     hansa_buffer_free(&borrowed->lenders);
     hansa_buffer_free(&borrowed->loans);

@@ -4,6 +4,7 @@
 #define HANSA_ARCHIVE_BORROWING_H
 
 #include "archive/base.h"
+#include "narrow/recipe.h"
 
 enum {
     /* What is borrowed may be borrowed in its turn, through so many loans in all. */
@@ -27,7 +28,9 @@ typedef struct loan {
     loan_terms terms;
     const struct borrowing *owner;
     size_t lender;
-    uint64_t own_offset; /* in the original that is being compressed */
+    /* Only for writing: */
+    uint64_t own_offset, own_size; /* in the original that is being compressed */
+    narrow_recipe *narrowed;       /* if that range is predicted from this one; or NULL */
 } loan;
 
 typedef struct lender {
@@ -76,12 +79,15 @@ hansa_status hansa_add_lender(borrowing *borrowed, hansa_text name, const hansa_
 /* Gives HANSA_ERROR_CORRUPT for terms that make no sense. A writer adds its loans by rising `own_offset`. */
 hansa_status hansa_add_loan(borrowing *borrowed, size_t number, loan_terms terms, uint64_t own_offset);
 
+/* Makes the last loan the wide tensor of so many bytes. */
+hansa_status hansa_narrow_last_loan(borrowing *borrowed, const narrow_recipe *recipe, uint64_t own_size);
+
 /* One of these comes after the last loan. The first allows hansa_loan_at(), the second hansa_find_loan(). */
 void hansa_finish_loans_to_write(borrowing *borrowed);
 void hansa_finish_loans_to_read(borrowing *borrowed);
 
-/* Both accept NULL, and give no parts if there is no such loan. */
-base_match hansa_loan_at(const borrowing *borrowed, uint64_t own_offset, uint64_t size);
+/* Both accept NULL, and give NULL or no parts if there is no such loan. */
+const loan *hansa_loan_at(const borrowing *borrowed, uint64_t own_offset, uint64_t size);
 base_match hansa_find_loan(const borrowing *borrowed, uint64_t key);
 
 /* For a lender whose bytes are not those that were borrowed. */

@@ -72,6 +72,7 @@ static const codec_info codecs[] = {
     [CODEC_RESIDUAL] = {NEEDS_BASE, TAIL_ALL, decode_delta},
     [CODEC_LADDER] = {NEEDS_SCALE_MODEL, TAIL_ANY, decode_ladder},
     [CODEC_SCALED] = {NEEDS_NOTHING, TAIL_ANY, decode_planes},
+    [CODEC_NARROWED] = {NEEDS_BASE, TAIL_ALL, NULL},
 };
 
 static_assert(COUNT_OF(codecs) == CODEC_COUNT, "each codec has a row");

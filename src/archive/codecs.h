@@ -8,7 +8,7 @@ typedef enum codec_need {
     NEEDS_NOTHING,
     NEEDS_SCALE_MODEL, /* the last one before the chunk */
     NEEDS_PRECEDENT,   /* an earlier chunk with the same bytes, which is decoded in its place */
-    NEEDS_BASE         /* as many bytes of a base, whose key and offset start the payload */
+    NEEDS_BASE         /* a part of a base, whose key and a place in it start the payload */
 } codec_need;
 
 /* How much of a payload is its tail. */
@@ -29,7 +29,7 @@ typedef struct codec_info {
     codec_need need;
     tail_rule tail;
     /* Gives the hash of the result, which the caller compares. An error's message goes on from "the chunk is
-     * damaged: ". NULL if the codec needs a precedent. */
+     * damaged: ". NULL for a duplicate, and for a narrowed chunk, which reads its base itself. */
     hansa_status (*decode)(const decode_job *job, const coded_chunk *chunk, uint64_t *hash);
 } codec_info;
 

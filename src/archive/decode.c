@@ -1,5 +1,6 @@
 #include "archive/decode.h"
 
+#include "archive/narrowed.h"
 #include "core/cursor.h"
 #include "core/error.h"
 
@@ -133,6 +134,26 @@ static void expect_rest_of(const base_part *part, uint64_t offset, size_t size, 
         source_expect(part->source, part->offset + offset, size + following);
 }
 
+static hansa_status decode_from_part(record_decoder *decoder, const coded_chunk *chunk, decode_job job,
+                                     const base_part *part, uint64_t offset, const decode_target *target,
+                                     uint64_t *hash) {
+    if (chunk->codec == CODEC_NARROWED) {
+        narrowed_chunk narrowed = {*chunk, offset, target->is_first || !offset ? target->following : 0};
+        return hansa_narrowed_decode((narrowed_room){job.space, job.delta, &decoder->base, &decoder->spare},
+                                     &narrowed, part, job.out, job.past_cache, hash);
+    }
+    if (offset > part->size || chunk->size > part->size - offset)
+        return FAIL(HANSA_ERROR_CORRUPT, "it passes the end of its base");
+    expect_rest_of(part, offset, chunk->size, target);
+    job.base = target->base_bytes;
+    if (!job.base)
+        TRY(hansa_base_view(part, offset, chunk->size, &decoder->base, &job.base));
+    *hash = chunk->hash;
+    return target->is_rehearsed && job.base == job.out
+               ? hansa_delta_apply(job.space, job.delta, chunk, job.out)
+               : hansa_codec_info(chunk->codec)->decode(&job, chunk, hash);
+}
+
 /* The payload has passed its check, so a result that fails its own is the base's fault. */
 static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, decode_job job,
                                    const decode_target *target) {
@@ -148,17 +169,8 @@ static hansa_status decode_by_base(record_decoder *decoder, coded_chunk chunk, d
     if (!match.count)
         TRY(hansa_base_resolve(target->base, key, &match));
     for (size_t i = 0; i < match.count; i++) {
-        const base_part *part = &match.parts[i];
-        if (offset > part->size || chunk.size > part->size - offset)
-            return FAIL(HANSA_ERROR_CORRUPT, "it passes the end of its base");
-        expect_rest_of(part, offset, chunk.size, target);
-        job.base = target->base_bytes;
-        if (!job.base)
-            TRY(hansa_base_view(part, offset, chunk.size, &decoder->base, &job.base));
-        if (target->is_rehearsed && job.base == job.out)
-            return hansa_delta_apply(job.space, job.delta, &chunk, job.out);
         uint64_t hash = 0;
-        TRY(hansa_codec_info(chunk.codec)->decode(&job, &chunk, &hash));
+        TRY(decode_from_part(decoder, &chunk, job, &match.parts[i], offset, target, &hash));
         if (hash == chunk.hash)
             return HANSA_OK;
     }

@@ -1,5 +1,6 @@
 #include "archive/encode.h"
 
+#include "archive/narrowed.h"
 #include "blocks/choose.h"
 #include "codec/guess.h"
 #include "codec/part.h"
@@ -10,6 +11,8 @@
 enum {
     /* A chunk that has shrunk this many times is not worth another codec's try. */
     GOOD_ENOUGH = 32,
+    /* The same for a narrowed one. Alone, it would hardly shrink at all. */
+    GOOD_IF_NARROWED = 5,
     /* Below this, a scale model costs more than it saves. */
     SMALLEST_MODELLED = 16 << 10
 };
@@ -26,6 +29,7 @@ void hansa_record_encoder_free(record_encoder *encoder) {
     hansa_workspace_free(&encoder->space);
     delta_workspace_free(&encoder->delta);
     hansa_buffer_free(&encoder->base);
+    hansa_buffer_free(&encoder->predicted);
     hansa_scale_model_free(&encoder->scale_model);
     hansa_buffer_free(&encoder->precedent);
     hansa_buffer_free(&encoder->payload);
@@ -104,6 +108,15 @@ static hansa_status try_delta(record_encoder *encoder, const span_job *job, run 
                               &encoder->payload, chunk);
 }
 
+static hansa_status try_narrowed(record_encoder *encoder, const span_job *job, run piece,
+                                 coded_chunk *chunk) {
+    const typed_range *range = job->range;
+    return hansa_narrowed_encode(
+        (narrowed_room){&encoder->space, &encoder->delta, &encoder->base, &encoder->predicted},
+        (narrow_piece){range->narrowed, job->source, piece.offset - range->offset, piece.data, piece.size},
+        range->base.parts, &encoder->payload, chunk);
+}
+
 static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece) {
     const typed_range *range = job->range;
     unsigned width = hansa_layout_of(piece.dtype, piece.size).width;
@@ -114,9 +127,10 @@ static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece)
     if (refers && range->precedent)
         TRY(try_duplicate(encoder, job, piece, &chunk));
     if (refers && range->base.count && !chunk.size)
-        TRY(try_delta(encoder, job, piece, width, &chunk));
+        TRY(range->narrowed ? try_narrowed(encoder, job, piece, &chunk)
+                            : try_delta(encoder, job, piece, width, &chunk));
     uint8_t *out = job->out + job->out_size;
-    if (chunk.payload_size > piece.size / GOOD_ENOUGH) {
+    if (chunk.payload_size > piece.size / (range->narrowed ? GOOD_IF_NARROWED : GOOD_ENOUGH)) {
         coded_chunk alone;
         TRY(hansa_encode_alone(&encoder->space, piece.data, piece.size, piece.dtype,
                                grid_of(range, piece, width), range->blocks, out + RECORD_HEADER_SIZE,
@@ -128,7 +142,7 @@ static hansa_status add_chunk(record_encoder *encoder, span_job *job, run piece)
 }
 
 static hansa_status add_chunks(record_encoder *encoder, span_job *job, run whole) {
-    size_t step = CHUNK_SIZE - (job->range->blocks ? CHUNK_SIZE % job->range->blocks->size : 0);
+    size_t step = CHUNK_SIZE - CHUNK_SIZE % range_unit(job->range);
     for (size_t done = 0; done < whole.size; done += step)
         TRY(add_chunk(
             encoder, job,

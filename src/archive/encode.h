@@ -13,6 +13,7 @@ typedef struct record_encoder {
     delta_workspace delta;
     scale_model scale_model;
     buffer base;
+    buffer predicted;
     buffer precedent;
     buffer payload;
     buffer plain; /* records with no scale model */

@@ -233,6 +233,11 @@ static hansa_status chunk_gives(const checked_record *chunk, const hansa_base *b
     size_t size = chunk->header.content_size;
     if (chunk->header.payload_size >= 16)
         TRY(hansa_base_resolve(base, load_le(chunk->payload, 8), &match));
+    /* It has not its own key, so any base but the one that it was made from may be its result. */
+    if (chunk->header.kind == CODEC_NARROWED) {
+        *gives = !match.count;
+        return HANSA_OK;
+    }
     for (size_t i = 0; i < match.count && !*gives; i++) {
         const uint8_t *bytes = NULL;
         uint64_t offset = load_le(chunk->payload + 8, 8);

@@ -119,6 +119,6 @@ hansa_status hansa_plan_linked_loans(const hansa_source *source, const hansa_bas
     if (gains)
         TRY(add_loans(base, ranges, count, borrowed));
     for (size_t i = 0; i < count; i++)
-        ranges[i].base = hansa_loan_at(borrowed, ranges[i].offset, ranges[i].size);
+        range_take_loan(&ranges[i], borrowed);
     return HANSA_OK;
 }

@@ -11,7 +11,8 @@ enum {
 };
 
 static bool is_short_delta(const record *header) {
-    return need_of(header->kind) == NEEDS_BASE && header->content_size <= LONGEST_BATCHED &&
+    return need_of(header->kind) == NEEDS_BASE && header->kind != CODEC_NARROWED &&
+           header->content_size <= LONGEST_BATCHED &&
            header->payload_size >= TELLING_SIZE - RECORD_HEADER_SIZE;
 }
 

@@ -16,10 +16,25 @@ typedef struct typed_range {
     hansa_dtype dtype;                   /* HANSA_UNDEFINED has it guessed */
     bool is_kept;                        /* it is another's precedent */
     uint64_t row_length;                 /* in elements; 0 if there are no rows */
-    const hansa_block_layout *blocks;    /* if it is a sequence of those; spans then hold whole ones */
-    base_match base;                     /* of the same size */
+    const hansa_block_layout *blocks;    /* if it is a sequence of those */
+    base_match base;                     /* of the same size, or else its one wide tensor */
+    const narrow_recipe *narrowed;       /* how it follows from that; or NULL */
     const struct typed_range *precedent; /* an earlier one that may hold the same bytes */
 } typed_range;
+
+/* Its chunks hold whole multiples of this. */
+static inline size_t range_unit(const typed_range *range) {
+    return range->narrowed ? hansa_narrow_unit(range->narrowed).size
+           : range->blocks ? range->blocks->size
+                           : 1;
+}
+
+/* Gives it the loan that is meant for it, or else no base. */
+static inline void range_take_loan(typed_range *range, const borrowing *borrowed) {
+    const loan *found = hansa_loan_at(borrowed, range->offset, range->size);
+    range->base = found ? (base_match){&found->part, 1} : (base_match){0};
+    range->narrowed = found ? found->narrowed : NULL;
+}
 
 static inline bool range_is_borrowed(const typed_range *range) {
     return range->base.count && range->base.parts->lender;

@@ -46,7 +46,7 @@ static hansa_status check_stays_in_place(const update_job *job, const checked_re
     if (need == NEEDS_PRECEDENT)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
     if (need == NEEDS_BASE && chunk->header.payload_size >= 16 &&
-        (load_le(chunk->payload, 8) != job->key ||
+        (chunk->header.kind == CODEC_NARROWED || load_le(chunk->payload, 8) != job->key ||
          load_le(chunk->payload + 8, 8) != chunk->place.content_offset))
         return FAIL(HANSA_ERROR_UNSUPPORTED, "this delta moves its base, and so cannot be applied in place");
     return HANSA_OK;

@@ -87,7 +87,7 @@ static size_t plan_span(archive_writer *writer, uint64_t position, const typed_r
     const typed_range *range = &plan->ranges[writer->range];
     bool is_inside = range->offset <= position;
     *holder = is_inside ? range : &untyped;
-    size_t unit = (*holder)->blocks ? (*holder)->blocks->size : 1;
+    size_t unit = range_unit(*holder);
     return min_u64(span_size(writer) / unit * unit, range->offset + (is_inside ? range->size : 0) - position);
 }
 

@@ -21,6 +21,7 @@ typedef enum chunk_codec {
     CODEC_RESIDUAL,
     CODEC_LADDER,
     CODEC_SCALED,
+    CODEC_NARROWED,
     CODEC_COUNT
 } chunk_codec;
 

@@ -3,9 +3,11 @@
 #include "archive/index.h"
 #include "folder/base_files.h"
 #include "model/data_files.h"
-#include "model/repeats.h"
+#include "model/file_rank.h"
 #include "model/survey.h"
+#include "model/wide_search.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* An estimate is made for every folder, and smaller tensors would cost more than they tell. */
@@ -17,6 +19,8 @@ typedef struct planner {
     bool only_estimates;
     const hansa_archive *old; /* of the file that is being sketched, if it has one already */
     repeat_finder finder;
+    wide_search wides;
+    size_t planned_wides;
     double repeated_size;
 } planner;
 
@@ -29,38 +33,41 @@ static hansa_status unless_about_file(hansa_status status) {
 
 /* ---- Sketching ---- */
 
-static hansa_status sketch_entry(const planner *own, shared_file *file, const hansa_model_entry *entry) {
-    held_sketch made = {.depth = 0};
+static hansa_status sketch_entry(const planner *own, shared_file *file, scale_finder *scales,
+                                 const hansa_model_entry *entry) {
+    shared_tensor made = {.is_wide = hansa_entry_is_wide(entry) && entry->size >= SMALLEST_NARROWED};
     bool is_telling = false;
     if (entry->size >= (own->only_estimates ? SMALLEST_ESTIMATED : SMALLEST_SKETCHED) &&
         entry->offset + entry->size <= file->original->size)
-        TRY(hansa_sketch_tensor(file->original, entry, &made.seen, &is_telling));
-    if (is_telling && own->old && hansa_archive_refers(own->old, entry->offset, entry->size)) {
-        made.depth = file->borrowed.depth;
-        made.is_turned = true;
+        TRY(hansa_sketch_tensor(file->original, entry, &made.sketch.seen, &is_telling));
+    if (!is_telling)
+        return HANSA_OK;
+    if (own->old && hansa_archive_refers(own->old, entry->offset, entry->size)) {
+        made.sketch.depth = file->borrowed.depth;
+        made.sketch.is_turned = true;
     }
-    return is_telling ? hansa_buffer_append(&file->sketches, &made, sizeof made) : HANSA_OK;
+    TRY(hansa_describe_narrow(scales, entry, &made.narrow));
+    return hansa_buffer_append(&file->tensors, &made, sizeof made);
 }
 
-static hansa_status sketch_list(const planner *own, shared_file *file, const tensor_list *list) {
-    uint64_t counts[sizeof(double) + 1] = {0};
+static hansa_status sketch_list(const planner *own, shared_file *file, scale_finder *scales) {
+    const tensor_list *list = scales->list;
     uint64_t covered = 0;
     for (const hansa_model_entry *entry = list->entries; entry < list->entries + list->count; entry++) {
         if (entry->offset < covered)
             continue;
         covered = entry->offset + entry->size;
-        const dtype_info *type = hansa_dtype_info(entry->dtype);
-        size_t width = type && type->kind == KIND_FLOAT ? type->bits / 8U : 0;
-        counts[width] += width ? entry->size / width : 0;
-        file->width = counts[width] > counts[file->width] ? (unsigned)width : file->width;
         TRY(hansa_note_activity(own->plan->call));
-        TRY(sketch_entry(own, file, entry));
+        TRY(sketch_entry(own, file, scales, entry));
     }
+    file->rank = hansa_rank_file((const shared_tensor *)file->tensors.data,
+                                 file->tensors.size / sizeof(shared_tensor));
     hansa_model_entry whole = entry_for_bytes(file->original->size);
-    return list->count ? HANSA_OK : sketch_entry(own, file, &whole);
+    return list->count ? HANSA_OK : sketch_entry(own, file, scales, &whole);
 }
 
 static hansa_status sketch_file(const planner *own, shared_file *file) {
+    assert(file->original);
     source_reader reader = {.source = file->original};
     const file_format *format = NULL;
     tensor_list list;
@@ -72,8 +79,11 @@ static hansa_status sketch_file(const planner *own, shared_file *file) {
     if (status == HANSA_OK)
         status = hansa_tensor_list_admit_unlisted(&list);
     file->is_safetensors = format == &hansa_safetensors_format;
+    file->is_gguf = format == &hansa_gguf_format;
+    scale_finder scales = {&list, file->original->size, NULL};
     if (status == HANSA_OK)
-        status = sketch_list(own, file, &list);
+        status = sketch_list(own, file, &scales);
+    hansa_scale_finder_free(&scales);
     hansa_tensor_list_free(&list);
     hansa_reader_close(&reader);
     return status;
@@ -130,7 +140,7 @@ static hansa_status add_old_file(planner *own, shared_file *file) {
     return status;
 }
 
-/* A wide tensor can be made from a narrow one, and loaders most often read the safetensors file. */
+/* Loaders most often read the safetensors file. */
 static int lenders_first(const void *first, const void *second) {
     const shared_file *a = first;
     const shared_file *b = second;
@@ -138,8 +148,8 @@ static int lenders_first(const void *first, const void *second) {
         return a->is_written - b->is_written;
     if (a->borrowed.depth != b->borrowed.depth)
         return compare_u64(a->borrowed.depth, b->borrowed.depth);
-    if (a->width != b->width)
-        return compare_u64(a->width, b->width);
+    if (a->rank != b->rank)
+        return compare_u64(a->rank, b->rank);
     return a->is_safetensors != b->is_safetensors ? b->is_safetensors - a->is_safetensors
                                                   : strverscmp(a->step->name, b->step->name);
 }
@@ -199,9 +209,64 @@ static hansa_status wish_for(const planner *own, shared_file *file, const sketch
     return HANSA_OK;
 }
 
+/* In the order in which they are planned, after which each may lend. */
+static hansa_status list_wide_tensors(planner *own) {
+    for (size_t number = 0; number < own->planned->count; number++) {
+        const shared_file *file = &own->planned->files[number];
+        const shared_tensor *tensors = (const shared_tensor *)file->tensors.data;
+        for (size_t i = 0; i < file->tensors.size / sizeof *tensors; i++) {
+            const sketch *seen = &tensors[i].sketch.seen;
+            base_part part = {.source = file->original,
+                              .offset = seen->offset,
+                              .size = seen->size,
+                              .lender = file->step->name};
+            if (tensors[i].is_wide)
+                TRY(add_wide(&own->wides, (wide_tensor){part, seen->dtype, file->is_gguf, .owner = number}));
+        }
+    }
+    return HANSA_OK;
+}
+
+/* A copy in another format is no match here, unless its rows are reordered. */
+static hansa_status find_wide(planner *own, const shared_file *file, const shared_tensor *tensor,
+                              wide_match *match, repeat *found) {
+    TRY(unless_about_file(
+        hansa_find_wide(&own->wides, file->original, &tensor->narrow, file->is_gguf, match)));
+    const wide_tensor *wide = match->wide;
+    if (!wide || (wide->dtype == tensor->sketch.seen.dtype && match->recipe.order == ROWS_KEPT))
+        return HANSA_OK;
+    loan_terms terms = {wide->part.offset, wide->part.size, wide->dtype, wide->dtype, 0};
+    *found = (repeat){true, wide->owner, terms, wide->depth + 1, wide->is_turned, true, match->saved};
+    return HANSA_OK;
+}
+
+static hansa_status plan_tensor(planner *own, size_t number, shared_tensor *tensor, size_t *numbers) {
+    shared_file *file = &own->planned->files[number];
+    const sketch *seen = &tensor->sketch.seen;
+    repeat_wish wish = WANTS_NO_LOAN;
+    wide_match match;
+    repeat found = {.is_found = false};
+    TRY(wish_for(own, file, seen, &wish));
+    if (wish == WANTS_ANY_LOAN)
+        TRY(find_wide(own, file, tensor, &match, &found));
+    tensor->sketch.file = number;
+    TRY(hansa_find_repeat(&own->finder, tensor->sketch, wish, found, &found));
+    if (tensor->is_wide) {
+        wide_tensor *wide = &wide_tensors_of(&own->wides)[own->planned_wides++];
+        wide->depth = found.is_found ? found.depth : tensor->sketch.depth;
+        wide->is_turned = found.is_turned || tensor->sketch.is_turned;
+        wide->can_lend = wide->depth < MOST_LOAN_DEPTH;
+    }
+    own->repeated_size += (double)seen->size * found.saved;
+    if (!found.is_found || own->only_estimates)
+        return HANSA_OK;
+    TRY(borrow(own, file, &found, seen->offset, numbers));
+    return found.is_narrowed ? hansa_narrow_last_loan(&file->borrowed, &match.recipe, seen->size) : HANSA_OK;
+}
+
 static hansa_status plan_file(planner *own, size_t number, size_t *numbers) {
     shared_file *file = &own->planned->files[number];
-    held_sketch *sketches = (held_sketch *)file->sketches.data;
+    shared_tensor *tensors = (shared_tensor *)file->tensors.data;
     base_match whole = {0};
     if (file->is_written && file->original) {
         hansa_model_entry bytes = entry_for_bytes(file->original->size);
@@ -209,18 +274,11 @@ static hansa_status plan_file(planner *own, size_t number, size_t *numbers) {
     }
     file->needs_base = whole.count;
     memset(numbers, 0, (number + 1) * sizeof *numbers);
-    for (size_t i = 0; i < file->sketches.size / sizeof *sketches; i++) {
-        repeat_wish wish = WANTS_NO_LOAN;
-        repeat found;
+    for (size_t i = 0; i < file->tensors.size / sizeof *tensors; i++) {
         TRY(hansa_note_activity(own->plan->call));
-        TRY(wish_for(own, file, &sketches[i].seen, &wish));
-        sketches[i].file = number;
-        TRY(hansa_find_repeat(&own->finder, sketches[i], wish, &found));
-        own->repeated_size += found.is_found ? (double)sketches[i].seen.size * found.saved : 0;
-        if (found.is_found && !own->only_estimates)
-            TRY(borrow(own, file, &found, sketches[i].seen.offset, numbers));
+        TRY(plan_tensor(own, number, &tensors[i], numbers));
     }
-    hansa_buffer_free(&file->sketches);
+    hansa_buffer_free(&file->tensors);
     hansa_finish_loans_to_write(&file->borrowed);
     if (!file->is_written || own->only_estimates)
         return HANSA_OK;
@@ -233,13 +291,14 @@ static hansa_status plan_all(planner *own) {
     size_t count = own->planned->count;
     const hansa_source **originals = malloc((count + 1) * sizeof(hansa_source *));
     size_t *numbers = malloc((count + 1) * sizeof *numbers);
-    hansa_status status = originals && numbers ? HANSA_OK : FAIL_MEMORY("the list of files");
+    hansa_status status = originals && numbers ? list_wide_tensors(own) : FAIL_MEMORY("the list of files");
     own->finder.originals = own->only_estimates ? NULL : originals;
     for (size_t i = 0; status == HANSA_OK && i < count; i++) {
         originals[i] = own->planned->files[i].original;
         status = plan_file(own, i, numbers);
     }
     hansa_repeat_finder_free(&own->finder);
+    hansa_wide_search_free(&own->wides);
     free(originals);
     free(numbers);
     return status;
@@ -278,7 +337,7 @@ hansa_status hansa_estimate_sharing(folder_plan *plan, uint64_t *repeated_size) 
 void hansa_sharing_free(sharing *planned) {
     for (shared_file *file = planned->files; file && file < planned->files + planned->count; file++) {
         hansa_borrowing_free(&file->borrowed);
-        hansa_buffer_free(&file->sketches);
+        hansa_buffer_free(&file->tensors);
         hansa_archive_close(file->archive);
         hansa_input_close(&file->input);
     }

@@ -9,12 +9,12 @@ typedef struct shared_file {
     folder_step *step;
     bool is_written; /* or else its archive exists, and it only lends */
     bool needs_base;
-    unsigned width; /* of most of its floats, in bytes */
-    bool is_safetensors;
+    unsigned rank; /* the lower, the likelier that others follow from it */
+    bool is_safetensors, is_gguf;
     input_file input;
     hansa_archive *archive; /* if the input is one */
     const hansa_source *original;
-    buffer sketches;
+    buffer tensors;
     borrowing borrowed;
 } shared_file;
 

@@ -4,12 +4,14 @@
 #include "core/error.h"
 #include "io/neighbours.h"
 #include "model/model.h"
+#include "model/narrow_tensors.h"
 
 static base_part part_of(const hansa_model *model, const hansa_model_entry *entry) {
     return (base_part){.key = hansa_entry_key(entry),
                        .source = holder_of(model, entry)->original,
                        .offset = entry->offset,
-                       .size = entry->size};
+                       .size = entry->size,
+                       .wide = hansa_entry_is_wide(entry) ? hansa_dtype_info(entry->dtype) : NULL};
 }
 
 uint64_t hansa_entry_key(const hansa_model_entry *entry) {

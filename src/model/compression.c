@@ -5,6 +5,7 @@
 #include "core/dtype.h"
 #include "core/error.h"
 #include "model/data_files.h"
+#include "model/narrow_by_base.h"
 #include "model/survey.h"
 
 #include <assert.h>
@@ -31,8 +32,9 @@ typedef struct base_search {
     bool has_met_saved;
 } base_search;
 
-static hansa_status find_base(base_search *search, const hansa_model_entry *entry, base_match *match) {
-    *match = hansa_loan_at(search->setting.borrowed, entry->offset, entry->size);
+static hansa_status find_base(base_search *search, const hansa_model_entry *entry, typed_range *range) {
+    base_match *match = &range->base;
+    range_take_loan(range, search->setting.borrowed);
     if (match->count || !search->base)
         return HANSA_OK;
     TRY(hansa_base_resolve(search->base, hansa_entry_key(entry), match));
@@ -45,11 +47,11 @@ static hansa_status find_base(base_search *search, const hansa_model_entry *entr
 
 /* A tied weight has several names, of which the base may know any. */
 static hansa_status find_base_by_any_name(base_search *search, const hansa_model_entry *first,
-                                          const hansa_model_entry *end, base_match *match) {
+                                          const hansa_model_entry *end, typed_range *range) {
     for (const hansa_model_entry *entry = first;
-         !match->count && entry < end && entry->offset == first->offset && entry->size == first->size;
+         !range->base.count && entry < end && entry->offset == first->offset && entry->size == first->size;
          entry++)
-        TRY(find_base(search, entry, match));
+        TRY(find_base(search, entry, range));
     return HANSA_OK;
 }
 
@@ -71,7 +73,7 @@ static hansa_status plan_ranges(const file_format *format, const tensor_list *li
                                                           : row_length_of(entry->rank, entry->shape),
                              .blocks = entry->blocks};
         if (range.size >= MIN_RANGE_SIZE)
-            TRY(find_base_by_any_name(search, entry, list->entries + list->count, &range.base));
+            TRY(find_base_by_any_name(search, entry, list->entries + list->count, &range));
         bool small = range.size < SMALL_TENSOR && !range.base.count;
         if (small && last_is_open && range.offset == covered && range.dtype == ranges[count - 1].dtype &&
             range.blocks == ranges[count - 1].blocks) {
@@ -103,11 +105,11 @@ static bool needs_whole_match(uint64_t size, const typed_range *ranges, size_t c
 static hansa_status plan_whole_match(const hansa_source *source, base_search *search, typed_range *ranges,
                                      size_t *range_count) {
     hansa_model_entry whole = entry_for_bytes(source->size);
-    base_match match = {0};
+    typed_range range = {.size = whole.size, .dtype = whole.dtype};
     if (source_can_seek(source) && needs_whole_match(source->size, ranges, *range_count))
-        TRY(find_base(search, &whole, &match));
-    if (match.count) {
-        ranges[0] = (typed_range){.size = whole.size, .dtype = whole.dtype, .base = match};
+        TRY(find_base(search, &whole, &range));
+    if (range.base.count) {
+        ranges[0] = range;
         *range_count = 1;
     }
     return HANSA_OK;
@@ -191,6 +193,9 @@ static hansa_status plan_file(source_reader *reader, const hansa_compress_option
     base_search search = {.base = options->base, .setting = setting};
     plan->borrowed = setting.borrowed;
     TRY(plan_ranges(compression->format, list, &search, ranges, &plan->range_count));
+    if (options->base && !options->base->link && source_can_seek(reader->source))
+        TRY(hansa_narrow_by_base(reader->source, list, options->base, setting.saved, ranges,
+                                 plan->range_count, &compression->recipes));
     if (compression->format->has_whole_key)
         TRY(plan_whole_match(reader->source, &search, ranges, &plan->range_count));
     if (options->base && options->base->link)
@@ -241,5 +246,6 @@ hansa_status hansa_compression_end(file_compression *compression, source_reader 
 void hansa_compression_free(file_compression *compression) {
     hansa_archive_writer_free(&compression->writer);
     hansa_borrowing_free(&compression->linked);
+    hansa_buffer_free(&compression->recipes);
     free(compression->ranges);
 }

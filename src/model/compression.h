@@ -10,6 +10,7 @@
 typedef struct file_compression {
     archive_plan plan;
     typed_range *ranges; /* the plan's */
+    buffer recipes;      /* of the ranges that are predicted from the base */
     borrowing linked;    /* the plan's, if the base is one to link to */
     const file_format *format;
     uint64_t least_size; /* a file that ends before this is cut short */

@@ -99,16 +99,16 @@ static hansa_status take_hash(repeat_finder *finder, held_sketch *own) {
     return HANSA_OK;
 }
 
-/* Tuning can leave a sketch as it was. With one holder there is no choice, so only a third tensor is hashed.
- */
-static hansa_status find_copy(repeat_finder *finder, held_sketch *own, const held_sketch **chosen,
-                              bool *is_same) {
+/* Tuning or reordering can leave a sketch as it was. Tensors are hashed only where there is a choice: among
+ * several holders, or if this one `has_other_loan`. */
+static hansa_status find_copy(repeat_finder *finder, held_sketch *own, bool has_other_loan,
+                              const held_sketch **chosen, bool *is_same) {
     candidates found = look_under(finder, own->seen.values);
     for (size_t i = found.count; i-- > 0 && !*is_same;) {
         held_sketch *holder = found.each[i];
         if (!can_lend(holder, &own->seen))
             continue;
-        if (found.count > 1 && finder->originals && holder->seen.size == own->seen.size) {
+        if ((found.count > 1 || has_other_loan) && finder->originals && holder->seen.size == own->seen.size) {
             TRY(take_hash(finder, own));
             TRY(take_hash(finder, holder));
             *is_same = own->hash == holder->hash;
@@ -164,14 +164,13 @@ static const held_sketch *find_near(const repeat_finder *finder, const sketch *o
 
 /* ---- Choosing ---- */
 
-static repeat loan_from(const held_sketch *holder, bool transposes, float saved, held_sketch *own) {
+static repeat loan_from(const held_sketch *holder, bool transposes, float saved, const held_sketch *own) {
     const sketch *lent = &holder->seen;
-    own->depth = holder->depth + 1;
-    own->is_turned = holder->is_turned || transposes;
     loan_terms terms = {lent->offset, lent->size, lent->dtype,
                         lent->size == own->seen.size ? lent->dtype : own->seen.dtype,
                         transposes ? lent->rows : 0};
-    return (repeat){true, holder->file, terms, own->depth, saved};
+    return (repeat){true,  holder->file, terms, holder->depth + 1, holder->is_turned || transposes,
+                    false, saved};
 }
 
 /* Only what is stored whole lends to near copies, so that no tensor is a delta of a delta. */
@@ -186,13 +185,16 @@ static hansa_status remember(repeat_finder *finder, const held_sketch *own, bool
     return HANSA_OK;
 }
 
-hansa_status hansa_find_repeat(repeat_finder *finder, held_sketch own, repeat_wish wish, repeat *found) {
+hansa_status hansa_find_repeat(repeat_finder *finder, held_sketch own, repeat_wish wish, repeat narrowed,
+                               repeat *found) {
     const held_sketch *copied = NULL;
     const held_sketch *other = NULL;
     bool is_same = false;
     float bits_saved = 0;
     *found = (repeat){.is_found = false};
-    TRY(find_copy(finder, &own, &copied, &is_same));
+    TRY(find_copy(finder, &own, narrowed.is_found, &copied, &is_same));
+    if (copied && narrowed.is_found && !is_same && copied->seen.size == own.seen.size)
+        copied = NULL;
     /* The archive's own duplicates need no other file, and work through a pipe. */
     bool is_duplicate =
         copied && copied->file == own.file && !copied->depth && copied->seen.size == own.seen.size;
@@ -206,6 +208,9 @@ hansa_status hansa_find_repeat(repeat_finder *finder, held_sketch own, repeat_wi
         *found = loan_from(other, true, 1, &own);
     else if (wish == WANTS_ANY_LOAN && (other = find_near(finder, &own.seen, &bits_saved)))
         *found = loan_from(other, false, bits_saved / (float)hansa_dtype_info(own.seen.dtype)->bits, &own);
+    *found = narrowed.saved > found->saved ? narrowed : *found;
+    own.depth = found->is_found ? found->depth : own.depth;
+    own.is_turned |= found->is_turned;
     return is_same ? HANSA_OK : remember(finder, &own, copied);
 }
 

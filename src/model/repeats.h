@@ -30,14 +30,17 @@ typedef struct repeat {
     size_t file;
     loan_terms terms;
     unsigned depth; /* with this loan */
-    float saved;    /* about what share of its coded size the loan saves */
+    bool is_turned;
+    bool is_narrowed;
+    float saved; /* about what share of its coded size the loan saves */
 } repeat;
 
 typedef enum repeat_wish { WANTS_NO_LOAN, WANTS_A_COPY, WANTS_ANY_LOAN } repeat_wish;
 
 /* Gives the best loan from the tensors so far, and remembers this one. One that wants none has its depth set.
- */
-hansa_status hansa_find_repeat(repeat_finder *finder, held_sketch own, repeat_wish wish, repeat *found);
+ * `narrowed` is the loan of its wide tensor, if that is found. */
+hansa_status hansa_find_repeat(repeat_finder *finder, held_sketch own, repeat_wish wish, repeat narrowed,
+                               repeat *found);
 
 void hansa_repeat_finder_free(repeat_finder *finder);
 

@@ -45,6 +45,22 @@ static bool is_constant(const uint8_t *elements, size_t count, size_t width) {
     return memcmp(elements, elements + width, (count - 1) * width) == 0;
 }
 
+/* Widening leaves the last bits of the mantissa clear. */
+static void note_widening(const uint8_t *run, sketch *made) {
+    enum { FLOAT8_BITS = 3, BFLOAT16_BITS = 7, FLOAT16_BITS = 10, FLOAT32_BITS = 23 };
+    const dtype_info *type = hansa_dtype_info(made->dtype);
+    size_t width = width_of(made);
+    uint64_t seen = UINT64_C(1) << 63;
+    for (size_t i = 0; i < RUN_LENGTH; i++)
+        seen |= load_le(run + i * width, width);
+    int used = type->bits - 1 - type->exponent_bits - __builtin_ctzll(seen);
+    made->is_float8 = used <= FLOAT8_BITS;
+    made->is_widened = used <= (width == 8                     ? FLOAT32_BITS
+                                : width == 4                   ? FLOAT16_BITS
+                                : made->dtype == HANSA_FLOAT16 ? BFLOAT16_BITS
+                                                               : FLOAT8_BITS);
+}
+
 /* The middle comes first, since the first rows of an embedding may be padding. */
 static hansa_status sample_run(const hansa_source *source, sketch *made, bool *is_telling) {
     static const unsigned sixteenths[] = {8, 3, 0};
@@ -57,6 +73,7 @@ static hansa_status sample_run(const hansa_source *source, sketch *made, bool *i
         TRY(hansa_source_read(source, made->offset + first * width, run, RUN_LENGTH * width));
         *is_telling = !is_constant(run, RUN_LENGTH, width);
     }
+    note_widening(run, made);
     made->values = hash_values(made, run, RUN_LENGTH, count);
     for (size_t i = 0; i < SKETCH_LENGTH; i++)
         made->tops[i] =

@@ -15,6 +15,8 @@ typedef struct sketch {
     uint64_t offset, size;
     hansa_dtype dtype; /* HANSA_UINT8 for anything but plain numbers of whole bytes */
     uint32_t rows;     /* of a matrix that may be transposed, as it lies in memory; otherwise 0 */
+    bool is_widened;   /* its floats seem to be exactly those of a narrower type */
+    bool is_float8;    /* or even those of an 8-bit one */
     uint64_t key;      /* as in a base */
     /* Hashes that do not depend on the width of a float. */
     uint64_t values;                 /* of its count, and a run of its elements */

@@ -47,8 +47,8 @@ function(test_under_cap cap)
     set_tests_properties(${name}_${cap} PROPERTIES ENVIRONMENT HANSA_ISA=${cap})
   endforeach()
 endfunction()
-set(capped test_archive test_cast test_copy test_golden test_hans test_ladder test_packed test_quantize test_references
-  test_select)
+set(capped test_archive test_cast test_copy test_golden test_hans test_ladder test_narrowed test_packed test_quantize
+  test_references test_select)
 test_under_cap(scalar ${capped})
 if(has_avx512)
   test_under_cap(avx2 ${capped} test_codec test_layout)

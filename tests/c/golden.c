@@ -41,8 +41,9 @@ size_t each_golden_file(const char *pattern, void (*visit)(bytes file)) {
 }
 
 const hansa_base *golden_base(void) {
-    static const char *const names[] = {"base/model.safetensors", "base/tensor.hansa", "base/bytes.bin",
-                                        "base/unknown.safetensors", "base/trained.safetensors"};
+    static const char *const names[] = {"base/model.safetensors",   "base/tensor.hansa",
+                                        "base/bytes.bin",           "base/unknown.safetensors",
+                                        "base/trained.safetensors", "base/wide.safetensors"};
     static bytes files[COUNT_OF(names)];
     static hansa_source *sources[COUNT_OF(names)];
     static hansa_model *models[COUNT_OF(names)];

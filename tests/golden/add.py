@@ -2,7 +2,7 @@
 
 A new codec, record or convention adds its case here. Run this with `PYTHONPATH=tests build/venv/bin/python`.
 HANSA_BUILD chooses the command that writes them. That of commit 05c67e7 wrote checkpoint-deltas, and
-only one as old as commit b32f1c5 writes modelled chunks.
+only one as old as commit b32f1c5 writes modelled chunks. llama.cpp must be on the PATH.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ import numpy as np
 import hansa
 from gguf_files import BY_FIELDS, blocks_of, gguf_bytes, packed_codes
 from helpers import info, run, safetensors_bytes, snapshot, stepped, uneven_weights, weights
+from narrow_copies import PREDICTED, by_llama_cpp, interleaved, separated
 from training_runs import adam_steps, write_run
 
 RANDOM = np.random.default_rng(0)
@@ -74,6 +75,50 @@ def of_blocks(*names):
     return of_file(gguf_bytes({name: (name, blocks_of(name, 5500)) for name in names}))
 
 
+def wide_tensors():
+    types = {"brain": ml_dtypes.bfloat16, "half": np.float16, "single": np.float32}
+    tensors = {name: weights((24, 256), dtype, 20 + i) for i, (name, dtype) in enumerate(types.items())}
+    tensors["brain"] = weights((36, 256), seed=23)
+    for values in tensors.values():
+        values[9], values[10, :64], values[11] = 0, -0.0, np.abs(values[11])
+        values[13] *= 1e-4
+    return tensors
+
+
+def narrowed_blocks(weighted):
+    wide = wide_tensors()
+    sources = [interleaved(wide["brain"], 6), separated(wide["half"], 8), wide["single"]]
+    sources = [sources[0 if kind == "Q2_K" else (i + weighted) % 3] for i, kind in enumerate(PREDICTED)]
+    tensors = {
+        kind: by_llama_cpp(each, kind, weighted) for kind, each in zip(PREDICTED, sources, strict=True)
+    }
+    return of_file(gguf_bytes(tensors), "--base=base/wide.safetensors")
+
+
+def narrowed_elements():
+    wide = wide_tensors()
+    tensors = {"b": wide["single"].astype(ml_dtypes.bfloat16), "f": wide["single"].astype(np.float16)}
+    for name, scheme, options in (
+        ("brain", "float8_e4m3fn", {"scale": "block", "block": (16, 128)}),
+        ("half", "float8_e5m2", {"scale": "tensor"}),
+        ("half", "mxfp8", {"rule": "ceil"}),
+        ("single", "mxfp6", {}),
+        ("single", "mxfp6_e3m2", {}),
+        ("brain", "mxfp4_e1m2", {}),
+        ("brain", "nvfp4", {}),
+    ):
+        made = hansa.quantize(wide[name], scheme, **options)
+        tensors |= {scheme: made.elements, f"{scheme}_scale": made.scales}
+    tensors["nvfp4_scale_2"] = np.float32(made.global_scale)
+    for name in "brain", "half":
+        scales = np.linspace(0.01, 0.02, len(wide[name]))[:, None].astype(wide[name].dtype)
+        tensors |= {
+            f"{name}8": (wide[name] / scales).astype(ml_dtypes.float8_e4m3fn),
+            f"{name}8_scale": scales,
+        }
+    return of_file(plain_file(tensors), "--base=base/wide.safetensors")
+
+
 def archives():
     tied = uneven_weights((100, 90))
     small = weights((20, 60))
@@ -123,6 +168,9 @@ def archives():
         "blocks-of-256": of_blocks(*(name for name in BY_FIELDS if name.endswith(("_K", "_XS")))),
         "blocks-nibbles": of_tensor(packed_codes((33, 32))),
         "columns": of_blocks("IQ3_XXS"),
+        "narrowed-blocks": narrowed_blocks(False),
+        "narrowed-weighted": narrowed_blocks(True),
+        "narrowed-elements": narrowed_elements(),
     }
 
 
@@ -284,6 +332,7 @@ def main():
     add("base/unknown.safetensors", unknown_type(BASE_TENSOR), unknown_type(BASE_TENSOR))
     add("base/tensor.hansa", *of_tensor(BASE_TENSOR))
     add("base/trained.safetensors", plain_file(TRAINED[0]), plain_file(TRAINED[0]))
+    add("base/wide.safetensors", plain_file(wide_tensors()), plain_file(wide_tensors()))
     add("base/bytes.bin", BASE_BYTES, BASE_BYTES)
     for name, (stored, content) in archives().items():
         add(f"archives/{name}.hansa", stored, content)

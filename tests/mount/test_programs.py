@@ -25,8 +25,8 @@ def encoder(**options):
     return downloaded(ENCODER, "*.json", "vocab.txt", "model.safetensors", **options)
 
 
-def from_both(folder, use):
-    with hansa.mount(hansa.compress_path(folder, "small")) as shown:
+def from_both(folder, use, **options):
+    with hansa.mount(hansa.compress_path(folder, "small", **options)) as shown:
         assert any(Path("small").rglob("*.hansa"))
         return use(shown), use(folder)
 
@@ -70,9 +70,10 @@ def test_llama_cpp(monkeypatch):
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
 
     Path("m").mkdir()
-    write_bfloat16(downloaded("HuggingFaceTB/SmolLM2-135M-Instruct"), Path("wide.gguf"))
-    quantise(Path("wide.gguf"), "Q8_0", Path("m/model.gguf"))
-    ours, theirs = from_both(Path("m"), complete)
+    write_bfloat16(downloaded("HuggingFaceTB/SmolLM2-135M-Instruct"), Path("m/wide.gguf"))
+    quantise(Path("m/wide.gguf"), "Q8_0", Path("m/model.gguf"))
+    ours, theirs = from_both(Path("m"), complete, share=True)
+    assert Path("small/model.gguf.hansa").stat().st_size < Path("m/model.gguf").stat().st_size / 100
     assert ours == theirs
     assert b"Paris" in ours
 
