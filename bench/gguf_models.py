@@ -58,7 +58,8 @@ def write_bfloat16(folder: Path, path: Path) -> None:
     writer.close()
 
 
-def quantise(wide: Path, kind: str, path: Path) -> None:
+def quantise(wide: Path, kind: str, path: Path, importance: Path | None = None) -> None:
     if not shutil.which("llama-quantize"):
-        raise SystemExit("the table of formats needs llama.cpp's llama-quantize on the PATH")
-    subprocess.run(["llama-quantize", wide, path, kind], check=True, capture_output=True)
+        raise SystemExit("this table needs llama.cpp's llama-quantize on the PATH")
+    options = ["--imatrix", str(importance)] if importance else []
+    subprocess.run(["llama-quantize", *options, wide, path, kind], check=True, capture_output=True)

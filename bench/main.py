@@ -31,6 +31,7 @@ from mounts import mount_table
 from moves import copy_table, layouts_table, select_table
 from packed import packed_products_table, packed_size_table
 from peers import as_bytes, hansa_codec, openzl_codec, zipnn_codec, zstd_codec
+from quantised_copies import quantised_copies_table, quantised_folders_table
 from races import ROUNDS, hansa_command, race, round_trip_by_command, smallest_size, timed
 from remote import remote_table
 from rounds import Table, print_table
@@ -217,6 +218,8 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "deltas": deltas_table,
     "fine-tune": fine_tune_table,
     "formats": formats_table,
+    "quantised-copies": quantised_copies_table,
+    "quantised-folders": quantised_folders_table,
     "hans": hans_table,
     "activations": activations_table,
     "command": command_table,
