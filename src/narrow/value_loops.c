@@ -7,7 +7,7 @@ ALWAYS_INLINE float finite_or_zero(uint32_t bits) {
     return single_of_bits((bits & 0x7F800000) == 0x7F800000 ? 0 : bits);
 }
 
-static void widen(const uint8_t *wide, hansa_dtype dtype, size_t count, float *restrict values) {
+static void widen_values(const uint8_t *wide, hansa_dtype dtype, size_t count, float *restrict values) {
     const lane16 *halves = (const lane16 *)wide;
     if (dtype == HANSA_FLOAT32)
         for (size_t i = 0; i < count; i++)
@@ -50,4 +50,4 @@ static void find_extremes(const float *values, size_t groups, size_t length, gro
         find_extremes_of(values, groups, found, 32);
 }
 
-const value_loops ISA_NAME(hansa_value_loops) = {widen, find_extremes};
+const value_loops ISA_NAME(hansa_value_loops) = {widen_values, find_extremes};
