@@ -227,45 +227,41 @@ bool hansa_archive_refers(const hansa_archive *archive, uint64_t offset, uint64_
     return false;
 }
 
-static hansa_status chunk_gives(const checked_record *chunk, const hansa_base *base, buffer *room,
-                                bool *gives) {
-    base_match match = {0};
-    size_t size = chunk->header.content_size;
-    if (chunk->header.payload_size >= 16)
-        TRY(hansa_base_resolve(base, load_le(chunk->payload, 8), &match));
-    /* It has not its own key, so any base but the one that it was made from may be its result. */
-    if (chunk->header.kind == CODEC_NARROWED) {
-        *gives = !match.count;
-        return HANSA_OK;
-    }
+static hansa_status chunk_gives(const record_table *table, size_t number, uint64_t offset, base_match match,
+                                buffer *room, bool *gives) {
+    checked_record chunk;
+    TRY(hansa_table_load(table, number, room, &chunk));
+    size_t size = chunk.header.content_size;
     for (size_t i = 0; i < match.count && !*gives; i++) {
         const uint8_t *bytes = NULL;
-        uint64_t offset = load_le(chunk->payload + 8, 8);
-        if (offset > match.parts[i].size || size > match.parts[i].size - offset)
+        if (offset + size > match.parts[i].size)
             continue;
         TRY(hansa_base_view(&match.parts[i], offset, size, room, &bytes));
-        *gives = hash_bytes(bytes, size, 0) == chunk->header.hash;
+        *gives = hash_bytes(bytes, size, 0) == chunk.header.hash;
     }
     return HANSA_OK;
 }
 
-hansa_status hansa_delta_gives(const hansa_archive *archive, const hansa_base *base, bool *gives) {
+/* The others can equal the very base that the archive was made from. */
+static bool holds_own_values(uint8_t kind) {
+    return kind < CODEC_COUNT && kind != CODEC_UNCHANGED && kind != CODEC_DUPLICATE && kind != CODEC_CONSTANT;
+}
+
+hansa_status hansa_delta_gives(const hansa_archive *archive, uint64_t offset, uint64_t size, base_match match,
+                               bool *gives) {
     const record_table *table = &archive->records;
-    size_t number = 0;
-    while (number < table->count && (need_of(*table_entry(table, number)) != NEEDS_BASE ||
-                                     *table_entry(table, number) == CODEC_UNCHANGED))
-        number++;
     *gives = false;
-    if (number == table->count)
-        return HANSA_OK;
-    buffer rooms[2] = {{0}};
-    checked_record chunk;
-    hansa_status status = hansa_table_load(table, number, &rooms[0], &chunk);
-    if (status == HANSA_OK)
-        status = chunk_gives(&chunk, base, &rooms[1], gives);
-    hansa_buffer_free(&rooms[0]);
-    hansa_buffer_free(&rooms[1]);
-    return status;
+    for (size_t i = match.count && size ? hansa_table_find(table, offset) : table->count;
+         i < table->count && table->places[i + 1].content_offset <= offset + size; i++) {
+        uint64_t start = table->places[i].content_offset;
+        if (start < offset || !holds_own_values(*table_entry(table, i)))
+            continue;
+        buffer room = {0};
+        hansa_status status = chunk_gives(table, i, start - offset, match, &room, gives);
+        hansa_buffer_free(&room);
+        return status;
+    }
+    return HANSA_OK;
 }
 
 /* The stored offset that corresponds to `offset`, within the chunk that holds `byte`. */

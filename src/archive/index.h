@@ -24,9 +24,10 @@ hansa_status hansa_archive_check_range(const hansa_archive *archive, uint64_t of
 /* Whether any chunk of a range, which is not empty, needs a base or a loan. */
 bool hansa_archive_refers(const hansa_archive *archive, uint64_t offset, uint64_t size);
 
-/* Whether a delta restores to the values of this base, by the hash of its first chunk that has changes. That
- * needs none of its own base. */
-hansa_status hansa_delta_gives(const hansa_archive *archive, const hansa_base *base, bool *gives);
+/* Whether a range of a delta restores to one of these parts, by the hash of its first chunk that has values
+ * of its own. That needs none of the delta's base. */
+hansa_status hansa_delta_gives(const hansa_archive *archive, uint64_t offset, uint64_t size, base_match match,
+                               bool *gives);
 
 /* Checks the records that are not chunks, the end record too. Reading all the chunks then checks every
  * byte. */

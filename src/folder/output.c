@@ -71,6 +71,19 @@ struct hansa_output {
     bool is_committed;
 };
 
+static hansa_status holds_part_of(const hansa_model *delta, const hansa_base *base, bool *holds) {
+    const hansa_model_entry whole = entry_for_bytes(delta->info.size);
+    *holds = !delta->info.tensor_count;
+    for (size_t i = 0; i <= delta->info.tensor_count && !*holds; i++) {
+        const hansa_model_entry *entry = i ? hansa_model_get_entry(delta, i - 1) : &whole;
+        base_match match;
+        TRY(hansa_base_resolve(base, hansa_entry_key(entry), &match));
+        if (holder_of(delta, entry) == delta)
+            TRY(hansa_delta_gives(delta->archive, entry->offset, entry->size, match, holds));
+    }
+    return HANSA_OK;
+}
+
 /* Tensors in memory do not say which file they came from. */
 static hansa_status check_base_is_elsewhere(hansa_output *output) {
     const file_facts *replaced = &output->lone.change.replaced;
@@ -82,7 +95,7 @@ static hansa_status check_base_is_elsewhere(hansa_output *output) {
         status = hansa_input_list(&output->call, &old);
     bool may_be_base = true;
     if (status == HANSA_OK && hansa_model_get_info(old.model)->needed_base)
-        status = hansa_delta_gives(old.model->archive, output->lone.change.plan.base, &may_be_base);
+        status = holds_part_of(old.model, output->lone.change.plan.base, &may_be_base);
     if (status == HANSA_OK && may_be_base)
         status = FAIL_AT(output->path.text, HANSA_ERROR_INVALID_ARGUMENT,
                          "this file may be where the base is stored, so a delta does not replace it");
