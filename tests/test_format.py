@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import struct
 from pathlib import Path
 
 import ml_dtypes
@@ -94,11 +95,11 @@ def test_the_worked_example():
 
 
 def archive_of(*records):
-    """Each record is (kind, content, payload); the payload of one without content is all tail."""
+    """Each record is (kind, content, payload). Only a narrowed chunk's payload, or a note's, is tail."""
     start = b"\x89HANSA\r\n" + bytes([1, 0, 12, 0])
     stored, index, index_hash, offset = start + (xxh3(start) % 2**32).to_bytes(4, "little"), b"", 0, 0
     for kind, content, payload in (*records, (255, b"", b"")):
-        tail = b"" if content else payload
+        tail = b"" if content and kind != 14 else payload
         digest = index_hash if kind == 255 else xxh3(content) if content else 0
         fields = (kind, 1), (len(content), 3), (0, 1), (len(payload), 3), (0, 4), (len(tail), 4), (digest, 8)
         header = bytearray(b"".join(value.to_bytes(size, "little") for value, size in fields))
@@ -109,6 +110,28 @@ def archive_of(*records):
     return (
         stored + index + len(records).to_bytes(8, "little") + index_hash.to_bytes(8, "little") + b"HANSAEND"
     )
+
+
+def copies_of_copies(count, head_rows=0):
+    """Runs of zeros. Each is the 4-bit copy of the one before as float32, and so an eighth of its size."""
+    name, sizes = b"a.hansa", [4096 // 8**i for i in range(count + 1)]
+    path = struct.pack("<H", len(name)) + name
+    loans = [struct.pack("<QQHHI", sum(sizes[:i]), sizes[i], 0, 0, 0) for i in range(count)]
+    order = struct.pack("<BHB", 1, head_rows, 1) + bytes([16, 0, 0]) if head_rows else bytes([0, 1])
+    recipe = bytes(2) + order + struct.pack("<HHfB", 40, 0, 1, 6)
+    chunks = [
+        (14, bytes(size), struct.pack("<QQ", xxh3(terms, xxh3(name)), 0) + recipe)
+        for terms, size in zip(loans, sizes[1:], strict=True)
+    ]
+    notes = (193, b"", path + bytes([count])), (130, b"", path + b"".join(loans))
+    Path("a.hansa").write_bytes(archive_of(*notes, (1, bytes(4096), b"\0"), *chunks))
+    return "a.hansa"
+
+
+def test_narrowed_chunks_cannot_ask_for_more_work_than_real_ones(here):
+    assert run("decompress", copies_of_copies(1, head_rows=64), "-o", "-").stdout == bytes(4096 + 512)
+    assert "does not say how it follows" in refused("verify", copies_of_copies(1, head_rows=1026))
+    assert "more than 32 times" in refused("verify", copies_of_copies(2))
 
 
 def test_optional_records_are_checked_and_skipped(here):

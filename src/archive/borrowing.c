@@ -2,8 +2,10 @@
 
 #include "archive/bands.h"
 #include "archive/lenders.h"
+#include "archive/narrowed.h"
 #include "cast/cast.h"
 #include "core/error.h"
+#include "io/neighbours.h"
 
 #include <stdlib.h>
 
@@ -58,7 +60,11 @@ static hansa_status read_loan(const hansa_source *source, uint64_t offset, uint8
         return FAIL(HANSA_ERROR_CORRUPT, "it takes a part of a widened element");
     size_t count = size / wide;
     uint8_t *values = out + size - count * narrow;
-    TRY(read_lent(own, offset / wide * narrow, values, count * narrow));
+    /* These fewer bytes may grow again. */
+    float growth = hansa_swap_growth(1);
+    hansa_status status = read_lent(own, offset / wide * narrow, values, count * narrow);
+    hansa_swap_growth(growth);
+    TRY(status);
     uint8_t block[8192];
     for (size_t done = 0, part = 0; done < count; done += part) {
         part = min_u64(count - done, sizeof block / narrow);
@@ -113,9 +119,9 @@ static uint64_t borrowed_size(loan_terms terms) {
 
 hansa_status hansa_add_loan(borrowing *borrowed, size_t number, loan_terms terms, uint64_t own_offset) {
     uint64_t size = borrowed_size(terms);
-    if (!size)
-        return FAIL(HANSA_ERROR_CORRUPT, "is damaged: what it takes from another file makes no sense");
     const char *name = lenders_of(borrowed)[number].name;
+    if (!size || (hansa_is_linked_name(name) && (terms.from != terms.to || terms.rows)))
+        return FAIL(HANSA_ERROR_CORRUPT, "is damaged: what it takes from another file makes no sense");
     uint8_t stored[LOAN_TERMS_SIZE];
     hansa_store_terms(terms, stored);
     loan added = {{.read_at = read_loan, .expect = expect_in_loan, .size = size},

@@ -12,8 +12,10 @@ static uint64_t narrow_row_of(const narrow_recipe *recipe, uint64_t row) {
 
 /* The wide rows are taken in their own order, so that each chunk of an archive is decoded once. */
 static hansa_status gather_rows(const narrow_recipe *recipe, narrow_span span, const base_part *wide,
-                                uint8_t *out) {
+                                buffer *room, const uint8_t **values) {
     size_t width = wide_width(recipe->wide);
+    TRY(hansa_buffer_reserve(room, span.count * width));
+    *values = room->data;
     uint64_t length = recipe->row_length;
     uint64_t end = span.first + span.count;
     uint64_t head_size = length * recipe->head_rows;
@@ -24,10 +26,37 @@ static hansa_status gather_rows(const narrow_recipe *recipe, narrow_span span, c
             uint64_t to = min_u64(start + length, end);
             if (from < to)
                 TRY(hansa_base_read(wide, (head + row * length + from - start) * width,
-                                    out + (from - span.first) * width, (to - from) * width));
+                                    room->data + (from - span.first) * width, (to - from) * width));
         }
     }
     return HANSA_OK;
+}
+
+static _Thread_local float growth = 1;
+
+float hansa_swap_growth(float next) {
+    float before = growth;
+    growth = next;
+    return before;
+}
+
+/* All tensors of a chain that Hansa wrote have as many elements, so float32 for Q2_K is the most
+ * growth: 12.2. A made-up chain could multiply the work and the memory at every step. */
+static hansa_status read_wide(const narrow_recipe *recipe, narrow_span span, const base_part *wide,
+                              buffer *room, const uint8_t **values) {
+    enum { MOST_GROWTH = 32 };
+    size_t width = wide_width(recipe->wide);
+    narrow_unit unit = hansa_narrow_unit(recipe);
+    float grown = growth * (float)(unit.length * width) / (float)unit.size;
+    if (grown > MOST_GROWTH)
+        return FAIL(HANSA_ERROR_LIMIT, "a quantised copy needs more than %d times its size of wider ones",
+                    MOST_GROWTH);
+    float before = hansa_swap_growth(grown);
+    hansa_status status = recipe->order == ROWS_KEPT
+                              ? hansa_base_view(wide, span.first * width, span.count * width, room, values)
+                              : gather_rows(recipe, span, wide, room, values);
+    hansa_swap_growth(before);
+    return status;
 }
 
 /* `following` counts elements. */
@@ -41,11 +70,7 @@ static hansa_status take_wide(const narrow_recipe *recipe, narrow_span span, uin
         return FAIL(HANSA_ERROR_CORRUPT, "it passes the end of its wide tensor");
     source_expect(wide->source, wide->offset + start * width,
                   (end - start + min_u64(following, wide->size / width - end)) * width);
-    if (recipe->order == ROWS_KEPT)
-        return hansa_base_view(wide, span.first * width, span.count * width, room, values);
-    TRY(hansa_buffer_reserve(room, span.count * width));
-    *values = room->data;
-    return gather_rows(recipe, span, wide, room->data);
+    return read_wide(recipe, span, wide, room, values);
 }
 
 /* The scales wait behind the room for the prediction. */

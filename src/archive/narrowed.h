@@ -38,4 +38,8 @@ typedef struct narrowed_chunk {
 hansa_status hansa_narrowed_decode(narrowed_room room, const narrowed_chunk *chunk, const base_part *wide,
                                    uint8_t *out, bool past_cache, uint64_t *hash);
 
+/* The growth is how many bytes this thread is reading for each of the outermost narrowed chunk. Returns what
+ * it was. */
+float hansa_swap_growth(float next);
+
 #endif

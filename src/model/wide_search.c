@@ -12,7 +12,6 @@ enum {
     MOST_TRIED = 8,
     TRIED_LENGTH = 8192,
     LARGEST_UNIT = 256,
-    MOST_HEAD_ROWS = 512,
     /* A narrow tensor is compared with so many of its size, and with one more for each 16 of its bytes. */
     LEAST_COMPARED = 1024,
     /* Each loan on the way makes reading slower, and must gain so many bytes of the sample. */

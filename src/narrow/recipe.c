@@ -38,7 +38,8 @@ bool hansa_recipe_is_valid(const narrow_recipe *recipe) {
     bool has_rows = recipe->row_length >= SHORTEST_NARROW_ROW && recipe->row_length <= LONGEST_NARROW_ROW;
     if (!is_wide_type(recipe->wide) || recipe->order >= ROW_ORDER_COUNT || recipe->form >= FORM_COUNT)
         return false;
-    if (recipe->order != ROWS_KEPT && (!has_rows || !recipe->head_rows || recipe->head_rows % 2))
+    if (recipe->order != ROWS_KEPT &&
+        (!has_rows || !recipe->head_rows || recipe->head_rows > MOST_HEAD_ROWS || recipe->head_rows % 2))
         return false;
     if (recipe->form == FORM_BLOCKS)
         return hansa_can_predict_blocks(recipe->blocks);

@@ -21,7 +21,12 @@ typedef enum narrow_form {
 /* These numbers are stored. llama.cpp's converter interleaves the two halves of each attention head. */
 typedef enum row_order { ROWS_KEPT, ROWS_INTERLEAVED, ROWS_SEPARATED, ROW_ORDER_COUNT } row_order;
 
-enum { SHORTEST_NARROW_ROW = 16, LONGEST_NARROW_ROW = 1 << 20, MOST_TILE_ROWS = (1 << 24) - 1 };
+enum {
+    SHORTEST_NARROW_ROW = 16,
+    LONGEST_NARROW_ROW = 1 << 20,
+    MOST_TILE_ROWS = (1 << 24) - 1,
+    MOST_HEAD_ROWS = 1024
+};
 
 typedef struct narrow_recipe {
     hansa_dtype wide;
