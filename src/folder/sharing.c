@@ -2,12 +2,14 @@
 
 #include "archive/index.h"
 #include "folder/base_files.h"
+#include "folder/trainer_files.h"
 #include "model/data_files.h"
 #include "model/file_rank.h"
+#include "model/narrow_by_base.h"
 #include "model/survey.h"
-#include "model/wide_search.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdlib.h>
 
 /* An estimate is made for every folder, and smaller tensors would cost more than they tell. */
@@ -19,7 +21,7 @@ typedef struct planner {
     bool only_estimates;
     const hansa_archive *old; /* of the file that is being sketched, if it has one already */
     repeat_finder finder;
-    wide_search wides;
+    wide_search wides, wides_of_base;
     size_t planned_wides;
     double repeated_size;
 } planner;
@@ -35,7 +37,8 @@ static hansa_status unless_about_file(hansa_status status) {
 
 static hansa_status sketch_entry(const planner *own, shared_file *file, scale_finder *scales,
                                  const hansa_model_entry *entry) {
-    shared_tensor made = {.is_wide = hansa_entry_is_wide(entry) && entry->size >= SMALLEST_NARROWED};
+    shared_tensor made = {.is_wide = hansa_entry_is_wide(entry) && entry->size >= SMALLEST_NARROWED &&
+                                     !file->is_optimizers};
     bool is_telling = false;
     if (entry->size >= (own->only_estimates ? SMALLEST_ESTIMATED : SMALLEST_SKETCHED) &&
         entry->offset + entry->size <= file->original->size)
@@ -60,8 +63,9 @@ static hansa_status sketch_list(const planner *own, shared_file *file, scale_fin
         TRY(hansa_note_activity(own->plan->call));
         TRY(sketch_entry(own, file, scales, entry));
     }
-    file->rank = hansa_rank_file((const shared_tensor *)file->tensors.data,
-                                 file->tensors.size / sizeof(shared_tensor));
+    file->rank = file->is_optimizers ? UINT_MAX
+                                     : hansa_rank_file((const shared_tensor *)file->tensors.data,
+                                                       file->tensors.size / sizeof(shared_tensor));
     hansa_model_entry whole = entry_for_bytes(file->original->size);
     return list->count ? HANSA_OK : sketch_entry(own, file, scales, &whole);
 }
@@ -166,7 +170,8 @@ static hansa_status add_files(planner *own) {
         if (step->kind != LISTED_ARCHIVE)
             continue;
         shared_file *file = &planned->files[planned->count++];
-        *file = (shared_file){step, .is_written = step->fate == FILE_IS_TREATED && !step->is_reused};
+        *file = (shared_file){step, .is_written = step->fate == FILE_IS_TREATED && !step->is_reused,
+                              .is_optimizers = hansa_has_optimizer_name(step->name)};
         if (file->is_written || !own->only_estimates)
             TRY(hansa_blame_path(
                 unless_about_file(file->is_written ? add_file(own, file) : add_old_file(own, file)),
@@ -224,6 +229,16 @@ static hansa_status list_wide_tensors(planner *own) {
                 TRY(add_wide(&own->wides, (wide_tensor){part, seen->dtype, file->is_gguf, .owner = number}));
         }
     }
+    const hansa_base *base = own->only_estimates ? NULL : own->plan->call->base;
+    return base ? hansa_add_wide_parts(&own->wides_of_base, base, (memory_set){0}) : HANSA_OK;
+}
+
+/* Whoever borrows from a file must know that it will be predicted from the base. */
+static hansa_status look_in_base(planner *own, shared_file *file, const shared_tensor *tensor) {
+    wide_match match;
+    TRY(unless_about_file(
+        hansa_find_wide(&own->wides_of_base, file->original, &tensor->narrow, true, &match)));
+    file->needs_base = match.wide;
     return HANSA_OK;
 }
 
@@ -257,6 +272,8 @@ static hansa_status plan_tensor(planner *own, size_t number, shared_tensor *tens
         wide->is_turned = found.is_turned || tensor->sketch.is_turned;
         wide->can_lend = wide->depth < MOST_LOAN_DEPTH;
     }
+    if (wish == WANTS_ANY_LOAN && !found.is_found && !file->needs_base)
+        TRY(look_in_base(own, file, tensor));
     own->repeated_size += (double)seen->size * found.saved;
     if (!found.is_found || own->only_estimates)
         return HANSA_OK;
@@ -299,6 +316,7 @@ static hansa_status plan_all(planner *own) {
     }
     hansa_repeat_finder_free(&own->finder);
     hansa_wide_search_free(&own->wides);
+    hansa_wide_search_free(&own->wides_of_base);
     free(originals);
     free(numbers);
     return status;

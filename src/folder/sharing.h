@@ -9,6 +9,8 @@ typedef struct shared_file {
     folder_step *step;
     bool is_written; /* or else its archive exists, and it only lends */
     bool needs_base;
+    /* People delete these by hand, so no weights may follow from their float32 masters. */
+    bool is_optimizers;
     unsigned rank; /* the lower, the likelier that others follow from it */
     bool is_safetensors, is_gguf;
     input_file input;

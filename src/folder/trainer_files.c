@@ -31,6 +31,13 @@ bool hansa_has_trainer_state_name(const char *path) {
              hansa_has_extension(name.text, (const char *[]){".pth", NULL})));
 }
 
+/* As in optimizer.pt, DeepSpeed's optim_states.pt and Megatron's distrib_optim.pt, but not in
+ * model_optimized.onnx. */
+bool hansa_has_optimizer_name(const char *path) {
+    return strstr(path, "optimizer") || strstr(path, "optim_") || strstr(path, "optim.") ||
+           strstr(path, "optim/");
+}
+
 typedef struct sighting {
     path_text folder;
     bool has_mark, has_plain_model, has_compressed_state;

@@ -13,6 +13,9 @@
 bool hansa_has_trainer_model_name(const char *path);
 bool hansa_has_trainer_state_name(const char *path);
 
+/* Under any trainer. It may be a folder on the way that has the name. */
+bool hansa_has_optimizer_name(const char *path);
+
 /* Fails if removing this file would leave a checkpoint from which Trainer resumes without it. */
 hansa_status hansa_check_state_may_go(const char *path);
 

@@ -126,9 +126,10 @@ static const hansa_base *base_if_matched(const archive_plan *plan, const base_se
                    "any of them"
         : search->has_met_saved ? "the base shares its memory with what is being saved, which is therefore "
                                   "stored whole; a base must be a copy of the earlier weights"
-        : is_named ? "nothing in the base matches this file by name, type and shape, so it is stored whole"
-                   : "this lists no tensors, and is a pipe or has the size of no file in the base, so it "
-                     "is stored whole";
+        : is_named
+            ? "nothing in the base matches this file's tensors, by name or by values, so it is stored whole"
+            : "this lists no tensors, and is a pipe or has the size of no file in the base, so it "
+              "is stored whole";
     if (most != 1 && options->base && options->warning)
         options->warning(options->user, warning);
     return most ? options->base : NULL;

@@ -185,6 +185,60 @@ def test_a_base_in_memory_never_replaces_the_file_that_it_came_from():
         hansa.save_file({"w": stepped(halves, 0.1)}, "a.hansa", base=loaded)
 
 
+@pytest.mark.parametrize(
+    "second", [WIDE.astype(np.float16), weights((192, 1024), seed=1)], ids=["cast", "new"]
+)
+def test_nor_if_the_file_has_the_old_base_beside_a_tensor_of_its_own(second):
+    base = {"master": WIDE.copy()}
+    for _ in range(2):
+        hansa.save_file({"master": WIDE, "w": second}, "a.hansa", base=base)
+    loaded = hansa.load_file("a.hansa", base=base)
+    with pytest.raises(hansa.ArgumentError, match="may be where the base is stored"):
+        hansa.save_file({"master": WIDE, "w": stepped(second, 0.1)}, "a.hansa", base=loaded)
+    assert hansa.load_file("a.hansa", base=base)["w"].tobytes() == second.tobytes()
+
+
+def test_a_chain_may_narrow_again_what_it_has_widened():
+    masters = weights((192, 1024), np.float32)
+    codes = (masters * 64).astype(ml_dtypes.float8_e4m3fn)
+    widened = codes.astype(np.float32)
+    write(
+        {"a.safetensors": {"w": masters * 64}, "b.safetensors": {"w": codes}, "c.safetensors": {"w": widened}}
+    )
+    shares()
+    os.rename("z", "first")
+    Path("q.gguf").write_bytes(gguf_bytes({"w": by_llama_cpp(widened, "Q2_K")}))
+    base = "--base", "first/c.safetensors.hansa"
+    run("compress", "q.gguf", *base)
+    for borrower, lender in "ba", "cb":
+        assert info(f"first/{borrower}.safetensors.hansa")["needs"] == [f"{lender}.safetensors.hansa"]
+    assert Path("q.gguf.hansa").stat().st_size < Path("q.gguf").stat().st_size / 4
+    assert run("decompress", "q.gguf.hansa", "-o", "-", *base).stdout == Path("q.gguf").read_bytes()
+
+
+def test_a_file_that_borrows_from_a_predicted_one_names_the_base():
+    hansa.save_file({"w": WIDE}, "wide.safetensors")
+    write({name: {"w": by_gguf(WIDE, "Q8_0")} for name in ("a.gguf", "b.gguf")})
+    assert (
+        "stored whole" not in run("compress", "m", "-o", "z", "--share", "--base", "wide.safetensors").stderr
+    )
+    assert info("z/b.gguf.hansa")["needs"] == ["a.gguf.hansa"]
+    assert b"wide.safetensors" in run("info", "z/b.gguf.hansa").stdout
+    run("verify", "z", "--base", "wide.safetensors")
+
+
+@pytest.mark.parametrize("name", ["optimizer.safetensors", "zero_rank_0_optim_states.safetensors"])
+def test_weights_outlive_the_optimizers_masters(name):
+    masters, norm = weights((192, 1024), np.float32), weights(4096, np.float32, seed=1)
+    write({name: {"w": masters, "norm": norm}})
+    write({"z.safetensors": {"w": masters.astype(ml_dtypes.bfloat16), "norm": norm}})
+    shares()
+    Path("z", name + ".hansa").unlink()
+    assert (
+        run("decompress", "z/z.safetensors.hansa", "-o", "-").stdout == Path("m/z.safetensors").read_bytes()
+    )
+
+
 class CountedFile(io.FileIO):
     count = 0
 
