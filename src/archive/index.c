@@ -264,6 +264,25 @@ hansa_status hansa_delta_gives(const hansa_archive *archive, uint64_t offset, ui
     return HANSA_OK;
 }
 
+hansa_status hansa_base_lacks_wide(const hansa_archive *archive, const hansa_base *base, bool *lacks) {
+    const record_table *table = &archive->records;
+    size_t number = 0;
+    while (number < table->count && *table_entry(table, number) != CODEC_NARROWED)
+        number++;
+    *lacks = false;
+    if (number == table->count)
+        return HANSA_OK;
+    buffer room = {0};
+    checked_record chunk;
+    base_match match = {0};
+    hansa_status status = hansa_table_load(table, number, &room, &chunk);
+    if (status == HANSA_OK && chunk.header.payload_size >= 16)
+        status = hansa_base_resolve(base, load_le(chunk.payload, 8), &match);
+    *lacks = !match.count;
+    hansa_buffer_free(&room);
+    return status;
+}
+
 /* The stored offset that corresponds to `offset`, within the chunk that holds `byte`. */
 static uint64_t stored_position(const hansa_archive *archive, uint64_t byte, uint64_t offset) {
     const record_place *place = &archive->records.places[hansa_table_find(&archive->records, byte)];

@@ -29,6 +29,10 @@ bool hansa_archive_refers(const hansa_archive *archive, uint64_t offset, uint64_
 hansa_status hansa_delta_gives(const hansa_archive *archive, uint64_t offset, uint64_t size, base_match match,
                                bool *gives);
 
+/* Whether the base lacks the wide tensor of the first narrowed chunk. It may then be that chunk's result,
+ * under any name. */
+hansa_status hansa_base_lacks_wide(const hansa_archive *archive, const hansa_base *base, bool *lacks);
+
 /* Checks the records that are not chunks, the end record too. Reading all the chunks then checks every
  * byte. */
 hansa_status hansa_archive_check_other_records(const hansa_archive *archive);

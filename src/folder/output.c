@@ -73,7 +73,8 @@ struct hansa_output {
 
 static hansa_status holds_part_of(const hansa_model *delta, const hansa_base *base, bool *holds) {
     const hansa_model_entry whole = entry_for_bytes(delta->info.size);
-    *holds = !delta->info.tensor_count;
+    TRY(hansa_base_lacks_wide(delta->archive, base, holds));
+    *holds |= !delta->info.tensor_count;
     for (size_t i = 0; i <= delta->info.tensor_count && !*holds; i++) {
         const hansa_model_entry *entry = i ? hansa_model_get_entry(delta, i - 1) : &whole;
         base_match match;

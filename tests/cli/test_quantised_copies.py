@@ -183,6 +183,8 @@ def test_a_base_in_memory_never_replaces_the_file_that_it_came_from():
     loaded = hansa.load_file("a.hansa", base={"master": singles})
     with pytest.raises(hansa.ArgumentError, match="may be where the base is stored"):
         hansa.save_file({"w": stepped(halves, 0.1)}, "a.hansa", base=loaded)
+    with pytest.raises(hansa.ArgumentError, match="may be where the base is stored"):
+        hansa.save_file({"module.w": stepped(halves, 0.1)}, "a.hansa", base={"module.w": loaded["w"]})
 
 
 @pytest.mark.parametrize(
