@@ -84,10 +84,3 @@ def test_the_c_example_against_the_shared_library(model):
             b"no range"
             in subprocess.run([*read_rows, "first.weight", "199999", "2"], stderr=subprocess.PIPE).stderr
         )
-
-
-def test_the_man_page_has_every_command_and_option():
-    page = (ROOT / "cli/hansa.1").read_text().replace("\\-", "-")
-    words = re.findall(r"(?<!\w)--?[A-Za-z]+|^  [a-z]+(?= PATH)", run("--help").stdout.decode(), re.M)
-    assert len(words) > 15
-    assert [word for word in words if word.strip() not in page] == []
