@@ -34,15 +34,35 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# unpack_packages ARCHITECTURE FOLDER PACKAGE...: with lists of its own, so that the system gains nothing.
+# apt_sources deb|deb-src [RELEASE]: the lines of a sources.list for this release of Debian, or for another from its mirror.
+apt_sources() {
+    local own
+    # shellcheck source=/dev/null
+    own=$(. /etc/os-release && echo "$VERSION_CODENAME")
+    # shellcheck disable=SC2016  # These are apt's variables.
+    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' |
+        awk -v type="$1" -v own="$own" -v other="${2:-}" '
+            other && $2 == own { print type, $1, other, $3 }
+            !other && index($2, own) == 1 { print type, $0 }' | sort -u
+}
+
+# Runs apt-get with the current folder's sources.list, and keeps its lists there, so that the system gains nothing.
+private_apt() {
+    mkdir -p lists/partial
+    apt-get -qq -o "APT::Sandbox::User=$(id -un)" -o Dir::State::status=/dev/null -o "Dir::State::lists=$PWD/lists" \
+        -o "Dir::Cache=$PWD" -o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null "$@"
+}
+
+# unpack_packages ARCHITECTURE[/RELEASE] FOLDER PACKAGE...
 unpack_packages() (
+    IFS=/ read -r architecture release <<<"$1"
     cd "$(mktemp -d)" || exit
     trap 'rm -rf "$PWD"' EXIT
-    mkdir -p lists/partial "$2"
-    apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "APT::Sandbox::User=$(id -un)"
-        -o Dir::State::status=/dev/null -o "Dir::State::lists=$PWD/lists" -o "Dir::Cache=$PWD")
+    apt_sources deb "$release" >sources.list
+    apt=(private_apt -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
     "${apt[@]}" update
     "${apt[@]}" download "${@:3}"
+    mkdir -p "$2"
     for package in *.deb; do
         dpkg --extract "$package" "$2"
     done
