@@ -41,7 +41,7 @@ add_subdirectory(src)
 
 add_subdirectory(mount)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c cli/posix/*.c)
 add_executable(hansa_cli ${cli_sources})
 target_link_libraries(hansa_cli PRIVATE hansa_mount hansa_static hansa_jansson Threads::Threads m)
 set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)

@@ -6,7 +6,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { WORST_SHOWN = 10, KEPT_SHOWN = 3 };
 
@@ -42,7 +41,7 @@ static void print_row(FILE *out, const char *name, int width, const json_t *resu
     if (quality_of(result) < INFINITY)
         snprintf(quality.text, sizeof quality.text, isfinite(quality_of(result)) ? "%.1f" : "?",
                  quality_of(result));
-    print_cell(out, name, width, isatty(fileno(out)));
+    print_cell(out, name, width, is_terminal(out));
     fprintf(out, "%7s  %9.3g  %8.0f  %9.0f\n", quality.text, number_of(result, "max_error"),
             number_of(result, "overflowed"), number_of(result, "underflowed"));
 }
@@ -50,7 +49,7 @@ static void print_row(FILE *out, const char *name, int width, const json_t *resu
 static void print_converted(FILE *out, const json_t *report, bool lists_all) {
     enum { FIGURES_WIDTH = 41, NARROWEST_NAMES = 16, WIDEST_NAMES = 72 };
     const json_t *tensors = json_object_get(report, "tensors");
-    int room = isatty(fileno(out)) ? terminal_columns(fileno(out)) - FIGURES_WIDTH : WIDEST_NAMES;
+    int room = is_terminal(out) ? terminal_columns(out) - FIGURES_WIDTH : WIDEST_NAMES;
     int width = NARROWEST_NAMES;
     size_t count = json_array_size(tensors);
     size_t listed = lists_all || count < WORST_SHOWN ? count : WORST_SHOWN;

@@ -1,12 +1,12 @@
 #include "histogram.h"
 
 #include "messages.h"
+#include "system.h"
 
 #include <hansa.h>
 
 #include <math.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum { LOWEST_OCTAVE = -149, MOST_ROWS = 48 };
 
@@ -76,7 +76,7 @@ static void draw_rows(const json_t *histogram) {
                           count_between(histogram, LAST + 1, INT16_MAX));
     for (int octave = FIRST; octave <= LAST; octave++)
         tallest = fmax(tallest, count_between(histogram, octave, octave));
-    int columns = terminal_columns(STDOUT_FILENO);
+    int columns = terminal_columns(stdout);
     int bar_width = columns > LABELS_WIDTH + 10 ? columns - LABELS_WIDTH - 1 : 10;
     printf("%-18s", "magnitude from");
     for (size_t i = 0; i < TYPE_COUNT; i++)

@@ -4,7 +4,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A longer cell overflows its column, rather than widening it for every row. */
 enum { WIDEST_COLUMN = 72, NARROWEST_NAMES = 16, TEXT_COLUMNS = 3 };
@@ -86,10 +85,10 @@ static void list_files(json_t *report, table *layout, row_action *act) {
 static void print_table(json_t *report, void (*list)(json_t *, table *, row_action *)) {
     table layout = {.has_stored = json_is_true(json_object_get(report, "archive"))};
     list(report, &layout, measure_row);
-    int room = terminal_columns(STDOUT_FILENO) - (layout.has_stored ? 26 : 8) - 2;
+    int room = terminal_columns(stdout) - (layout.has_stored ? 26 : 8) - 2;
     for (int i = 1; i < TEXT_COLUMNS; i++)
         room -= layout.widths[i] ? layout.widths[i] + 2 : 0;
-    layout.shortens_names = isatty(STDOUT_FILENO) && room >= NARROWEST_NAMES && room < layout.widths[0];
+    layout.shortens_names = is_terminal(stdout) && room >= NARROWEST_NAMES && room < layout.widths[0];
     if (layout.shortens_names)
         layout.widths[0] = room;
     list(report, &layout, print_row);

@@ -6,16 +6,14 @@
 #include "options.h"
 #include "progress.h"
 #include "signals.h"
+#include "system.h"
 
 #include <hansa.h>
 
 #include <errno.h>
-#include <fcntl.h>
-#include <locale.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct run {
     options settings;
@@ -158,14 +156,6 @@ static bool carry_out(run *own, hansa_cancel *cancel) {
     return status == HANSA_OK;
 }
 
-/* Otherwise an output file could become standard error, and take in messages. Each is opened the wrong way
- * round, so that using it still fails. */
-static void fill_closed_descriptors(void) {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
-            exit(EXIT_FAILURE);
-}
-
 static void *_Atomic reserve;
 
 /* Jansson does not survive every allocation that fails. Ending in the middle of a commit would leave files to
@@ -189,9 +179,9 @@ int main(int argc, char **argv) {
     enum { RESERVE_SIZE = 1 << 20 };
     reserve = malloc(RESERVE_SIZE);
     json_set_alloc_funcs(allocate_or_exit, free);
-    fill_closed_descriptors();
-    setlocale(LC_CTYPE, "");
+    prepare_process();
     options settings = parse_options(argc, argv);
+    complete_paths(&settings);
     int status = settings.command == MOUNT     ? run_mount(&settings)
                  : settings.command == UNMOUNT ? run_unmount(&settings)
                                                : run_on_paths(&settings);

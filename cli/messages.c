@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 void usage_error(const char *format, ...) {
     va_list arguments;
@@ -50,9 +49,4 @@ short_text shown_share(uint64_t part, uint64_t whole) {
     if (whole)
         snprintf(result.text, sizeof result.text, "%.1f%%", 100.0 * (double)part / (double)whole);
     return result;
-}
-
-int terminal_columns(int fd) {
-    struct winsize size;
-    return ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }

@@ -29,7 +29,4 @@ short_text shown_size(uint64_t bytes);
 /* As in "66.5%", or "-" for a whole of nothing. */
 short_text shown_share(uint64_t part, uint64_t whole);
 
-/* 80 if it cannot be told. */
-int terminal_columns(int fd);
-
 #endif

@@ -1,6 +1,7 @@
 #include "mounting.h"
 
 #include "messages.h"
+#include "posix/fatal_signals.h"
 #include "signals.h"
 
 #include <jansson.h>

@@ -1,30 +1,23 @@
 #include "progress.h"
 
 #include "messages.h"
+#include "system.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 enum { DRAWS_PER_SECOND = 10, WIDEST_BAR = 40, NARROWEST_BAR = 8 };
 
 /* There is one terminal, whoever draws on it. */
 static atomic_bool is_visible;
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 progress_bar new_progress_bar(bool is_wanted) {
-    return (progress_bar){.is_enabled = is_wanted && isatty(STDERR_FILENO), .started = now()};
+    return (progress_bar){.is_enabled = is_wanted && is_terminal(stderr), .started = steady_seconds()};
 }
 
 double progress_seconds(const progress_bar *bar) {
-    return now() - bar->started;
+    return steady_seconds() - bar->started;
 }
 
 static void draw(uint64_t done, uint64_t total, double seconds) {
@@ -41,7 +34,7 @@ static void draw(uint64_t done, uint64_t total, double seconds) {
     }
 
     /* The bar's width allows for the longest figures, so that it does not twitch as they change. */
-    int columns = terminal_columns(STDERR_FILENO) - 1;
+    int columns = terminal_columns(stderr) - 1;
     int width = columns - (int)strlen("[] 100%  999.9 MB of 999.9 MB  999.9 MB/s  99:59 left");
     width = width < WIDEST_BAR ? width : WIDEST_BAR;
     char cells[WIDEST_BAR + sizeof "[] "] = "";
@@ -55,7 +48,7 @@ static void draw(uint64_t done, uint64_t total, double seconds) {
 
 void progress_update(progress_bar *bar, uint64_t done, uint64_t total) {
     if (!done)
-        *bar = (progress_bar){.is_enabled = bar->is_enabled, .started = now()};
+        *bar = (progress_bar){.is_enabled = bar->is_enabled, .started = steady_seconds()};
     double seconds = done && bar->is_enabled ? progress_seconds(bar) : 0;
     if (seconds <= bar->next_draw)
         return;

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <wchar.h>
 
 shown_text shown_json(const json_t *text) {
     shown_text result;
@@ -16,13 +15,6 @@ shown_text shown_shape(const json_t *shape) {
     shown_text result = {""};
     json_dumpb(shape, result.text, sizeof result.text - 1, 0);
     return result;
-}
-
-int columns_taken(const char *text) {
-    wchar_t wide[sizeof(shown_text)];
-    size_t length = mbstowcs(wide, text, sizeof wide / sizeof wide[0]);
-    int columns = length == (size_t)-1 ? -1 : wcswidth(wide, length);
-    return columns < 0 ? (int)strlen(text) : columns;
 }
 
 void print_cell(FILE *out, const char *text, int width, bool shortens) {

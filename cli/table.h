@@ -3,6 +3,7 @@
 #define HANSA_CLI_TABLE_H
 
 #include "messages.h"
+#include "system.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -11,8 +12,6 @@
 shown_text shown_json(const json_t *text);
 
 shown_text shown_shape(const json_t *shape);
-
-int columns_taken(const char *text);
 
 /* Pads the text to the width, and adds the gap after a column. A longer one overflows, unless it may be
  * shortened. */
