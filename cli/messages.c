@@ -8,13 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *usage_topic = "";
+
+void set_usage_topic(const char *command_name) {
+    usage_topic = command_name;
+}
+
 void usage_error(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     fputs("hansa: ", stderr);
     vfprintf(stderr, format, arguments);
     va_end(arguments);
-    fputs("\nTry 'hansa --help'.\n", stderr);
+    fprintf(stderr, "\nTry 'hansa %s%s--help'.\n", usage_topic, *usage_topic ? " " : "");
     exit(EXIT_USAGE);
 }
 

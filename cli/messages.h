@@ -7,6 +7,9 @@
 
 enum { EXIT_USAGE = 2 };
 
+/* From now on, usage_error() points to this command's help. */
+void set_usage_topic(const char *command_name);
+
 __attribute__((noreturn, format(printf, 1, 2))) void usage_error(const char *format, ...);
 
 /* False, with a message, if standard output could not be written. */

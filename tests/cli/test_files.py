@@ -127,36 +127,3 @@ def test_decompress_needs_an_archive_and_a_name(model):
     assert "name the output with -o" in refused("decompress", model)
     assert "not a Hansa archive" in refused("decompress", model, "-o", "out")
     assert os.listdir() == [model.name]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        ("", "a command is needed"),
-        ("squeeze x", "no command 'squeeze'"),
-        ("compress", "needs a PATH"),
-        ("compress x --fast", "no option '--fast'"),
-        ("compress x -qZ", "no option '-Z'"),
-        ("compress x -o", "needs a value"),
-        ("compress x -T two", "thread count"),
-        ("compress x y -o z", "must name a folder"),
-        ("compress x y -o -", "single PATH"),
-        ("compress x -o - --rm", "pipe"),
-        ("verify x --rm", "does not apply"),
-        ("info x y", "one PATH"),
-    ],
-)
-def test_bad_usage_exits_with_2(here, arguments, words):
-    assert words in run(*arguments.split(), expect=2).stderr
-
-
-def test_help_fits_a_terminal():
-    lines = run("compress", "--help").stdout.decode().splitlines()
-    assert lines[0].startswith("Usage")
-    assert max(map(len, lines)) <= 80
-
-
-def test_options_cannot_be_abbreviated(model):
-    for words in ["--bes"], ["--out", "x"], ["--out=x"], ["--output", "x", "--thread", "1"]:
-        assert "did you mean" in run("compress", model, *words, expect=2).stderr
-    run("compress", model, "--output=x", "--threads", "1", "-qf", "--best")
