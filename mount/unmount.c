@@ -9,17 +9,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* It asks nothing of the server. */
 static bool find_device(const char *path, uint64_t *device) {
-    struct statx facts;
-    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &facts) != 0)
+    /* The kernel's AT_STATX_DONT_SYNC and struct statx, which musl declares only from 1.2.5. */
+    enum { DONT_SYNC = 0x4000 };
+    struct {
+        uint64_t earlier[17];
+        uint32_t major, minor;
+        uint64_t later[14];
+    } facts;
+    if (syscall(SYS_statx, AT_FDCWD, path, DONT_SYNC, 0, &facts) != 0)
         return false;
-    *device = makedev(facts.stx_dev_major, facts.stx_dev_minor);
+    *device = makedev(facts.major, facts.minor);
     return true;
 }
 
