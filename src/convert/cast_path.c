@@ -132,12 +132,12 @@ static hansa_status convert_lone_file(cast_run *run, file_job *file) {
 }
 
 static hansa_status list_sizes(const hansa_model *model, const char *name, json_t *contents) {
-    json_t *sizes = json_object();
+    json_t *sizes = json_array();
     int failed = json_object_set_new_nocheck(contents, name, sizes);
     const hansa_model_entry *entry = NULL;
     for (size_t i = 0; !failed && (entry = hansa_model_get_entry(model, i)); i++)
-        failed =
-            json_object_setn_new(sizes, entry->name, entry->name_size, json_integer((json_int_t)entry->size));
+        failed = json_array_append_new(
+            sizes, json_pack("[s%, I]", entry->name, entry->name_size, (json_int_t)entry->size));
     return failed ? FAIL_MEMORY("the index of shards") : HANSA_OK;
 }
 

@@ -38,15 +38,14 @@ hansa_status hansa_read_comfy_metadata(const json_t *document, json_t **layers) 
 }
 
 /* The metadata may leave out a prefix, such as model.diffusion_model. */
-static json_t *find_in_metadata(const weight *owner) {
+static hansa_status find_in_metadata(const weight *owner, json_t **marker) {
     enum { DEEPEST_PREFIX = 4 };
     hansa_text layer = hansa_layer_of(owner->name);
-    json_t *marker = NULL;
-    for (int depth = 0; !marker && depth < DEEPEST_PREFIX; depth++) {
-        marker = json_object_getn(owner->file->comfy_layers, layer.data, layer.size);
+    for (int depth = 0; !*marker && depth < DEEPEST_PREFIX; depth++) {
+        TRY(hansa_json_find_member(owner->file->comfy_layers, layer, marker));
         hansa_take_piece(&layer, '.', &(hansa_text){0});
     }
-    return marker;
+    return HANSA_OK;
 }
 
 hansa_status hansa_take_comfy_marker(inventory *list, const weight *owner, json_t **marker) {
@@ -60,7 +59,8 @@ hansa_status hansa_take_comfy_marker(inventory *list, const weight *owner, json_
         list->is_from_comfy = true;
     }
     /* As in ComfyUI, the metadata has the last word. */
-    if ((*marker = json_incref(find_in_metadata(owner))) || !holder)
+    TRY(find_in_metadata(owner, marker));
+    if (json_incref(*marker) || !holder)
         return HANSA_OK;
     buffer text = {0};
     hansa_status status = hansa_read_whole(list, holder, &text);

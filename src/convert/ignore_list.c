@@ -11,9 +11,9 @@ enum kept_trait {
 typedef struct ignore_job {
     const model_kind *kind;
     program reader;
-    json_t *kept;          /* each name's traits */
-    json_t *scaled_shapes; /* the scaled layers' names, with # for their numbers */
-    json_t *entries;       /* as a set */
+    name_table kept;          /* each name's traits. None holds a NUL, so the keys are the names */
+    name_table scaled_shapes; /* the scaled layers' names, with # for their numbers */
+    name_table entries;       /* as a set */
     bool scales_experts, scales_outside_stacks;
     buffer text;
     bool has_failed; /* to grow the text */
@@ -131,7 +131,7 @@ static hansa_status end_pattern(ignore_job *job, const char *ending) {
     hansa_text pattern;
     put_code(job, ending);
     TRY(take_text(job, &pattern));
-    return hansa_note_number(job->entries, pattern, 0);
+    return hansa_note_number(&job->entries, pattern, 0);
 }
 
 #define AND_ITS_CHILDREN "(\\..*)?$"
@@ -141,7 +141,7 @@ static hansa_status add_kept(ignore_job *job, hansa_text name, size_t traits) {
     if (traits & IS_EXPERTS && traits & STARTS_A_SCALED)
         return HANSA_OK;
     if (!is_unsafe)
-        TRY(hansa_note_number(job->entries, name, 0));
+        TRY(hansa_note_number(&job->entries, name, 0));
     bool is_covered = traits & IS_ONE_EXPERT || (traits & IS_EXPERTS && !job->scales_experts) ||
                       (!hansa_is_in_stack(name) && !job->scales_outside_stacks);
     if (is_covered || !(is_unsafe || job->kind->has_model_type || traits & IS_EXPERTS))
@@ -149,7 +149,7 @@ static hansa_status add_kept(ignore_job *job, hansa_text name, size_t traits) {
     /* One pattern for all blocks keeps their number within what Python's re module caches. */
     hansa_text shape;
     TRY(shape_of(job, name, &shape));
-    bool any_number = !table_has(job->scaled_shapes, shape);
+    bool any_number = !table_has(&job->scaled_shapes, shape);
     begin_pattern(job);
     put_pattern(job, name, any_number);
     return end_pattern(job, traits & IS_EXPERTS ? AND_ITS_CHILDREN : "$");
@@ -167,7 +167,7 @@ static hansa_status add_ending(ignore_job *job, hansa_text layer, const char *en
 }
 
 static hansa_status add_entries(ignore_job *job) {
-    FOR_EACH_MEMBER (member, job->kept)
+    FOR_EACH_MEMBER (member, job->kept.values)
         TRY(add_kept(job, member_key(member), (size_t)json_integer_value(json_object_iter_value(member))));
     /* Heads are tied, or added by the class that loads, and so not in the file. */
     if (!job->scales_outside_stacks) {
@@ -188,16 +188,16 @@ static hansa_status note_kept(ignore_job *job, const weight *tensor) {
     if (tensor->entry->rank < 2 || !layer.size || memchr(layer.data, 0, layer.size))
         return HANSA_OK;
     if (experts.size)
-        TRY(hansa_note_number(job->kept, experts, IS_EXPERTS));
+        TRY(hansa_note_number(&job->kept, experts, IS_EXPERTS));
     /* Servers ask about the first expert alone. */
     bool is_listed = !experts.size || text_starts_with(text_after(layer, experts.size), text_from(".0."));
     return is_listed && tensor->entry->rank == 2 && text_is(hansa_last_part(tensor->name), "weight")
-               ? hansa_note_number(job->kept, layer, experts.size ? IS_ONE_EXPERT : 0)
+               ? hansa_note_number(&job->kept, layer, experts.size ? IS_ONE_EXPERT : 0)
                : HANSA_OK;
 }
 
 static void add_trait(const ignore_job *job, hansa_text name, json_int_t trait) {
-    json_t *traits = json_object_getn(job->kept, name.data, name.size);
+    json_t *traits = hansa_table_get(&job->kept, name);
     if (traits)
         json_integer_set(traits, json_integer_value(traits) | trait);
 }
@@ -205,7 +205,7 @@ static void add_trait(const ignore_job *job, hansa_text name, json_int_t trait) 
 static hansa_status note_shape(ignore_job *job, hansa_text name) {
     hansa_text shape;
     TRY(shape_of(job, name, &shape));
-    return hansa_note_number(job->scaled_shapes, shape, 0);
+    return hansa_note_number(&job->scaled_shapes, shape, 0);
 }
 
 static hansa_status note_scaled(ignore_job *job, const weight *tensor) {
@@ -222,28 +222,27 @@ static hansa_status note_scaled(ignore_job *job, const weight *tensor) {
 }
 
 static hansa_status fill_list(ignore_job *job, described_models models, json_t *list) {
-    if (!job->kept || !job->scaled_shapes || !job->entries || !list)
+    if (!list)
         return FAIL_MEMORY("the config");
-    TRY(hansa_note_number(job->kept, text_from("lm_head"), 0));
+    TRY(hansa_note_number(&job->kept, text_from("lm_head"), 0));
     for (int are_scaled = 0; are_scaled < 2; are_scaled++)
         for (size_t i = 0; i < models.count; i++)
             FOR_EACH_WEIGHT (each, models.lists[i])
                 if (each->use == HOLDS_VALUES && (each->outcome == HANSA_CONVERTED) == are_scaled)
                     TRY((are_scaled ? note_scaled : note_kept)(job, each));
     TRY(add_entries(job));
-    FOR_EACH_MEMBER (member, job->entries)
-        if (json_array_append_new(list,
-                                  json_stringn_nocheck(member_key(member).data, member_key(member).size)))
+    FOR_EACH_MEMBER (member, job->entries.values)
+        if (json_array_append_new(list, json_string_nocheck(json_object_iter_key(member))))
             return FAIL_MEMORY("the config");
     return HANSA_OK;
 }
 
 hansa_status hansa_list_ignored(described_models models, program reader, json_t **list) {
-    ignore_job job = {models.kind, reader, json_object(), json_object(), .entries = json_object()};
+    ignore_job job = {.kind = models.kind, .reader = reader};
     hansa_status status = fill_list(&job, models, *list = json_array());
-    json_decref(job.kept);
-    json_decref(job.scaled_shapes);
-    json_decref(job.entries);
+    hansa_table_free(&job.kept);
+    hansa_table_free(&job.scaled_shapes);
+    hansa_table_free(&job.entries);
     hansa_buffer_free(&job.text);
     if (status != HANSA_OK)
         json_decref(*list);

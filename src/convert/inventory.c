@@ -132,7 +132,8 @@ static hansa_status take_document(json_t *metadata, const char *key, json_t **do
 /* The model has taken every record that makes sense, so one that is left over cannot be honoured. */
 static hansa_status check_recorded_types(const model_file *file, const json_t *types) {
     for (const weight *each = file->first; each < file->end; each++) {
-        const json_t *type = json_object_getn(types, each->name.data, each->name.size);
+        json_t *type = NULL;
+        TRY(hansa_json_find_member(types, each->name, &type));
         if (type && each->entry->dtype == HANSA_UINT8)
             return hansa_blame_weight(
                 FAIL(HANSA_ERROR_CORRUPT, "the metadata gives it the type '%s'", SHOWN(json_text(type))),

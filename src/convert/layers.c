@@ -163,7 +163,7 @@ static void join(weight *member, weight *added) {
     member->next_fused = added;
 }
 
-static hansa_status link_family(inventory *list, const char *family, json_t *by_parent) {
+static hansa_status link_family(inventory *list, const char *family, name_table *by_parent) {
     size_t first = 0;
     FOR_EACH_WEIGHT (each, list) {
         hansa_text layer = hansa_layer_of(each->name);
@@ -186,10 +186,9 @@ static hansa_status link_family(inventory *list, const char *family, json_t *by_
 
 static hansa_status link_fused(inventory *list) {
     for (size_t i = 0; i < COUNT_OF(fused_families); i++) {
-        json_t *by_parent = json_object();
-        hansa_status status =
-            by_parent ? link_family(list, fused_families[i], by_parent) : FAIL_MEMORY("the list of tensors");
-        json_decref(by_parent);
+        name_table by_parent = {0};
+        hansa_status status = link_family(list, fused_families[i], &by_parent);
+        hansa_table_free(&by_parent);
         TRY(status);
     }
     return HANSA_OK;
@@ -197,7 +196,7 @@ static hansa_status link_fused(inventory *list) {
 
 /* A loader has one format for layers that it joins, and one for all the experts of a block. For 4 bits,
  * transformers has one for all the experts of the model. */
-static hansa_status keep_together(const layer_choice *choice, inventory *list, json_t *kept_experts) {
+static hansa_status keep_together(const layer_choice *choice, inventory *list, name_table *kept_experts) {
     FOR_EACH_WEIGHT (each, list) {
         if (!is_matrix(each) || each->outcome == HANSA_CONVERTED || each->outcome == HANSA_KEPT_FUSED)
             continue;
@@ -208,7 +207,7 @@ static hansa_status keep_together(const layer_choice *choice, inventory *list, j
             TRY(hansa_note_number(kept_experts, hansa_experts_of(each->name), 0));
     }
     bool keeps_all =
-        json_object_size(kept_experts) && is_for_transformers(choice) && choice->quant.type->bits < 8;
+        json_object_size(kept_experts->values) && is_for_transformers(choice) && choice->quant.type->bits < 8;
     FOR_EACH_WEIGHT (each, list) {
         hansa_text experts = hansa_experts_of(each->name);
         if (is_matrix(each) && each->outcome == HANSA_CONVERTED && experts.size &&
@@ -246,9 +245,8 @@ hansa_status hansa_choose_outcomes(inventory *list, const layer_policy *policy,
     }
     if (!options->scheme || !policy->gets_config)
         return HANSA_OK;
-    json_t *kept_experts = json_object();
-    hansa_status status =
-        kept_experts ? keep_together(&choice, list, kept_experts) : FAIL_MEMORY("the list of tensors");
-    json_decref(kept_experts);
+    name_table kept_experts = {0};
+    hansa_status status = keep_together(&choice, list, &kept_experts);
+    hansa_table_free(&kept_experts);
     return status;
 }

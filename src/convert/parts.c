@@ -68,7 +68,7 @@ bool hansa_is_stale_copy(const model_set *set, const tree_entry *entry) {
     hansa_text stem = stem_of(entry->path, &room);
     if (!folder->has_shards)
         return !folder->is_module;
-    return table_has(folder->stems, stem) ||
+    return table_has(&folder->stems, stem) ||
            hansa_is_among(stem, "pytorch_model tf_model flax_model rust_model diffusion_flax_model");
 }
 
@@ -96,10 +96,7 @@ static hansa_status read_side_file(const char *path, model_folder *folder) {
 static hansa_status open_folder(model_folder *folder) {
     folder->has_shards = true;
     folder->settings = calloc(1, sizeof *folder->settings);
-    folder->indexed = json_object();
-    folder->stems = json_object();
-    return folder->settings && folder->indexed && folder->stems ? HANSA_OK
-                                                                : FAIL_MEMORY("the list of shards");
+    return folder->settings ? HANSA_OK : FAIL_MEMORY("the list of shards");
 }
 
 static size_t add_part(model_set *set, model_folder *folder, const char *path) {
@@ -116,8 +113,8 @@ static hansa_status note_index(model_set *set, const tree *found, const tree_ent
     if (!folder->contents && !(folder->contents = json_object()))
         return FAIL_MEMORY("the index of shards");
     FOR_EACH_MEMBER (member, shards)
-        if (!table_has(folder->indexed, member_key(member)))
-            TRY(hansa_note_number(folder->indexed, member_key(member), number));
+        if (!table_has(&folder->indexed, member_key(member)))
+            TRY(hansa_note_number(&folder->indexed, member_key(member), number));
     return HANSA_OK;
 }
 
@@ -170,18 +167,15 @@ static hansa_status read_description(model_set *set, const tree *found, const tr
 static bool repeats_a_name(const model_part *part, const hansa_model *model) {
     const hansa_model_entry *entry = NULL;
     for (size_t i = 0; (entry = hansa_model_get_entry(model, i)); i++)
-        if (table_has(part->names, entry_name(entry)))
+        if (table_has(&part->names, entry_name(entry)))
             return true;
     return false;
 }
 
 static hansa_status note_names(model_part *part, const hansa_model *model) {
-    if (!part->names && !(part->names = json_object()))
-        return FAIL_MEMORY("the list of tensors");
     const hansa_model_entry *entry = NULL;
     for (size_t i = 0; (entry = hansa_model_get_entry(model, i)); i++)
-        if (json_object_setn_new_nocheck(part->names, entry->name, entry->name_size, json_null()))
-            return FAIL_MEMORY("the list of tensors");
+        TRY(hansa_table_set(&part->names, entry_name(entry), json_null()));
     return HANSA_OK;
 }
 
@@ -190,7 +184,7 @@ static hansa_status choose_part(model_set *set, model_folder *folder, const inpu
                                 size_t *number) {
     path_text name;
     TRY(hansa_name_as(hansa_last_name(input->path), false, &name));
-    if (hansa_find_number(folder->indexed, text_from(name.text), number))
+    if (hansa_find_number(&folder->indexed, text_from(name.text), number))
         return HANSA_OK;
     size_t *open = &folder->open_parts[role_of(input->path)];
     if (!*open || repeats_a_name(&set->parts[*open - 1], input->model))
@@ -214,7 +208,7 @@ static hansa_status add_shard(path_call *call, model_set *set, const tree_entry 
     model_folder *folder = &set->folders[entry->parent];
     TRY(hansa_input_open_among(call, entry->path, &entry->facts, number, &added->input));
     TRY(list_with_base(call, &added->input));
-    TRY(hansa_note_number(folder->stems, stem_of(entry->path, &(path_text){0}), 0));
+    TRY(hansa_note_number(&folder->stems, stem_of(entry->path, &(path_text){0}), 0));
     TRY(choose_part(set, folder, &added->input, &added->part));
     added->place = set->parts[added->part].files.size / sizeof(model_file);
     return add_file(&set->parts[added->part], &added->input);
@@ -231,8 +225,7 @@ static void ready_part(const path_call *call, model_part *part) {
                         .may_have_usual_tiles = !folder->config || folder->settings->programs,
                         .override = hansa_option_name(call, "as_stored")};
     part->files = (buffer){0};
-    json_decref(part->names);
-    part->names = NULL;
+    hansa_table_free(&part->names);
     for (size_t i = 0; !part->is_indexed && i < list->file_count; i++)
         list->is_fragment |= shards_by_name(list->files[i].path) > list->file_count;
 }
@@ -320,7 +313,7 @@ void hansa_model_set_free(model_set *set) {
         model_part *part = &set->parts[i];
         hansa_inventory_free(&part->list);
         hansa_buffer_free(&part->files);
-        json_decref(part->names);
+        hansa_table_free(&part->names);
     }
     for (size_t i = 0; i < set->entry_count; i++) {
         model_folder *folder = &set->folders[i];
@@ -329,8 +322,8 @@ void hansa_model_set_free(model_set *set) {
             hansa_settings_free(folder->settings);
         free(folder->settings);
         json_decref(folder->config);
-        json_decref(folder->indexed);
-        json_decref(folder->stems);
+        hansa_table_free(&folder->indexed);
+        hansa_table_free(&folder->stems);
         json_decref(folder->contents);
     }
     free(set->folders);

@@ -18,18 +18,18 @@ typedef struct model_folder {
     const char *plain_loader; /* a program that loads it and applies no scales; or NULL */
     bool is_in_pipeline;
     bool has_shards, has_main_part;
-    bool is_module;   /* it has a config of some kind */
-    json_t *indexed;  /* the part of each shard that an index lists */
-    json_t *stems;    /* of its shards' names, as a set */
-    json_t *contents; /* NULL unless it has an index; as hansa_rewrite_shard_index() takes them */
+    bool is_module;     /* it has a config of some kind */
+    name_table indexed; /* the part of each shard that an index lists */
+    name_table stems;   /* of its shards' names, as a set */
+    json_t *contents;   /* NULL unless it has an index; as hansa_rewrite_shard_index() takes them */
     size_t open_parts[PART_ROLE_COUNT]; /* 1 more than the latest that a file with no index may join */
 } model_folder;
 
 /* The files that a loader reads as one model. */
 typedef struct model_part {
     inventory list;
-    buffer files;  /* until the inventory takes them */
-    json_t *names; /* of its tensors, while files may join it */
+    buffer files;     /* until the inventory takes them */
+    name_table names; /* of its tensors, while files may join it */
     model_folder *folder;
     part_role role;
     bool is_indexed;

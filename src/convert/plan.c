@@ -34,8 +34,7 @@ static hansa_status add_output(conversion_plan *plan, output_tensor output, hans
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "the type of '%s' cannot be recorded, since its name holds a NUL",
                     hansa_printable_text(start.data, start.size).text);
-    if (lacks_type &&
-        json_object_setn_new(plan->types, name, start.size + ending.size, json_string(view->type->name)) != 0)
+    if (lacks_type && json_object_set_new(plan->types, name, json_string(view->type->name)) != 0)
         return FAIL_MEMORY("the metadata");
     return HANSA_OK;
 }
@@ -93,7 +92,7 @@ static hansa_status lay_out_file(conversion_plan *plan, const hansa_tensor **ten
     for (void *member = json_object_iter(metadata); member;
          member = json_object_iter_next(metadata, member), pairs++) {
         const json_t *value = json_object_iter_value(member);
-        keys[pairs] = (hansa_text){json_object_iter_key(member), json_object_iter_key_len(member)};
+        keys[pairs] = member_key(member);
         values[pairs] = (hansa_text){json_string_value(value), json_string_length(value)};
         if (!json_is_string(value))
             return FAIL(HANSA_ERROR_CORRUPT, "the metadata for '%s' is not text",

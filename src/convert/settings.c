@@ -205,8 +205,9 @@ static bool holds_settings(hansa_text key, const json_t *value) {
     if (text_is(key, SETTINGS_KEY))
         return !json_is_null(value);
     bool is_telling = false;
-    FOR_EACH_WORD (word, "quant_method quant_algo config_groups sparsity_config bits")
-        is_telling |= table_has(value, word);
+    FOR_EACH_MEMBER (member, value)
+        is_telling |=
+            hansa_is_among(member_key(member), "quant_method quant_algo config_groups sparsity_config bits");
     return is_telling && hansa_is_among(key, SETTINGS_KEYS);
 }
 
@@ -226,26 +227,33 @@ hansa_status hansa_read_config_settings(const json_t *config, stored_settings *s
     return HANSA_OK;
 }
 
-void hansa_remove_method_names(json_t *object) {
-    FOR_EACH_WORD (key, METHOD_KEYS) {
-        const json_t *value = json_object_getn(object, key.data, key.size);
-        bool names_a_method = false;
-        for (program each = 0; each < PROGRAM_COUNT; each++)
-            names_a_method |= is_name_of(value, &hansa_settings_forms[each]);
-        if (names_a_method)
-            json_object_deln(object, key.data, key.size);
+/* Returns whether it removed any. */
+static bool remove_members(json_t *object, bool (*is_removed)(hansa_text key, const json_t *value)) {
+    size_t size = json_object_size(object);
+    for (void *member = json_object_iter(object), *next = NULL; member; member = next) {
+        next = json_object_iter_next(object, member);
+        if (is_removed(member_key(member), json_object_iter_value(member)))
+            json_object_del(object, json_object_iter_key(member));
     }
+    return json_object_size(object) < size;
+}
+
+static bool names_a_method(hansa_text key, const json_t *value) {
+    bool is_known = false;
+    for (program each = 0; each < PROGRAM_COUNT; each++)
+        is_known |= is_name_of(value, &hansa_settings_forms[each]);
+    return is_known && hansa_is_among(key, METHOD_KEYS);
+}
+
+void hansa_remove_method_names(json_t *object) {
+    remove_members(object, names_a_method);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth of JSON is limited. */
 void hansa_remove_settings(json_t *config) {
-    FOR_EACH_WORD (key, SETTINGS_KEYS) {
-        const json_t *value = json_object_getn(config, key.data, key.size);
-        if (value && holds_settings(key, value)) {
-            json_object_deln(config, key.data, key.size);
-            json_object_del(config, OLD_TYPE_KEY);
-            hansa_remove_method_names(config);
-        }
+    if (remove_members(config, holds_settings)) {
+        json_object_del(config, OLD_TYPE_KEY);
+        hansa_remove_method_names(config);
     }
     for (size_t i = 0; i < json_array_size(config); i++)
         hansa_remove_settings(json_array_get(config, i));
@@ -266,7 +274,7 @@ void hansa_settings_free(stored_settings *settings) {
         for (size_t i = 0; i < tile->pattern_count; i++)
             os_free_pattern(&tile->patterns[i]);
         free(tile->patterns);
-        json_decref(tile->names);
+        hansa_table_free(&tile->names);
     }
     settings->tile_count = 0;
 }

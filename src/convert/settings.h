@@ -11,7 +11,7 @@
          (member) = json_object_iter_next((json_t *)(object), member))
 
 static inline hansa_text member_key(void *member) {
-    return (hansa_text){json_object_iter_key(member), json_object_iter_key_len(member)};
+    return text_from(json_object_iter_key(member));
 }
 
 /* Empty for anything but a string. */
@@ -24,7 +24,7 @@ enum { MOST_STATED_TILES = 64 };
 
 typedef struct stated_tile {
     int32_t rows, columns;
-    json_t *names;        /* of the layers that it is for, as a table; NULL if there are none */
+    name_table names;     /* of the layers that it is for */
     os_pattern *patterns; /* for more such names */
     size_t pattern_count;
     bool is_for_all;        /* that no other names */

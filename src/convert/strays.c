@@ -10,7 +10,7 @@
 /* Tensors that may hold codes, by their own names and by those of their layers. */
 typedef struct code_tables {
     const inventory *list;
-    json_t *by_name, *by_layer;
+    name_table by_name, by_layer;
 } code_tables;
 
 static bool is_integer(const weight *tensor) {
@@ -56,7 +56,7 @@ static bool is_harmless_beside(const weight *tensor, const weight *owner) {
            (is_integer(owner) || !is_integer(tensor));
 }
 
-static const weight *look_up(const code_tables *tables, const json_t *table, hansa_text key) {
+static const weight *look_up(const code_tables *tables, const name_table *table, hansa_text key) {
     size_t number = 0;
     return hansa_find_number(table, key, &number) ? &tables->list->weights[number] : NULL;
 }
@@ -64,7 +64,7 @@ static const weight *look_up(const code_tables *tables, const json_t *table, han
 /* The codes whose values this tensor may change: its name extends theirs, or it lies in their layer. */
 static const weight *find_owner(const code_tables *tables, const weight *tensor) {
     enum { MOST_CUTS = 8 };
-    const weight *owner = look_up(tables, tables->by_layer, hansa_layer_of(tensor->name));
+    const weight *owner = look_up(tables, &tables->by_layer, hansa_layer_of(tensor->name));
     if (owner && (rules_its_layer(owner) || looks_like_a_scale(tensor)) && !is_harmless_beside(tensor, owner))
         return owner;
     hansa_text start = tensor->name;
@@ -73,11 +73,11 @@ static const weight *find_owner(const code_tables *tables, const weight *tensor)
         if (cut != '.' && cut != '_')
             continue;
         cuts++;
-        owner = look_up(tables, tables->by_name, start);
+        owner = look_up(tables, &tables->by_name, start);
         if (owner && (!is_integer(owner) || rules_its_layer(owner) || looks_like_a_scale(tensor)) &&
             !is_harmless_beside(tensor, owner))
             return owner;
-        owner = cut == '.' ? look_up(tables, tables->by_layer, start) : NULL;
+        owner = cut == '.' ? look_up(tables, &tables->by_layer, start) : NULL;
         if (owner && rules_its_layer(owner) && !is_harmless_beside(tensor, owner))
             return owner;
     }
@@ -187,27 +187,25 @@ static hansa_status check_all(const code_tables *tables) {
     return HANSA_OK;
 }
 
-static hansa_status fill_tables(const code_tables *tables) {
-    if (!tables->by_name || !tables->by_layer)
-        return FAIL_MEMORY("the list of tensors");
+static hansa_status fill_tables(code_tables *tables) {
     FOR_EACH_WEIGHT (each, tables->list) {
         if (each->use != HOLDS_VALUES || !may_hold_codes(each))
             continue;
         size_t number = (size_t)(each - tables->list->weights);
-        TRY(hansa_note_number(tables->by_name, each->name, number));
-        bool is_first = !table_has(tables->by_layer, hansa_layer_of(each->name));
+        TRY(hansa_note_number(&tables->by_name, each->name, number));
+        bool is_first = !table_has(&tables->by_layer, hansa_layer_of(each->name));
         if (rules_its_layer(each) || (is_first && !is_bare_vector(each)))
-            TRY(hansa_note_number(tables->by_layer, hansa_layer_of(each->name), number));
+            TRY(hansa_note_number(&tables->by_layer, hansa_layer_of(each->name), number));
     }
     return HANSA_OK;
 }
 
 hansa_status hansa_refuse_strays(const inventory *list) {
-    code_tables tables = {list, json_object(), json_object()};
+    code_tables tables = {.list = list};
     hansa_status status = fill_tables(&tables);
     if (status == HANSA_OK)
         status = check_all(&tables);
-    json_decref(tables.by_name);
-    json_decref(tables.by_layer);
+    hansa_table_free(&tables.by_name);
+    hansa_table_free(&tables.by_layer);
     return status;
 }

@@ -50,9 +50,7 @@ static hansa_status add_target(stated_tile *tile, hansa_text target) {
     if (text_starts_with(target, text_from("re:")))
         return add_pattern(tile, text_after(target, strlen("re:")));
     tile->is_for_all |= text_is(target, "Linear");
-    if (!tile->names && !(tile->names = json_object()))
-        return FAIL_MEMORY("the config");
-    return hansa_note_number(tile->names, target, 0);
+    return hansa_note_number(&tile->names, target, 0);
 }
 
 hansa_status hansa_state_tile(stored_settings *settings, int32_t rows, int32_t columns,
@@ -84,7 +82,7 @@ static bool fits(const tiled_matrix *matrix, int64_t rows, int64_t columns) {
 enum { NO_CLAIM, BY_CLASS, BY_PATTERN, BY_NAME };
 
 static hansa_status rank_claim(const stated_tile *tile, hansa_text layer, int *rank) {
-    *rank = table_has(tile->names, layer) ? BY_NAME : tile->is_for_all ? BY_CLASS : NO_CLAIM;
+    *rank = table_has(&tile->names, layer) ? BY_NAME : tile->is_for_all ? BY_CLASS : NO_CLAIM;
     char name[LONGEST_PATTERN] = "";
     memcpy(name, layer.data, layer.size < sizeof name ? layer.size : 0);
     for (size_t i = 0; i < tile->pattern_count && *rank < BY_PATTERN; i++) {

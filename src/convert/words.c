@@ -83,14 +83,12 @@ hansa_text hansa_experts_of(hansa_text name) {
     return (hansa_text){name.data, found ? (size_t)(found - name.data) + strlen(middle) - 1 : 0};
 }
 
-hansa_status hansa_note_number(json_t *table, hansa_text key, size_t number) {
-    return json_object_setn_new_nocheck(table, key.data, key.size, json_integer((json_int_t)number)) != 0
-               ? FAIL_MEMORY("the list of tensors")
-               : HANSA_OK;
+hansa_status hansa_note_number(name_table *table, hansa_text key, size_t number) {
+    return hansa_table_set(table, key, json_integer((json_int_t)number));
 }
 
-bool hansa_find_number(const json_t *table, hansa_text key, size_t *number) {
-    const json_t *found = json_object_getn(table, key.data, key.size);
+bool hansa_find_number(const name_table *table, hansa_text key, size_t *number) {
+    const json_t *found = hansa_table_get(table, key);
     *number = (size_t)json_integer_value(found);
     return found != NULL;
 }

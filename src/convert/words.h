@@ -3,9 +3,8 @@
 #define HANSA_CONVERT_WORDS_H
 
 #include "core/error.h"
+#include "core/name_table.h"
 #include "formats/tensor_list.h"
-
-#include <jansson.h>
 
 /* NULL gives an empty text. */
 static inline hansa_text text_from(const char *text) {
@@ -68,12 +67,11 @@ bool hansa_is_in_stack(hansa_text layer);
 /* The name up to and with its part "experts", if more follows; or else nothing. */
 hansa_text hansa_experts_of(hansa_text name);
 
-/* A JSON object serves as a hash table from names to numbers. */
-hansa_status hansa_note_number(json_t *table, hansa_text key, size_t number);
-bool hansa_find_number(const json_t *table, hansa_text key, size_t *number);
+hansa_status hansa_note_number(name_table *table, hansa_text key, size_t number);
+bool hansa_find_number(const name_table *table, hansa_text key, size_t *number);
 
-static inline bool table_has(const json_t *table, hansa_text key) {
-    return json_object_getn(table, key.data, key.size) != NULL;
+static inline bool table_has(const name_table *table, hansa_text key) {
+    return hansa_table_get(table, key) != NULL;
 }
 
 #endif

@@ -111,6 +111,18 @@ hansa_status hansa_json_parse(hansa_text text, const char *subject, json_t **val
     return load(text, subject, value, error);
 }
 
+hansa_status hansa_json_find_member(const json_t *object, hansa_text key, json_t **value) {
+    *value = NULL;
+    if (!json_object_size(object) || (key.size && memchr(key.data, 0, key.size)))
+        return HANSA_OK;
+    json_t *terminated = json_stringn_nocheck(key.size ? key.data : "", key.size);
+    if (!terminated)
+        return FAIL_MEMORY("a name");
+    *value = json_object_get(object, json_string_value(terminated));
+    json_decref(terminated);
+    return HANSA_OK;
+}
+
 typedef struct json_output {
     buffer *text;
     bool has_failed;
@@ -135,7 +147,7 @@ hansa_status hansa_json_append(const json_t *value, buffer *text) {
 
 /* ---- Documents ---- */
 
-/* A carried number is a string of a NUL and its spelling. A true string that starts with a NUL gets a second,
+/* A carried value is a string of a NUL and its spelling. A true string that starts with a NUL gets a second,
  * so that the two never meet. JSON has only this one way to write a NUL. */
 #define NUL_ESCAPE "\\u0000"
 #define MARK "\"" NUL_ESCAPE
@@ -191,11 +203,22 @@ static hansa_status mark(int kind, hansa_text token, buffer *out) {
                               : hansa_buffer_append(out, token.data, token.size);
 }
 
+/* In JSON text, only quotes, backslashes and line ends need an escape. */
+static hansa_status append_unescaped(hansa_text text, buffer *out) {
+    for (size_t at = 0; at < text.size; at++) {
+        bool is_escape = text.data[at] == '\\';
+        at += is_escape;
+        TRY(hansa_buffer_append(out, is_escape && text.data[at] == 'n' ? "\n" : text.data + at, 1));
+    }
+    return HANSA_OK;
+}
+
 static hansa_status unmark(int kind, hansa_text token, buffer *out) {
     if (kind != '"' || !take(&token, MARK))
         return hansa_buffer_append(out, token.data, token.size);
-    return take(&token, NUL_ESCAPE) ? append_three(out, MARK, token, "")
-                                    : hansa_buffer_append(out, token.data, token.size - strlen("\""));
+    return take(&token, NUL_ESCAPE)
+               ? append_three(out, MARK, token, "")
+               : append_unescaped((hansa_text){token.data, token.size - strlen("\"")}, out);
 }
 
 /* The space between the tokens stays, and so do the line numbers. */
@@ -254,6 +277,10 @@ hansa_status hansa_json_read_document(hansa_text text, json_t **object) {
     }
     *object = value;
     return HANSA_OK;
+}
+
+json_t *hansa_json_carry(hansa_text text) {
+    return json_pack("s#+%", "", 1, text.data, text.size);
 }
 
 hansa_status hansa_json_write_document(const json_t *object, buffer *text) {

@@ -49,6 +49,9 @@ int hansa_json_next_piece(json_scanner *scanner, json_span *piece);
 /* Invalid text is no failure: it leaves *value NULL. `subject` is what an error calls the text. */
 hansa_status hansa_json_parse(hansa_text text, const char *subject, json_t **value, json_error_t *error);
 
+/* Gives NULL if the object lacks the key. No key of a parsed object holds a NUL. */
+hansa_status hansa_json_find_member(const json_t *object, hansa_text key, json_t **value);
+
 /* Compactly. */
 hansa_status hansa_json_append(const json_t *value, buffer *text);
 
@@ -59,6 +62,9 @@ hansa_status hansa_json_append(const json_t *value, buffer *text);
  * Jansson would respell real numbers, and refuses huge integers, NaN and Infinity. So the tree holds those as
  * strings that start with a NUL, which only hansa_json_write_document() turns back. */
 hansa_status hansa_json_read_document(hansa_text text, json_t **object);
+
+/* A value that hansa_json_write_document() writes as this text. NULL if memory is short. */
+json_t *hansa_json_carry(hansa_text text);
 
 /* Appends it, indented by 2 and with a closing newline. */
 hansa_status hansa_json_write_document(const json_t *object, buffer *text);

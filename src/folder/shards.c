@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/json.h"
+#include "core/name_table.h"
 #include "io/source.h"
 
 #include <inttypes.h>
@@ -68,9 +69,8 @@ static hansa_status list_shards(shard_index *index) {
         const char *shard = json_string_value(name);
         if ((!json_object_get(index->shards, shard) &&
              json_object_set_new(index->shards, shard, json_array())) ||
-            json_array_append_new(
-                json_object_get(index->shards, shard),
-                json_stringn_nocheck(json_object_iter_key(member), json_object_iter_key_len(member))))
+            json_array_append_new(json_object_get(index->shards, shard),
+                                  json_string_nocheck(json_object_iter_key(member))))
             return FAIL_MEMORY("the list of shards");
     }
     return HANSA_OK;
@@ -88,28 +88,61 @@ void hansa_shard_index_free(shard_index *index) {
     *index = (shard_index){0};
 }
 
-hansa_status hansa_rewrite_shard_index(shard_index *index, const json_t *contents) {
-    json_t *map = json_object();
-    int failed = json_object_set_new(index->document, "weight_map", map);
-    json_int_t total = 0;
-    for (void *shard = json_object_iter(index->shards); !failed && shard;
+static hansa_status map_tensors(const shard_index *index, const json_t *contents, name_table *map,
+                                json_int_t *total) {
+    for (void *shard = json_object_iter(index->shards); shard;
          shard = json_object_iter_next(index->shards, shard)) {
         const char *name = json_object_iter_key(shard);
-        json_t *tensors = json_object_get(contents, name);
+        const json_t *tensors = json_object_get(contents, name);
         if (!tensors)
             return FAIL(HANSA_ERROR_WRONG_FORMAT, "the shard '%s' that this lists is missing",
                         hansa_printable(name).text);
-        json_t *file = json_string(name);
-        for (void *tensor = json_object_iter(tensors); tensor;
-             tensor = json_object_iter_next(tensors, tensor)) {
-            failed |=
-                json_object_setn(map, json_object_iter_key(tensor), json_object_iter_key_len(tensor), file);
-            total += json_integer_value(json_object_iter_value(tensor));
+        for (size_t i = 0; i < json_array_size(tensors); i++) {
+            const json_t *pair = json_array_get(tensors, i);
+            json_t *tensor = json_array_get(pair, 0);
+            TRY(hansa_table_set(map, (hansa_text){json_string_value(tensor), json_string_length(tensor)},
+                                json_pack("[O, s]", tensor, name)));
+            *total += json_integer_value(json_array_get(pair, 1));
         }
-        json_decref(file);
     }
-    json_t *metadata = json_object_get(index->document, "metadata");
-    if (json_is_object(metadata))
-        failed |= json_object_set_new(metadata, "total_size", json_integer(total));
+    return HANSA_OK;
+}
+
+static hansa_status append_after(const char *before, const json_t *value, buffer *text) {
+    TRY(hansa_buffer_append(text, before, strlen(before)));
+    return value ? hansa_json_append(value, text) : HANSA_OK;
+}
+
+/* A tensor's name may hold a NUL, which the key of an object cannot. So the map is spelled here, indented as
+ * the rest of the document will be. */
+static hansa_status spell_map(json_t *pairs, buffer *text) {
+    for (void *member = json_object_iter(pairs); member; member = json_object_iter_next(pairs, member)) {
+        const json_t *pair = json_object_iter_value(member);
+        TRY(append_after(text->size ? ",\n    " : "{\n    ", json_array_get(pair, 0), text));
+        TRY(append_after(": ", json_array_get(pair, 1), text));
+    }
+    return append_after(text->size ? "\n  }" : "{}", NULL, text);
+}
+
+static hansa_status replace_map(json_t *document, const buffer *map, json_int_t total) {
+    json_t *metadata = json_object_get(document, "metadata");
+    bool failed =
+        json_object_set_new(document, "weight_map",
+                            hansa_json_carry((hansa_text){(const char *)map->data, map->size})) ||
+        (json_is_object(metadata) && json_object_set_new(metadata, "total_size", json_integer(total)));
     return failed ? FAIL_MEMORY("the index of shards") : HANSA_OK;
+}
+
+hansa_status hansa_rewrite_shard_index(shard_index *index, const json_t *contents) {
+    name_table map = {0};
+    buffer text = {0};
+    json_int_t total = 0;
+    hansa_status status = map_tensors(index, contents, &map, &total);
+    if (status == HANSA_OK)
+        status = spell_map(map.values, &text);
+    hansa_table_free(&map);
+    if (status == HANSA_OK)
+        status = replace_map(index->document, &text, total);
+    hansa_buffer_free(&text);
+    return status;
 }

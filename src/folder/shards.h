@@ -24,8 +24,8 @@ typedef struct shard_index {
 hansa_status hansa_read_shard_index(const char *path, shard_index *index);
 void hansa_shard_index_free(shard_index *index);
 
-/* Has the index list other tensors. `contents` has for each shard's name an object with its tensors'
- * sizes. */
+/* Has the index list other tensors. `contents` has for each shard's name an array with a
+ * pair of name and size for each tensor. */
 hansa_status hansa_rewrite_shard_index(shard_index *index, const json_t *contents);
 
 #endif

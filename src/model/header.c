@@ -141,7 +141,9 @@ static hansa_status keep_given_types(const hansa_model_content *content, hansa_t
             : FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the metadata " RECORDED_TYPES_KEY " is not a JSON object");
     for (size_t i = 0; status == HANSA_OK && i < content->tensor_count; i++) {
         hansa_text name = content->names[i];
-        const char *spelling = json_string_value(json_object_getn(types, name.data, name.size));
+        json_t *type = NULL;
+        status = hansa_json_find_member(types, name, &type);
+        const char *spelling = json_string_value(type);
         hansa_dtype dtype = HANSA_UNDEFINED;
         if (spelling && content->tensors[i]->dtype == HANSA_UINT8 &&
             hansa_dtype_from_name(spelling, &dtype) == HANSA_OK)

@@ -1,7 +1,9 @@
 /* A user's JSON files keep their numbers' spellings, and are refused with a reason. */
 #include "support.h"
 
+#include "core/bytes.h"
 #include "core/json.h"
+#include "core/name_table.h"
 
 #include <errno.h>
 
@@ -21,6 +23,26 @@ static void spellings_are_kept(void **state) {
     assert_true(same_bytes((bytes){text.data, text.size}, (bytes){(uint8_t *)written, strlen(written)}));
     json_decref(object);
     hansa_buffer_free(&text);
+}
+
+static void a_nul_is_part_of_a_name(void **state) {
+    (void)state;
+    const hansa_text names[] = {TEXT("a\0b"), TEXT("a"), TEXT("a\0"), TEXT(""), TEXT("a\0c"), {"abc", 2}};
+    name_table table = {0};
+    json_t *object = json_pack("{s:i, s:i, s:i}", "a", 1, "", 3, "ab", 5);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        assert_null(hansa_table_get(&table, names[i]));
+        assert_ok(hansa_table_set(&table, names[i], json_integer((json_int_t)i)));
+    }
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_t *member = NULL;
+        assert_ok(hansa_json_find_member(object, names[i], &member));
+        assert_true(i % 2 ? json_equal(member, hansa_table_get(&table, names[i])) : !member);
+        assert_int_equal(json_integer_value(hansa_table_get(&table, names[i])), i);
+    }
+    assert_null(hansa_table_get(&table, TEXT("longer than any name in the table")));
+    json_decref(object);
+    hansa_table_free(&table);
 }
 
 static void other_texts_are_refused(void **state) {
@@ -68,8 +90,8 @@ static void a_lost_character_is_noticed(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(spellings_are_kept),
-                                       cmocka_unit_test(other_texts_are_refused),
-                                       cmocka_unit_test(a_lost_character_is_noticed)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(spellings_are_kept), cmocka_unit_test(a_nul_is_part_of_a_name),
+        cmocka_unit_test(other_texts_are_refused), cmocka_unit_test(a_lost_character_is_noticed)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -181,6 +181,22 @@ def test_a_published_folder_is_dequantised(published):
     assert snapshot(Path("again")) == snapshot(Path("out"))
 
 
+def test_the_new_index_has_every_name_as_it_is(here):
+    names = ["a", "a\0", "a\0b", "\0001", 'a"\\n\n', "é"]
+    os.mkdir("model")
+    hansa.save_file({name: weights(4, np.float32) for name in names}, "model/a.safetensors")
+    index = {"weight_map": {"a": "a.safetensors"}, "metadata": {"total_size": 1}}
+    Path("model/model.safetensors.index.json").write_text(json.dumps(index))
+    cast("model", "bfloat16", "out")
+    assert sorted(contents("out/a.safetensors")) == sorted(names)
+    index = {
+        "weight_map": dict.fromkeys(contents("out/a.safetensors"), "a.safetensors"),
+        "metadata": {"total_size": 8 * len(names)},
+    }
+    written = Path("out/model.safetensors.index.json").read_text()
+    assert written == json.dumps(index, indent=2, ensure_ascii=False) + "\n"
+
+
 def test_what_cannot_be_cast(published):
     def message(path):
         return refused("cast", path, "--to", "bf16", "-o", "out")
