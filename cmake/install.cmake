@@ -9,6 +9,8 @@ install(TARGETS hansa_shared hansa_static EXPORT hansa INCLUDES DESTINATION ${CM
 install(TARGETS hansa_cli)
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES cli/hansa.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES cli/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME hansa)
+install(FILES cli/completion.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _hansa)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 install(EXPORT hansa NAMESPACE hansa:: FILE hansa-targets.cmake DESTINATION ${package_folder})

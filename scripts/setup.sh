@@ -60,12 +60,20 @@ unpack_packages() (
     trap 'rm -rf "$PWD"' EXIT
     apt_sources deb "$release" >sources.list
     apt=(private_apt -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
-    "${apt[@]}" update
-    "${apt[@]}" download "${@:3}"
+    "${apt[@]}" update && "${apt[@]}" download "${@:3}" || exit
     mkdir -p "$2"
     for package in *.deb; do
         dpkg --extract "$package" "$2"
     done
+)
+
+# download_sources FOLDER PACKAGE...: this release's source packages, still packed.
+download_sources() (
+    mkdir -p "$1"
+    cd "$1" || exit
+    apt_sources deb-src >sources.list
+    private_apt update
+    private_apt source --download-only --only-source "${@:2}"
 )
 
 # Runs a command, and shows its output only if it fails.
@@ -138,11 +146,24 @@ run_c_tests() {
     } | refuse_skips
 }
 
+# conda_environment FOLDER MICROMAMBA-ARGUMENT...: from conda-forge, unless the folder is there.
+conda_environment() {
+    [ ! -d "$1" ] || return 0
+    command -v micromamba >/dev/null || {
+        echo "micromamba is needed, to install from conda-forge: ${*:2}" >&2
+        return 1
+    }
+    echo "Installing into $1: ${*:2}"
+    quietly micromamba create -y -p "$1" -c conda-forge "${@:2}" || {
+        rm -rf "$1"
+        return 1
+    }
+}
+
 # Puts llama.cpp's programs on the PATH. Debian 12 lacks them, so they come from conda-forge where there is micromamba.
 want_llama_cpp() {
-    if [ ! -d build/llama.cpp ] && command -v micromamba >/dev/null; then
-        echo "Installing llama.cpp into build/llama.cpp"
-        quietly micromamba create -y -p "$PWD/build/llama.cpp" -c conda-forge 'llama.cpp=*=cpu*'
+    if command -v micromamba >/dev/null; then
+        conda_environment "$PWD/build/llama.cpp" 'llama.cpp=*=cpu*'
     fi
     export PATH=$PATH:$PWD/build/llama.cpp/bin
 }

@@ -1,5 +1,5 @@
 # A project outside Hansa, built against the installed library by scripts/check-install.
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(outside LANGUAGES C CXX)
 find_package(hansa 0.1 REQUIRED)
 
