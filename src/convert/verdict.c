@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* The figures are those under "Perplexity" in docs/quantize.md. */
+/* The figures are those under "Perplexity" in docs/benchmarks.md. */
 static const verdict verdicts[] = {
     {INFINITY, "none", "No loss: every value is as it was in the input."},
     {45, "negligible",

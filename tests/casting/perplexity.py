@@ -1,4 +1,4 @@
-"""What each format costs a real model's answers: the table in docs/quantize.md.
+"""What each format costs a real model's answers: the table in docs/benchmarks.md.
 
 The text is the start of the language reference that comes with Python. Only the weights are quantised.
 """

@@ -9,7 +9,8 @@ import pytest
 
 import hansa
 import hansa.torch
-from helpers import ROOT
+from helpers import ROOT, example
+from manual import matches
 from tiny_models import SIZES, assert_same_weights, damage, llama, torch, transformers
 
 Auto = transformers.AutoModelForCausalLM
@@ -186,8 +187,9 @@ def test_a_real_model_answers_and_keeps_its_perplexity():
         "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt", "model.safetensors"]
     )
     words = transformers.AutoTokenizer.from_pretrained(folder)
-    assert "Paris" in subprocess.check_output(
-        [sys.executable, ROOT / "examples/packed_model.py", folder], text=True
+    _, shown = example("docs/packed.md", "console").split("\n", 1)
+    assert matches(
+        shown, subprocess.check_output([sys.executable, ROOT / "examples/packed_model.py", folder], text=True)
     )
     pipeline = hansa.from_pretrained(transformers.pipeline, "text-generation", folder, packed=True)
     assert plain_matrices(pipeline.model) == []
