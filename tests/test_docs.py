@@ -100,15 +100,19 @@ def downloaded():
         yield Path(folder, MODEL)
 
 
-def make_a_run():
-    """A tiny stand-in for the fine-tune that the pages show, with the same checkpoints."""
-    from tiny_training import trainer_in
-
-    trainer = trainer_in("run")
-    trainer.args.max_steps, trainer.args.save_steps = 4, 1
-    trainer.train()
-    for step in range(1, 5):
-        Path(f"run/checkpoint-{step}").rename(f"run/checkpoint-{20 * step}")
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The fine-tune that the pages show, of a tiny stand-in for their model."""
+    folder = tmp_path_factory.mktemp("trained")
+    printed_by_python(f"""
+import os, runpy, sys, tiny_models
+os.chdir({str(folder)!r})
+tiny_models.llama().save_pretrained("tiny")
+tiny_models.tokenizer().save_pretrained("tiny")
+sys.argv[1:] = "tiny", "run"
+runpy.run_path({str(ROOT / "examples/fine_tune.py")!r}, run_name="__main__")
+""")
+    return folder / "run"
 
 
 def make_a_hub_cache():
@@ -136,7 +140,7 @@ def test_the_commands_of_a_page(session_folder, request, page):
     if any(MODEL in block.text for block in session):
         shutil.copytree(request.getfixturevalue("downloaded"), MODEL, ignore=shutil.ignore_patterns(".cache"))
     if re.search(NAMES_THE_RUN, text):
-        make_a_run()
+        shutil.copytree(request.getfixturevalue("trained"), "run")
     if HUB_CACHE in text:
         make_a_hub_cache()
     for block in possible:
