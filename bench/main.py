@@ -39,6 +39,7 @@ from scaled import damage_table, quantize_table
 from smallest import best_table, best_types_table, deltas_table, fine_tune_table
 from targets import targets_table
 from training import callback_table, training_table
+from weight_updates import weight_updates_table
 
 
 def size_table(build: Path) -> Table:
@@ -231,6 +232,7 @@ TABLES: dict[str, Callable[[Path], Table]] = {
     "remote": remote_table,
     "training": training_table,
     "callback": callback_table,
+    "weight-updates": weight_updates_table,
     "packed-size": packed_size_table,
     "packed-products": packed_products_table,
     "generation": generation_table,

@@ -40,6 +40,7 @@
 #include <hansa/series.h>
 #include <hansa/shards.h>
 #include <hansa/status.h>
+#include <hansa/sync.h>
 #include <hansa/tensor.h>
 #include <hansa/writer.h>
 

@@ -12,7 +12,7 @@ from helpers import ROOT
 LAYERS = [
     "convert series",
     "folder",
-    "model",
+    "model sync",
     "archive formats",
     "narrow",
     "blocks delta scale_model quant packed",

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import hansa
 from helpers import BUILD, ROOT
 
 
@@ -45,11 +46,16 @@ def python_surface(module):
             yield name + (signature(thing) if inspect.isfunction(thing) else "")
             continue
         is_made_by_users = inspect.isfunction(vars(thing).get("__init__")) and not name.endswith(
-            (".DType", ".Format", ".Packed", ".PackReport", ".TensorSlice")
+            (".DType", ".Format", ".Info", ".Packed", ".PackReport", ".TensorSlice")
         )
         yield name + (signature(thing) if is_made_by_users else "")
-        for member in sorted({*vars(thing), *vars(thing).get("__annotations__", ())}):
-            value = vars(thing).get(member)
+        members = (
+            {**vars(hansa.sync._receiver.Follower), **vars(thing)}
+            if name.endswith((".Receiver", ".Relay"))
+            else vars(thing)
+        )
+        for member in sorted({*members, *vars(thing).get("__annotations__", ())}):
+            value = members.get(member)
             if not member.startswith("_"):
                 yield f"{name}.{member}" + (signature(value) if inspect.isfunction(value) else "")
 
@@ -63,6 +69,7 @@ def python_surface(module):
         "hansa.torch",
         "hansa.distributed",
         "hansa.filesystem",
+        "hansa.sync",
         "hansa.trainer",
     ],
 )

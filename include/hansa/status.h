@@ -20,10 +20,11 @@ typedef enum hansa_status {
     HANSA_ERROR_FAILED_DOWNLOAD = 9, /* a cut model, a git-lfs pointer or a web page, given to compress */
     HANSA_ERROR_LIMIT = 10,
     HANSA_ERROR_CANCELLED = 11,
-    HANSA_ERROR_WRONG_BASE = 12, /* or none, for a delta */
-    HANSA_ERROR_NOT_FINITE = 13, /* a value is infinity or NaN where none may be */
-    HANSA_ERROR_DEVICE = 14,     /* a GPU or its driver failed */
-    HANSA_ERROR_EXISTS = 15      /* an output is there already, and may not be replaced */
+    HANSA_ERROR_WRONG_BASE = 12,  /* or none, for a delta */
+    HANSA_ERROR_NOT_FINITE = 13,  /* a value is infinity or NaN where none may be */
+    HANSA_ERROR_DEVICE = 14,      /* a GPU or its driver failed */
+    HANSA_ERROR_EXISTS = 15,      /* an output is there already, and may not be replaced */
+    HANSA_ERROR_OUT_OF_ORDER = 16 /* a weight update came before one that it builds on */
 } hansa_status;
 
 /* A few fixed words for a status. Never NULL. */

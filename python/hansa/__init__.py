@@ -1,6 +1,6 @@
 """Hansa moves tensors between types, layouts and storage."""
 
-from hansa import _native, cann
+from hansa import _native, cann, sync
 from hansa._cast import cast
 from hansa._compress import compress, decompress
 from hansa._copy import copy, view_copy
@@ -17,6 +17,7 @@ from hansa._errors import (
     MismatchError,
     MissingFileError,
     OutOfMemoryError,
+    OutOfOrderError,
     UnsupportedError,
     WrongBaseError,
 )
@@ -60,6 +61,7 @@ __all__ = [
     "MismatchError",
     "MissingFileError",
     "OutOfMemoryError",
+    "OutOfOrderError",
     "Packed",
     "Quantized",
     "Tensor",
@@ -103,6 +105,7 @@ __all__ = [
     "select_tmp_size",
     "series",
     "set_num_threads",
+    "sync",
     "to_format",
     "verify",
     "view_copy",

@@ -73,6 +73,12 @@ class WrongBaseError(DataError):
     __module__ = "hansa"
 
 
+class OutOfOrderError(WrongBaseError):
+    """A weight update came before one that it builds on."""
+
+    __module__ = "hansa"
+
+
 class MismatchError(Error, RuntimeError):
     """A file's tensors are not those of the model that they are loaded into."""
 
@@ -107,6 +113,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     13: ArgumentError,
     14: DeviceError,
     15: ExistingFileError,
+    16: OutOfOrderError,
 }
 
 

@@ -18,7 +18,7 @@ from hansa._source import Source
 from hansa._urls import Discretion
 
 # An object there comes into being only when its upload is completed.
-_OBJECT_STORES = ("s3", "gs")
+OBJECT_STORES = ("s3", "gs")
 
 
 class Target:
@@ -62,7 +62,7 @@ class _Upload(Target):
             raise UnsupportedError(f"{location.discretion.name!r}: a file cannot be written over HTTP")
         self._system, self._path = location.system, location.path
         self._staged: str | None = None
-        if not location.has_protocol(*_OBJECT_STORES):
+        if not location.has_protocol(*OBJECT_STORES):
             name = f".hansa-partial-{os.urandom(6).hex()}"
             self._staged = posixpath.join(posixpath.dirname(self._path), name)
         super().__init__(location.discretion.run(self._open), location.discretion, halt)

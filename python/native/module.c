@@ -15,7 +15,7 @@ static PyObject *tensor_nbytes(PyObject *module, PyObject *layout) {
 }
 
 /* Faulting in small pages would take longer than compressing does. NumPy does the same for its arrays. */
-static void prefer_huge_pages(char *memory, size_t size) {
+void prefer_huge_pages(char *memory, size_t size) {
 #ifdef MADV_HUGEPAGE
     enum { HUGE_PAGE = 2 << 20 };
     size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
@@ -133,10 +133,10 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hansa._native", .m_size = -1,
                                      .m_methods = methods};
     PyObject *module = PyModule_Create(&definition);
-    PyMethodDef *const others[] = {archive_methods, listener_methods, path_methods,     save_methods,
-                                   base_methods,    cuda_methods,     dlpack_methods,   hans_methods,
-                                   model_methods,   numpy_methods,    operator_methods, quantize_methods,
-                                   source_methods,  type_methods,     writer_methods,   packed_methods};
+    PyMethodDef *const others[] = {
+        archive_methods, listener_methods, path_methods,   save_methods,   base_methods,     cuda_methods,
+        dlpack_methods,  hans_methods,     model_methods,  numpy_methods,  operator_methods, quantize_methods,
+        source_methods,  type_methods,     writer_methods, packed_methods, sync_methods};
     for (size_t i = 0; module && i < sizeof others / sizeof others[0]; i++)
         if (PyModule_AddFunctions(module, others[i]) != 0)
             Py_CLEAR(module);

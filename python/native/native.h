@@ -21,6 +21,7 @@ extern PyMethodDef path_methods[];
 extern PyMethodDef quantize_methods[];
 extern PyMethodDef save_methods[];
 extern PyMethodDef source_methods[];
+extern PyMethodDef sync_methods[];
 extern PyMethodDef type_methods[];
 extern PyMethodDef writer_methods[];
 
@@ -127,6 +128,8 @@ typedef struct hans_call {
 int read_hans_call(PyObject *fields, void *result);
 
 PyObject *run_cast(const hansa_tensor *src, const hansa_tensor *dst, bool saturate);
+
+void prefer_huge_pages(char *memory, size_t size);
 
 PyObject *tuple_of_lengths(const int64_t *values, int count);
 

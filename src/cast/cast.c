@@ -78,13 +78,17 @@ hansa_status hansa_cast_to_dense(hansa_context *context, tensor_view *view, hans
     return HANSA_OK;
 }
 
-void hansa_cast_run(const dtype_info *to, uint8_t *out, const dtype_info *from, const uint8_t *in,
-                    size_t count) {
+void hansa_cast_plan_runs(const dtype_info *to, const dtype_info *from, cast_route *route) {
     cast_pair pair = {.from_bits = from->bits, .to_bits = to->bits};
     hansa_number_encoding(from, &pair.from);
     hansa_number_encoding(to, &pair.to);
+    hansa_cast_route(route, &pair, hansa_isa_level());
+}
+
+void hansa_cast_run(const dtype_info *to, uint8_t *out, const dtype_info *from, const uint8_t *in,
+                    size_t count) {
     cast_route route;
-    hansa_cast_route(&route, &pair, hansa_isa_level());
+    hansa_cast_plan_runs(to, from, &route);
     hansa_cast_span(&route, out, &in, count, false);
 }
 

@@ -24,4 +24,8 @@ hansa_status hansa_cast_to_dense(hansa_context *context, tensor_view *view, hans
 void hansa_cast_run(const dtype_info *to, uint8_t *out, const dtype_info *from, const uint8_t *in,
                     size_t count);
 
+/* For many such runs, which hansa_cast_span() then casts. */
+struct cast_route;
+void hansa_cast_plan_runs(const dtype_info *to, const dtype_info *from, struct cast_route *route);
+
 #endif

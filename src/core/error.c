@@ -33,6 +33,7 @@ const char *hansa_status_string(hansa_status status) {
         [HANSA_ERROR_NOT_FINITE] = "value not finite",
         [HANSA_ERROR_DEVICE] = "device failed",
         [HANSA_ERROR_EXISTS] = "output exists",
+        [HANSA_ERROR_OUT_OF_ORDER] = "out of order",
     };
     return (size_t)status < COUNT_OF(strings) ? strings[status] : "unknown status";
 }

@@ -1,5 +1,6 @@
 #include "delta/kernels.h"
 
+#include "simd/memory_habits.h"
 #include "simd/vector.h"
 
 #include <assert.h>
@@ -17,14 +18,14 @@ ALWAYS_INLINE uint32_t equal_bits(const uint8_t *data, const uint8_t *base, size
 }
 
 ALWAYS_INLINE size_t mark(const uint8_t *data, const uint8_t *base, size_t words, uint64_t *marks,
-                          size_t width) {
+                          bool straight, size_t width) {
     size_t changes = 0;
     for (size_t word = 0; word < words;
          word++, data += MARKS_PER_WORD * width, base += MARKS_PER_WORD * width) {
         UNROLLED
         for (size_t line = 0; line < width; line++) {
-            fetch_later_pages(data + line * CACHE_LINE);
-            fetch_later_pages(base + line * CACHE_LINE);
+            fetch_for_reading(data + line * CACHE_LINE, straight, 2);
+            fetch_for_reading(base + line * CACHE_LINE, straight, 2);
         }
         uint64_t high = equal_bits(data + VEC_BYTES * width, base + VEC_BYTES * width, width);
         marks[word] = ~(high << VEC_BYTES | equal_bits(data, base, width));
@@ -38,7 +39,11 @@ size_t ISA_NAME(hansa_mark_changes)(const uint8_t *data, const uint8_t *base, si
     assert(is_word_width(width));
     size_t words = count / MARKS_PER_WORD;
     size_t done = words * MARKS_PER_WORD;
-    return WITH_CONSTANT_WIDTH(width, mark, data, base, words, marks) +
-           hansa_mark_changes_scalar(data + done * width, base + done * width, count - done, width,
-                                     marks + words);
+    size_t changes = reads_best_straight()
+                         ? WITH_CONSTANT_WIDTH(width, mark, data, base, words, marks, true)
+                         : WITH_CONSTANT_WIDTH(width, mark, data, base, words, marks, false);
+    if (done == count)
+        return changes;
+    return changes + hansa_mark_changes_scalar(data + done * width, base + done * width, count - done, width,
+                                               marks + words);
 }

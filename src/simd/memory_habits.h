@@ -14,6 +14,15 @@ static inline bool reads_best_straight(void) {
 #endif
 }
 
+/* For a loop that reads so many `inputs` in order, and calls this for each of their lines. `straight` is a
+ * constant, from the call above. Zen 5 does best with 8 KiB on its way in all. */
+ALWAYS_INLINE void fetch_for_reading(const uint8_t *from, bool straight, int64_t inputs) {
+    if (straight)
+        fetch_ahead(from, 8192 / inputs);
+    else
+        fetch_later_pages(from);
+}
+
 /* Whether ordinary stores to lines that were fetched ahead beat stores past the cache.
  *
  * A store past the cache holds one of a core's dozen fill buffers until memory takes the line, and that takes

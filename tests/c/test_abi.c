@@ -34,6 +34,8 @@ static void structs_that_callers_fill_in(void **state) {
            AT(result, 48), AT(name_option, 56), AT(user, 64), AT(earlier_bases, 72),
            AT(earlier_base_count, 80));
     ENDS_WITH(hansa_path_options, earlier_base_count);
+    PLACES(hansa_sync_options, AT(version, 8), AT(dtype, 16), AT(flags, 20));
+    ENDS_WITH(hansa_sync_options, flags);
     PLACES(hansa_weights_query, AT(variant, 8), AT(name, 16), AT(base, 24), AT(flags, 32), AT(absent, 40),
            AT(absent_count, 48));
     ENDS_WITH(hansa_weights_query, absent_count);
@@ -83,6 +85,10 @@ static void the_other_structs(void **state) {
     PLACES(hansa_folder_entry, AT(path, 0), AT(name, 8), AT(kind, 16), AT(permissions, 20),
            AT(modified_seconds, 24), AT(modified_nanoseconds, 32), AT(size, 40), AT(link_text, 48),
            AT(number, 56), AT(parent, 64), AT(first_child, 72), AT(child_count, 80));
+    PLACES(hansa_sync_position, AT(run, 0), AT(version, 8), AT(checksum, 16));
+    PLACES(hansa_sync_info, AT(after, 0), AT(checksum_before, 24), AT(is_snapshot, 32), AT(is_relative, 33),
+           AT(tensor_count, 40));
+    PLACES(hansa_sync_tensor, AT(name, 0), AT(dtype, 16), AT(rank, 20), AT(shape, 24), AT(changes, 32));
     PLACES(hansa_range, AT(start, 0), AT(count, 8), AT(step, 16));
     PLACES(hansa_text, AT(data, 0), AT(size, 8));
 }

@@ -19,6 +19,8 @@ import hansa
 from gguf_files import BY_FIELDS, blocks_of, gguf_bytes, packed_codes
 from helpers import info, run, safetensors_bytes, snapshot, stepped, uneven_weights, weights
 from narrow_copies import PREDICTED, by_llama_cpp, interleaved, separated
+from sync_runs import content as content_of
+from sync_runs import first_version, step
 from training_runs import adam_steps, write_run
 
 RANDOM = np.random.default_rng(0)
@@ -317,6 +319,22 @@ def add_series(out, work):
     (out / "digests.json").write_text(json.dumps(digests, indent=1) + "\n")
 
 
+def updates():
+    for kind in "values", "steps":
+        state = first_version() | {"zeros": np.zeros(500, "f4"), "tiled": np.tile(weights(50), 20)}
+        if kind == "values":
+            state["long"] = np.zeros((2 << 20) + 300, "u1")
+        state["noise"] = np.random.default_rng(1).integers(0, 256, 40, "u1")
+        sender = hansa.sync.Sender(state, relative=kind == "steps", version=7)
+        yield f"{kind}-0.snapshot", sender.snapshot(), b"".join(content_of(state).values())
+        for number, share in (1, 0.02), (2, 0.7):
+            step({name: array for name, array in state.items() if name != "long"}, number, share)
+            if kind == "values":
+                state["long"][-150 * number :: 40] += 1
+                state["long"][1_500_000] += 1
+            yield f"{kind}-{number}.update", sender.update(state), b"".join(content_of(state).values())
+
+
 def main():
     os.chdir(Path(__file__).parent)
     listing = Path("digests.json")
@@ -338,6 +356,9 @@ def main():
         add(f"archives/{name}.hansa", stored, content)
     for name, stored, content in casts():
         add(f"casts/{name}.safetensors", stored, content)
+    if not Path("updates").exists():
+        for name, stored, weights_after in updates():
+            add(f"updates/{name}", stored, weights_after)
     if not Path("checkpoint").exists():
         add_checkpoint()
     if not Path("checkpoint-pickled").exists():

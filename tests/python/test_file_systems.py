@@ -5,61 +5,27 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 import traceback
 from pathlib import Path
 
 import fsspec
 import numpy as np
 import pytest
-from moto.server import create_backend_app
-from werkzeug.serving import make_server
 
 import hansa
 import hansa.filesystem
 import hansa.numpy
 from helpers import stepped, weights
+from mock_s3 import SECRET, serving_s3
 from range_server import RangeServer
 
 VALUES = weights((3000, 700), np.float32)
-SECRET = "not-a-real-secret"
-
-
-class S3:
-    """moto on this machine, with a record of the requests."""
-
-    def __init__(self):
-        self.requests, self.is_forbidden = [], False
-        self._moto = create_backend_app("s3")
-        self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
-        self.options = {
-            "key": "tester",
-            "secret": SECRET,
-            "endpoint_url": f"http://127.0.0.1:{self.server.port}",
-            "client_kwargs": {"region_name": "eu-west-1"},
-            "default_block_size": 5 << 20,
-        }
-
-    def _answer(self, request, respond):
-        self.requests.append(request["REQUEST_METHOD"])
-        if not self.is_forbidden:
-            return self._moto(request, respond)
-        respond("403 Forbidden", [])
-        return [f"<Error><Code>AccessDenied</Code><Message>Denied to {SECRET}</Message></Error>".encode()]
 
 
 @pytest.fixture(scope="module")
 def s3():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.delenv("AWS_PROFILE", raising=False)
-        for name in "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE":
-            patch.setenv(name, os.devnull)
-        service = S3()
-        threading.Thread(target=service.server.serve_forever, args=(0.01,), daemon=True).start()
-        fsspec.filesystem("s3", **service.options).mkdir("bucket")
+    with serving_s3() as service:
         yield service
-        service.server.shutdown()
 
 
 @pytest.fixture(params=["s3", "memory"])

@@ -1,0 +1,186 @@
+"""Updates through a folder that receivers poll."""
+
+import errno
+import re
+from typing import Any, NamedTuple
+
+from hansa._errors import (
+    ArgumentError,
+    DataError,
+    ExistingFileError,
+    MissingFileError,
+    WrongBaseError,
+    at_file,
+    whole_number,
+)
+from hansa._files import FileName
+from hansa._location import StorageOptions
+from hansa._tensor import as_bytes
+from hansa.sync._message import info
+from hansa.sync._receiver import Follower
+from hansa.sync._sender import Sender
+from hansa.sync._shelves import UNFINISHED, shelf_at
+
+_NAME = re.compile(
+    rf"(\d{{4,19}})-([0-9a-f]{{16}})-(\d{{9,19}})\.(update|snapshot)({re.escape(UNFINISHED)})?", re.A
+)
+
+# How often a receiver lists the folder again because a file was cleared away under it.
+_MOST_ATTEMPTS = 8
+
+
+class _Run(NamedTuple):
+    """Each sender takes the next generation, since no version or clock says which run is the latest."""
+
+    generation: int
+    name: str
+
+    def file(self, version: int, kind: str) -> str:
+        return f"{self.generation:04}-{self.name}-{version:09}.{kind}"
+
+
+class _Listing:
+    def __init__(self, files: list[str]) -> None:
+        found = filter(None, map(_NAME.fullmatch, files))
+        self.files = {each[0]: (_Run(int(each[1]), each[2]), int(each[3])) for each in found}
+
+    def versions(self, run: _Run, kind: str) -> list[int]:
+        return sorted(version for file, (_, version) in self.files.items() if file == run.file(version, kind))
+
+    def latest_run(self) -> _Run | None:
+        """One counts once it has a snapshot."""
+        return max((run for file, (run, _) in self.files.items() if file.endswith(".snapshot")), default=None)
+
+    def reach(self, run: _Run, version: int) -> int:
+        """The last version that updates lead to."""
+        while run.file(version + 1, "update") in self.files:
+            version += 1
+        return version
+
+
+class Folder:
+    """A folder or an fsspec URL, in which one sender publishes and any number of receivers poll.
+
+    A snapshot is written once in `snapshot_every` versions. The last two stay, with the updates since the
+    older one. Other files in the folder are left alone.
+    """
+
+    __module__ = "hansa.sync"
+
+    def __init__(
+        self, path: FileName, *, snapshot_every: int = 50, storage_options: StorageOptions | None = None
+    ) -> None:
+        self._every = whole_number(snapshot_every, "snapshot_every")
+        if self._every < 1:
+            raise ArgumentError(f"snapshot_every must be at least 1, not {self._every}")
+        self._shelf = shelf_at(path, storage_options)
+        self._own: _Run | None = None
+
+    def _claim(self, name: str, listing: _Listing) -> _Run:
+        runs = {run for run, _ in listing.files.values()}
+        if not self._own or self._own.name != name:
+            fresh = _Run(max(runs, default=_Run(0, "")).generation + 1, name)
+            self._own = max((run for run in runs if run.name == name), default=fresh)
+        if max(runs, default=self._own) > self._own:
+            cause = "a newer sender publishes here; stop this one, or give it a folder of its own"
+            raise at_file(ExistingFileError(errno.EEXIST, cause), self._shelf.name)
+        return self._own
+
+    def _write(self, listing: _Listing, run: _Run, version: int, kind: str, data: bytes) -> None:
+        self._shelf.write(run.file(version, kind), data)
+        listing.files[run.file(version, kind)] = run, version
+
+    def _clear(self, listing: _Listing, own: _Run) -> None:
+        oldest = listing.versions(own, "snapshot")[-2:][0]
+        for file, (run, version) in listing.files.items():
+            if (
+                run < own
+                or version < oldest
+                or file.endswith(UNFINISHED)
+                or file == own.file(oldest, "update")
+            ):
+                self._shelf.remove(file)
+
+    def publish(self, sender: Sender, update: Any = None) -> None:
+        """Writes `update`, and a snapshot if one is due, and clears old files away.
+
+        Afterwards any receiver can reach the sender's version, even if earlier updates were never written.
+        With no update, as when a sender starts, it writes only what that takes.
+        """
+        listing = _Listing(self._shelf.files())
+        run = self._claim(sender.run, listing)
+        if update is not None:
+            found = info(update)
+            if found.run != run.name:
+                raise ArgumentError(f"update {found.version} is not from this sender")
+            data = update if isinstance(update, bytes) else as_bytes(update, "the update").tobytes()
+            self._write(listing, run, found.version, "snapshot" if found.is_snapshot else "update", data)
+        last = max(listing.versions(run, "snapshot"), default=None)
+        if last is None or sender.version - last >= self._every or listing.reach(run, last) < sender.version:
+            snapshot = sender.snapshot()
+            self._write(listing, run, info(snapshot).version, "snapshot", snapshot)
+        self._clear(listing, run)
+
+    def _apply(self, receiver: Follower, file: str) -> bool:
+        data = self._shelf.read(file)
+        try:
+            return receiver.apply(data)
+        except DataError as error:
+            raise at_file(error, self._shelf.name_of(file)) from None
+
+    def _follow(
+        self, receiver: Follower, listing: _Listing, run: _Run, version: int, written: list[bool]
+    ) -> None:
+        for each in range(version + 1, listing.reach(run, version) + 1):
+            written.append(self._apply(receiver, run.file(each, "update")))
+
+    def _catch_up(self, receiver: Follower, listing: _Listing, written: list[bool]) -> None:
+        run = listing.latest_run()
+        if run is None:
+            return
+        snapshots = listing.versions(run, "snapshot")
+        is_in_run = receiver.run == run.name
+        try:
+            # A server that has just started may well hold the run's first weights.
+            if is_in_run or receiver.run is None:
+                self._follow(receiver, listing, run, receiver.version if is_in_run else snapshots[0], written)
+            if receiver.run == run.name and receiver.version >= snapshots[-1]:
+                return
+        except WrongBaseError:
+            pass
+        except DataError:
+            # Only a later snapshot leads past a damaged update.
+            if receiver.run == run.name and receiver.version >= snapshots[-1]:
+                raise
+        self._start_again(receiver, listing, run, snapshots, written)
+
+    def _start_again(
+        self, receiver: Follower, listing: _Listing, run: _Run, snapshots: list[int], written: list[bool]
+    ) -> None:
+        try:
+            written.append(self._apply(receiver, run.file(snapshots[-1], "snapshot")))
+        except DataError as error:
+            if isinstance(error, WrongBaseError) or len(snapshots) == 1:
+                raise
+            self._start_again(receiver, listing, run, snapshots[:-1], written)
+            if receiver.version < snapshots[-1]:
+                raise
+        self._follow(receiver, listing, run, receiver.version, written)
+
+    def poll(self, receiver: Follower) -> bool:
+        """Brings a `Receiver` or a `Relay` to the latest version. Returns whether its weights changed.
+
+        It takes a snapshot if updates do not lead there. It does not wait, and the folder need not exist yet.
+        """
+        written: list[bool] = []
+        for attempts_left in reversed(range(_MOST_ATTEMPTS)):
+            try:
+                self._catch_up(receiver, _Listing(self._shelf.files()), written)
+                break
+            except MissingFileError:
+                if not attempts_left:
+                    raise
+        return any(written)
+
+    def __repr__(self) -> str:
+        return f"<hansa.sync.Folder {self._shelf.name!r}>"
