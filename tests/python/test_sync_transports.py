@@ -207,6 +207,17 @@ def test_a_relay_starts_from_a_snapshot(here):
     assert (relay.version, whole) == (2, [True, False, False])
 
 
+def test_a_poll_can_stop_at_a_version(here):
+    Run().advance(10)
+    state = first_version()
+    folder, receiver = Folder("updates"), Receiver(state)
+    with pytest.raises(hansa.ArgumentError, match="version 3 is older than any"):
+        folder.poll(receiver, until=3)
+    for until, reached, written in (6, 6, True), (5, 6, False), (9, 9, True), (99, 10, True):
+        assert folder.poll(receiver, until=until) is written
+        assert (receiver.version, content(state)) == (reached, content(version(reached)))
+
+
 def test_only_the_newest_sender_may_publish(server):
     old = Run().advance(6)
     assert server() == 6

@@ -1,6 +1,7 @@
 """Updates through a folder that receivers poll."""
 
 import errno
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from hansa._tensor import as_bytes
 from hansa.sync._message import info
 from hansa.sync._receiver import Follower
 from hansa.sync._sender import Sender
-from hansa.sync._shelves import UNFINISHED, shelf_at
+from hansa.sync._shelves import UNFINISHED, Shelf, shelf_at
 
 _NAME = re.compile(
     rf"(\d{{4,19}})-([0-9a-f]{{16}})-(\d{{9,19}})\.(update|snapshot)({re.escape(UNFINISHED)})?", re.A
@@ -56,6 +57,62 @@ class _Listing:
         while run.file(version + 1, "update") in self.files:
             version += 1
         return version
+
+
+class _Poll:
+    def __init__(self, shelf: Shelf, receiver: Follower, until: int | None) -> None:
+        self._shelf, self._receiver, self._until = shelf, receiver, math.inf if until is None else until
+        self.has_written = False
+
+    def _apply(self, file: str) -> None:
+        data = self._shelf.read(file)
+        try:
+            self.has_written |= self._receiver.apply(data)
+        except DataError as error:
+            raise at_file(error, self._shelf.name_of(file)) from None
+
+    def _follow(self, listing: _Listing, run: _Run, version: int) -> None:
+        for each in range(version + 1, int(min(listing.reach(run, version), self._until)) + 1):
+            self._apply(run.file(each, "update"))
+
+    def _has_reached(self, run: _Run, version: float) -> bool:
+        return self._receiver.run == run.name and self._receiver.version >= version
+
+    def _start_again(self, listing: _Listing, run: _Run, snapshots: list[int]) -> None:
+        try:
+            self._apply(run.file(snapshots[-1], "snapshot"))
+        except DataError as error:
+            if isinstance(error, WrongBaseError) or len(snapshots) == 1:
+                raise
+            self._start_again(listing, run, snapshots[:-1])
+            if not self._has_reached(run, snapshots[-1]):
+                raise
+        self._follow(listing, run, self._receiver.version)
+
+    def catch_up(self) -> None:
+        listing = _Listing(self._shelf.files())
+        run = listing.latest_run()
+        if run is None or self._has_reached(run, self._until):
+            return
+        snapshots = [each for each in listing.versions(run, "snapshot") if each <= self._until]
+        if not snapshots:
+            cause = f"version {self._until} is older than any that is here; ask for a later one"
+            raise at_file(ArgumentError(cause), self._shelf.name)
+        try:
+            if self._receiver.run == run.name:
+                self._follow(listing, run, self._receiver.version)
+            elif self._receiver.run is None:
+                # A server that has just started may well hold the run's first weights.
+                self._follow(listing, run, snapshots[0])
+            if self._has_reached(run, snapshots[-1]):
+                return
+        except WrongBaseError:
+            pass
+        except DataError:
+            # Only a later snapshot leads past a damaged update.
+            if self._has_reached(run, snapshots[-1]):
+                raise
+        self._start_again(listing, run, snapshots)
 
 
 class Folder:
@@ -121,66 +178,21 @@ class Folder:
             self._write(listing, run, info(snapshot).version, "snapshot", snapshot)
         self._clear(listing, run)
 
-    def _apply(self, receiver: Follower, file: str) -> bool:
-        data = self._shelf.read(file)
-        try:
-            return receiver.apply(data)
-        except DataError as error:
-            raise at_file(error, self._shelf.name_of(file)) from None
-
-    def _follow(
-        self, receiver: Follower, listing: _Listing, run: _Run, version: int, written: list[bool]
-    ) -> None:
-        for each in range(version + 1, listing.reach(run, version) + 1):
-            written.append(self._apply(receiver, run.file(each, "update")))
-
-    def _catch_up(self, receiver: Follower, listing: _Listing, written: list[bool]) -> None:
-        run = listing.latest_run()
-        if run is None:
-            return
-        snapshots = listing.versions(run, "snapshot")
-        is_in_run = receiver.run == run.name
-        try:
-            # A server that has just started may well hold the run's first weights.
-            if is_in_run or receiver.run is None:
-                self._follow(receiver, listing, run, receiver.version if is_in_run else snapshots[0], written)
-            if receiver.run == run.name and receiver.version >= snapshots[-1]:
-                return
-        except WrongBaseError:
-            pass
-        except DataError:
-            # Only a later snapshot leads past a damaged update.
-            if receiver.run == run.name and receiver.version >= snapshots[-1]:
-                raise
-        self._start_again(receiver, listing, run, snapshots, written)
-
-    def _start_again(
-        self, receiver: Follower, listing: _Listing, run: _Run, snapshots: list[int], written: list[bool]
-    ) -> None:
-        try:
-            written.append(self._apply(receiver, run.file(snapshots[-1], "snapshot")))
-        except DataError as error:
-            if isinstance(error, WrongBaseError) or len(snapshots) == 1:
-                raise
-            self._start_again(receiver, listing, run, snapshots[:-1], written)
-            if receiver.version < snapshots[-1]:
-                raise
-        self._follow(receiver, listing, run, receiver.version, written)
-
-    def poll(self, receiver: Follower) -> bool:
+    def poll(self, receiver: Follower, *, until: int | None = None) -> bool:
         """Brings a `Receiver` or a `Relay` to the latest version. Returns whether its weights changed.
 
         It takes a snapshot if updates do not lead there. It does not wait, and the folder need not exist yet.
+        With `until` it goes no further than that version, so that the ranks of one server stay in step.
         """
-        written: list[bool] = []
+        poll = _Poll(self._shelf, receiver, None if until is None else whole_number(until, "until"))
         for attempts_left in reversed(range(_MOST_ATTEMPTS)):
             try:
-                self._catch_up(receiver, _Listing(self._shelf.files()), written)
+                poll.catch_up()
                 break
             except MissingFileError:
                 if not attempts_left:
                     raise
-        return any(written)
+        return poll.has_written
 
     def __repr__(self) -> str:
         return f"<hansa.sync.Folder {self._shelf.name!r}>"

@@ -89,6 +89,9 @@ class RemoteShelf:
             place.discretion.run(place.system.rm_file, place.path)
 
 
-def shelf_at(place: FileName, options: StorageOptions | None) -> LocalShelf | RemoteShelf:
+Shelf = LocalShelf | RemoteShelf
+
+
+def shelf_at(place: FileName, options: StorageOptions | None) -> Shelf:
     path = local_path(place)
     return RemoteShelf(Location.of_url(str(place), options)) if path is None else LocalShelf(path)
