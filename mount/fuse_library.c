@@ -24,8 +24,12 @@ static bool find_call(void *library, const char *name, void *call) {
     return found;
 }
 
+/* The library has another name from 3.17, but only adds to the structures of 3.10. So a wheel that was built
+ * with an earlier header can use either. */
 static bool load(void) {
-    void *library = dlopen(FUSE_LIBRARY_NAME, RTLD_NOW | RTLD_LOCAL);
+    void *library = HAS_VERSIONED_SESSIONS ? NULL : dlopen("libfuse3.so.3", RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        library = dlopen("libfuse3.so.4", RTLD_NOW | RTLD_LOCAL);
 #define FIND(name) &&find_call(library, "fuse_" #name, &fuse.name)
     return library && find_call(library, NEW_SESSION, &new_session) EACH_FUSE_CALL(FIND);
 }

@@ -5,13 +5,8 @@
 #define FUSE_USE_VERSION 31
 #include <fuse3/fuse_lowlevel.h>
 
-/* From 3.17 a program states its header's version, and the library has another name. */
+/* From 3.17 a program states its header's version. */
 #define HAS_VERSIONED_SESSIONS (FUSE_MINOR_VERSION >= 17)
-#if HAS_VERSIONED_SESSIONS
-#define FUSE_LIBRARY_NAME "libfuse3.so.4"
-#else
-#define FUSE_LIBRARY_NAME "libfuse3.so.3"
-#endif
 
 #define EACH_FUSE_CALL(F)                                                                                    \
     F(add_direntry)                                                                                          \

@@ -15,10 +15,11 @@ static struct fuse_session *session;
 static void (*finish)(void);
 
 static void *serve(void *unused) {
-    struct fuse_buf request = {0};
-    for (int size; (size = fuse.session_receive_buf(session, &request)) > 0 || size == -EINTR;)
+    /* The second is room for the fields that a later libfuse has added. */
+    struct fuse_buf request[2] = {{0}};
+    for (int size; (size = fuse.session_receive_buf(session, request)) > 0 || size == -EINTR;)
         if (size > 0)
-            fuse.session_process_buf(session, &request);
+            fuse.session_process_buf(session, request);
     finish();
     return unused;
 }
