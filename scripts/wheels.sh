@@ -37,6 +37,8 @@ describe_target() {
     compiler=$architecture-linux-gnu-gcc
     [ "$architecture" = x86_64 ] || need_packages "gcc-$architecture-linux-gnu"
     compiler_flags="-nostdinc -isystem $("$compiler" -print-file-name=include) -isystem $sysroot/usr/include"
+    # Debian's libgcc chooses its atomic operations through a symbol that only glibc has.
+    [ "$1" != musllinux-aarch64 ] || compiler_flags+=" -mno-outline-atomics"
     linker_flags="-B$sysroot/usr/lib -static-libgcc"
     [ "$libc" = glibc ] || linker_flags+=" -Wl,-dynamic-linker,/lib/ld-musl-$architecture.so.1"
 }
