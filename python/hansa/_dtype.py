@@ -83,6 +83,9 @@ def dtype_of_elements(foreign: object) -> DType:
         numpy_type = np.dtype(foreign)
     except TypeError as error:
         raise ArgumentError(f"{shown(foreign)} is not one type: {error}") from None
+    # NumPy 2.2 and earlier choose a member for a family such as np.floating.
+    if isinstance(foreign, type) and not issubclass(foreign, numpy_type.type):
+        raise ArgumentError(f"{shown(foreign)} is not one type; give one such as {numpy_type}")
     if not numpy_type.isnative:
         raise UnsupportedError(f"{shown(numpy_type)} is big-endian; convert it with astype first")
     return _counterpart(numpy_type.name, numpy_type)
