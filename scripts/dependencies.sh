@@ -15,10 +15,10 @@ fetch_dependency_sources() (
         cd download || exit
         apt_sources deb-src >sources.list
         private_apt update
-        private_apt source --download-only --only-source libzstd jansson cmocka xxhash
+        private_apt source --download-only --only-source libzstd jansson cmocka xxhash tre
     )
     mkdir unpacked
-    for name in libzstd jansson cmocka xxhash; do
+    for name in libzstd jansson cmocka xxhash tre; do
         quietly dpkg-source --no-copy --extract download/"$name"_*.dsc "unpacked/$name"
     done
     # Another build may have been quicker.
@@ -62,3 +62,20 @@ build_cmocka() {
     install -CDm 644 "$1/objects/cmocka/src/libcmocka-static.a" "$1/lib/libcmocka.a"
     install -Cm 644 -Dt "$1/include" "$DEPENDENCY_SOURCES/cmocka/include/cmocka.h"
 }
+
+# build_tre PREFIX COMPILER: POSIX's regular expressions, for Windows. TRE's own configuration for Windows serves.
+build_tre() (
+    fetch_dependency_sources
+    local source=$DEPENDENCY_SOURCES/tre
+    [ ! -f "$1/lib/libtre.a" ] || return 0
+    echo "Building in $1/objects/tre"
+    mkdir -p "$1/objects/tre" "$1/lib"
+    cd "$1/objects/tre" || exit
+    # MinGW declares alloca() in malloc.h.
+    sed /HAVE_ALLOCA_H/d "$source/win32/tre-config.h" >tre-config.h
+    sed '/define snprintf/d' "$source/win32/config.h" >config.h
+    quietly "$2" -O2 -w -DNDEBUG -DHAVE_CONFIG_H -I. -c "$source"/lib/{reg,tre-}*.c
+    install -Cm 644 -Dt "$1/include/tre" tre-config.h "$source/lib/tre.h"
+    install -Dm 644 "$source/LICENSE" "$1/licenses/tre.txt"
+    "$("$2" -print-prog-name=ar)" rcs "$1/lib/libtre.a" ./*.o
+)

@@ -1,14 +1,19 @@
-file(GLOB portable_sources CONFIGURE_DEPENDS */*.c)
+file(GLOB portable_sources CONFIGURE_DEPENDS */*.c os/${system_family}/*.c os/${system_name}/*.c)
 file(GLOB simd_sources CONFIGURE_DEPENDS */*_simd.c)
 file(GLOB loop_sources CONFIGURE_DEPENDS */*_loops.c)
 file(GLOB avx512_sources CONFIGURE_DEPENDS */*_avx512.c)
 file(GLOB driver_sources CONFIGURE_DEPENDS gpu/driver_*.c)
+list(REMOVE_DUPLICATES portable_sources)
 list(REMOVE_ITEM portable_sources ${simd_sources} ${avx512_sources} ${driver_sources})
 
 # What any code that includes the private headers needs.
 add_library(hansa_private INTERFACE)
 target_include_directories(hansa_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(hansa_private INTERFACE hansa_xxhash hansa_zstd hansa_jansson)
+if(WIN32)
+  add_compile_definitions(HANSA_BUILDING)
+  target_link_libraries(hansa_private INTERFACE hansa_tre)
+endif()
 
 add_library(hansa_portable OBJECT ${portable_sources})
 target_link_libraries(hansa_portable PRIVATE hansa_private)
@@ -57,12 +62,13 @@ add_library(hansa_shared SHARED ${objects})
 foreach(library hansa_static hansa_shared)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE Threads::Threads m ${driver_libraries})
-  foreach(dependency zstd jansson)
+  foreach(dependency zstd jansson ${system_dependencies})
     target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:hansa_${dependency}> $<INSTALL_INTERFACE:${dependency}>)
   endforeach()
   set_target_properties(${library} PROPERTIES
     OUTPUT_NAME hansa
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endforeach()
 set_target_properties(hansa_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -8,7 +8,13 @@
 
 #define HANSA_VERSION "0.1.0"
 
+#if !defined(_WIN32)
 #define HANSA_API __attribute__((visibility("default")))
+#elif defined(HANSA_BUILDING)
+#define HANSA_API __declspec(dllexport)
+#else
+#define HANSA_API
+#endif
 
 /* clang-format off */
 #ifdef __cplusplus

@@ -1,6 +1,7 @@
 #include "archive/cache.h"
 
 #include "core/error.h"
+#include "os/memory.h"
 #include "os/threads.h"
 
 #include <stdatomic.h>
@@ -155,7 +156,7 @@ static cached_chunk *make_room(size_t size, size_t allowance) {
         if (!reusable && chunk->item.size == size)
             reusable = chunk;
         else
-            free(chunk);
+            os_free_aligned(chunk);
     }
     return reusable;
 }
@@ -191,7 +192,7 @@ hansa_status hansa_cache_reserve(chunk_key key, size_t size, bool may_grow, uint
                                          : max_u64(cache.chunks.size, PASSING_SIZE));
         release();
     }
-    if (!chunk && !(chunk = aligned_alloc(CACHE_LINE, sizeof *chunk + size)))
+    if (!chunk && !(chunk = os_allocate_aligned(CACHE_LINE, sizeof *chunk + size)))
         return FAIL_MEMORY("a decoded chunk");
     *chunk = (cached_chunk){.item = {.archive = key.archive, .size = size}, .number = key.number};
     *content = chunk->content;
@@ -203,7 +204,7 @@ static cached_chunk *chunk_with(uint8_t *content) {
 }
 
 void hansa_cache_discard(uint8_t *content) {
-    free(chunk_with(content));
+    os_free_aligned(chunk_with(content));
 }
 
 /* Meanwhile other threads may have added the same chunk, or taken the room. */
@@ -212,7 +213,7 @@ void hansa_cache_add(uint8_t *content, size_t used) {
     chunk->used = used;
     if (enter()) {
         if (!*link_to(key_of(chunk))) {
-            free(make_room(chunk->item.size, LEAST_CACHE_SIZE + cache.extra_allowance));
+            os_free_aligned(make_room(chunk->item.size, LEAST_CACHE_SIZE + cache.extra_allowance));
             if (cache.chunks.size + chunk->item.size <= MOST_CACHE_SIZE) {
                 *link_to(key_of(chunk)) = chunk;
                 push(&cache.chunks, &chunk->item);
@@ -221,7 +222,7 @@ void hansa_cache_add(uint8_t *content, size_t used) {
         }
         release();
     }
-    free(chunk);
+    os_free_aligned(chunk);
 }
 
 size_t hansa_cache_size(void) {
@@ -285,7 +286,7 @@ void hansa_cache_forget(const hansa_archive *archive) {
             remove_chunk((cached_chunk *)item);
             cache.extra_allowance -= min_u64(cache.extra_allowance, item->size);
             had_chunks = true;
-            free(item);
+            os_free_aligned(item);
         }
     }
     /* Another archive may come to have this address. */

@@ -1,8 +1,12 @@
 #include "convert/words.h"
 
+#include "core/text_search.h"
+
 hansa_text hansa_last_part(hansa_text name) {
-    const char *dot = memrchr(name.data, '.', name.size);
-    return dot ? text_after(name, (size_t)(dot + 1 - name.data)) : name;
+    size_t start = name.size;
+    while (start && name.data[start - 1] != '.')
+        start--;
+    return start ? text_after(name, start) : name;
 }
 
 hansa_text hansa_layer_of(hansa_text name) {
@@ -45,7 +49,7 @@ bool hansa_is_among(hansa_text text, const char *list) {
 
 bool hansa_contains_any(hansa_text text, const char *list) {
     FOR_EACH_WORD (word, list)
-        if (memmem(text.data, text.size, word.data, word.size))
+        if (hansa_find_bytes(text.data, text.size, word.data, word.size))
             return true;
     return false;
 }
@@ -79,7 +83,7 @@ hansa_text hansa_experts_of(hansa_text name) {
     static const char middle[] = ".experts.";
     if (text_starts_with(name, text_from(middle + 1)))
         return (hansa_text){name.data, strlen("experts")};
-    const char *found = memmem(name.data, name.size, middle, strlen(middle));
+    const char *found = hansa_find_bytes(name.data, name.size, middle, strlen(middle));
     return (hansa_text){name.data, found ? (size_t)(found - name.data) + strlen(middle) - 1 : 0};
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "core/error.h"
+#include "os/memory.h"
 
 #include <stdlib.h>
 
@@ -13,10 +14,11 @@ hansa_status hansa_buffer_reserve(buffer *memory, size_t capacity) {
     if (capacity <= memory->capacity)
         return HANSA_OK;
     hansa_buffer_free(memory);
-    memory->data = aligned_alloc(CACHE_LINE, round_up(capacity, CACHE_LINE));
+    memory->data = os_allocate_aligned(CACHE_LINE, round_up(capacity, CACHE_LINE));
     if (!memory->data)
         return out_of_memory(capacity);
     memory->capacity = capacity;
+    memory->was_aligned = true;
     return HANSA_OK;
 }
 
@@ -24,7 +26,8 @@ hansa_status hansa_buffer_grow(buffer *memory, size_t capacity) {
     if (capacity <= memory->capacity)
         return HANSA_OK;
     capacity = max_u64(capacity, 2 * memory->capacity);
-    uint8_t *grown = realloc(memory->data, capacity);
+    uint8_t *grown = memory->was_aligned ? os_enlarge_aligned(memory->data, CACHE_LINE, capacity)
+                                         : realloc(memory->data, capacity);
     if (!grown)
         return out_of_memory(capacity);
     memory->data = grown;
@@ -41,7 +44,10 @@ hansa_status hansa_buffer_append(buffer *memory, const void *data, size_t size) 
 }
 
 void hansa_buffer_free(buffer *memory) {
-    free(memory->data);
+    if (memory->was_aligned)
+        os_free_aligned(memory->data);
+    else
+        free(memory->data);
     *memory = (buffer){0};
 }
 

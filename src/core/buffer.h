@@ -8,6 +8,7 @@ typedef struct buffer {
     uint8_t *data;
     size_t size; /* of what was appended */
     size_t capacity;
+    bool was_aligned; /* by hansa_buffer_reserve(), so that free() must not have the data */
 } buffer;
 
 /* Makes room for `capacity` bytes, aligned to a cache line. The content is lost. */

@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "os/files.h"
+#include "os/names.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -66,9 +67,13 @@ void hansa_set_error_path(const char *path) {
     if (cause_offset)
         return;
     char shown[ERROR_MESSAGE_CAPACITY / 2];
+    char end[sizeof shown + 1];
     size_t length = strlen(path);
     size_t kept = min_u64(length, sizeof shown);
-    while (hansa_escape_text(path + length - kept, kept, shown, sizeof shown) >= sizeof shown)
+    /* A backslash would be shown doubled. */
+    use_slashes(memcpy(end, path + length - kept, kept + 1));
+    for (const char *start = end; hansa_escape_text(start, kept, shown, sizeof shown) >= sizeof shown;
+         start++)
         kept--;
     const char *dots = kept < length ? "..." : "";
     hansa_set_error("%s%s: %s", dots, shown, message);
@@ -97,7 +102,7 @@ hansa_status hansa_restore_error(const saved_error *saved) {
 
 void hansa_set_system_error(const char *action, int error_number) {
     last_errno = error_number;
-    hansa_set_error("%s: %s", action, strerror(error_number));
+    hansa_set_error("%s: %s", action, hansa_error_text(error_number));
 }
 
 printable hansa_printable(const char *text) {

@@ -137,7 +137,9 @@ static hansa_status open_folder(path_call *call, const buffer *inputs, base_file
 /* Leaves `path` empty if there is none. The name is text from a file, so it may not lead out of the folder.
  */
 static hansa_status find_beside(const char *delta, const char *name, path_text *path) {
-    for (int form = 0; form < 3 && !strchr(name, '/') && hansa_is_inner_name(name, strlen(name)); form++) {
+    bool is_beside =
+        !strchr(name, '/') && hansa_is_inner_name(name, strlen(name)) && hansa_allows_names(name);
+    for (int form = 0; form < 3 && is_beside; form++) {
         file_facts facts;
         hansa_parent_path(delta, path);
         TRY(hansa_join_path(path->text, name, path));

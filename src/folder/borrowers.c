@@ -28,6 +28,8 @@ static hansa_status guess_root(const char *path, const char *own_name, departure
     if (size <= below || path[size - below] != '/' || strcmp(path + size - below + 1, own_name) != 0)
         return HANSA_OK;
     TRY(hansa_print_path(&root, "%.*s", (int)(size - below), path));
+    if (hansa_is_bare_drive(root.text))
+        TRY(hansa_print_path(&root, "%s/", root.text));
     return add_path(&going->roots, root.text, false);
 }
 

@@ -45,7 +45,7 @@ static hansa_status place_whole(transaction *change) {
     if (!change->plan.last_writer_wins && present.kind != IS_MISSING &&
         !same_version(&present, &change->present))
         return FAIL_AT(target, HANSA_ERROR_EXISTS, "another program has written this during the run");
-    int error = hansa_os->rename(change->stage.text, target, RENAME_REPLACING);
+    int error = hansa_rename_over(change->stage.text, target);
     return error ? FAIL_IO_AT(target, "cannot create", error) : HANSA_OK;
 }
 

@@ -43,9 +43,11 @@ hansa_status hansa_cover_folder(coverage *cover, const char *folder) {
 }
 
 hansa_status hansa_cover_above(coverage *cover, const char *path) {
-    for (const char *slash = path; slash && slash[1]; slash = strchr(slash + 1, '/')) {
+    size_t root = hansa_root_length(path);
+    const char *first = path + (root ? root - 1 : 0);
+    for (const char *slash = first; slash && slash[1]; slash = strchr(slash + 1, '/')) {
         path_text folder;
-        TRY(hansa_print_path(&folder, "%.*s", slash == path ? 1 : (int)(slash - path), path));
+        TRY(hansa_print_path(&folder, "%.*s", (int)(slash - path) + (slash == first), path));
         TRY(hansa_cover_folder(cover, folder.text));
     }
     return HANSA_OK;

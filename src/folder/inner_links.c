@@ -19,7 +19,7 @@ static hansa_status find_next(const folder_plan *plan, const tree_entry *entry, 
     path_text target;
     TRY(hansa_link_text(&plan->input.found, entry, text));
     hansa_parent_path(entry->path, &target);
-    TRY(hansa_join_path(*text->text == '/' ? "" : target.text, text->text, &target));
+    TRY(hansa_join_path(hansa_root_length(text->text) ? "" : target.text, text->text, &target));
     TRY(hansa_resolve_name(target.text, &target));
     const char *relative = hansa_path_below(target.text, plan->input.root.text);
     *next = relative ? hansa_find_entry(&plan->input.found, relative) : NULL;

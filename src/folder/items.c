@@ -78,6 +78,19 @@ hansa_status hansa_name_beside(const char *path, const char *prefix, path_text *
                             end);
 }
 
+int hansa_rename_over(const char *from, const char *to) {
+    int error = hansa_os->rename(from, to, RENAME_REPLACING);
+    path_text aside;
+    if (error != ETXTBSY || hansa_name_beside(to, ASIDE_PREFIX, &aside) != HANSA_OK ||
+        (error = hansa_os->rename(to, aside.text, RENAME_IF_FREE)))
+        return error;
+    if ((error = hansa_os->rename(from, to, RENAME_IF_FREE)))
+        hansa_os->rename(aside.text, to, RENAME_IF_FREE);
+    else
+        hansa_os->remove(aside.text, false);
+    return error;
+}
+
 typedef struct two_names {
     path_text own, aside;
 } two_names;

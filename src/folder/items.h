@@ -35,6 +35,10 @@ hansa_status hansa_list_names(const char *folder, item_list *list);
 /* Never replaces another run's file, whatever the file system. Returns an errno value. */
 int hansa_rename_if_free(const char *from, const char *to, bool is_folder);
 
+/* Replaces a file, in one step unless the system refuses that for one that is open. It is then set aside for
+ * an instant. Returns 0 or an errno value. */
+int hansa_rename_over(const char *from, const char *to);
+
 /* A new name that ends in the file's own, so that whoever finds it after a crash can tell what it is. */
 hansa_status hansa_name_beside(const char *path, const char *prefix, path_text *beside);
 

@@ -56,7 +56,7 @@ hansa_status hansa_link_text(const tree *found, const tree_entry *entry, path_te
         outermost = above->is_link ? above : outermost;
     TRY(read_link(outermost->path, text));
     const char *rest = entry->path + strlen(outermost->path);
-    for (const char *slash = rest; *text->text != '/' && (slash = strchr(slash, '/')); slash++)
+    for (const char *slash = rest; !hansa_root_length(text->text) && (slash = strchr(slash, '/')); slash++)
         TRY(hansa_print_path(text, "../%s", text->text));
     return hansa_print_path(text, "%s%s", text->text, rest);
 }
@@ -68,7 +68,7 @@ static hansa_status find_target(const tree_entry *link, path_text *target) {
     path_text parent;
     TRY(read_link(link->path, target));
     hansa_parent_path(link->path, &parent);
-    TRY(hansa_join_path(*target->text == '/' ? "" : parent.text, target->text, target));
+    TRY(hansa_join_path(hansa_root_length(target->text) ? "" : parent.text, target->text, target));
     return hansa_resolve_path(target->text, target);
 }
 
@@ -112,7 +112,7 @@ static hansa_status has_weights(const char *folder, bool *has) {
 bool hansa_stays_within(const char *relative, const char *text) {
     for (const char *slash = relative; strncmp(text, "../", 3) == 0 && (slash = strchr(slash, '/')); slash++)
         text += 3;
-    return *text != '/' && !strstr(text, "..");
+    return !hansa_root_length(text) && !strstr(text, "..");
 }
 
 bool hansa_names_own_folder(const tree_entry *link, const char *root) {

@@ -89,8 +89,9 @@ static bool replaces_a_model(const transaction *change) {
 
 hansa_status hansa_merge(transaction *change) {
     stand_in shown = {0};
-    hansa_status status =
-        change->lock != NO_FILE && replaces_a_model(change) ? hansa_stand_in_begin(change, &shown) : HANSA_OK;
+    hansa_status status = change->lock != NO_FILE && !hansa_os->never_swaps && replaces_a_model(change)
+                              ? hansa_stand_in_begin(change, &shown)
+                              : HANSA_OK;
     if (status == HANSA_OK)
         status = exchange_files(change, *shown.path.text ? shown.path.text : change->target.text);
     bool has_exchanged = status == HANSA_OK;

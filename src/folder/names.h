@@ -2,6 +2,7 @@
 #ifndef HANSA_FOLDER_NAMES_H
 #define HANSA_FOLDER_NAMES_H
 
+#include "core/text_search.h"
 #include "io/neighbours.h"
 
 /* What has the first is an unfinished output. What has the second is a user's file, about to be deleted. */
@@ -9,8 +10,6 @@
 #define ASIDE_PREFIX ".hansa-aside-"
 #define KEPT_PREFIX "kept-"
 #define LOCK_NAME PARTIAL_PREFIX "lock"
-
-#define DIGITS "0123456789"
 
 /* Adds or drops the suffix of an archive, unless the path is so already. */
 hansa_status hansa_name_as(const char *path, bool archive, path_text *out);

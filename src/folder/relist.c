@@ -78,7 +78,7 @@ static hansa_status amend(const amendment *job) {
             continue;
         }
         if (error == ENOTSUP)
-            error = hansa_os->rename(staged.text, job->path.text, RENAME_REPLACING);
+            error = hansa_rename_over(staged.text, job->path.text);
         if (error || hansa_os->describe(staged.text, false, &replaced) ||
             same_version(&replaced, &expected)) {
             hansa_os->remove(staged.text, false);

@@ -47,7 +47,7 @@ bool hansa_has_index_name(const char *path) {
 hansa_status hansa_check_beside(const char *name, size_t size) {
     if (size && strlen(name) == size && !strchr(name, '/') && strcmp(name, ".") != 0 &&
         strcmp(name, "..") != 0)
-        return HANSA_OK;
+        return hansa_check_names(name);
     return FAIL(HANSA_ERROR_WRONG_FORMAT,
                 "weights must lie beside the file that names them, and '%s' does not",
                 hansa_printable_text(name, size).text);

@@ -1,6 +1,7 @@
 #include "folder/sharing.h"
 
 #include "archive/index.h"
+#include "core/text_search.h"
 #include "folder/base_files.h"
 #include "folder/trainer_files.h"
 #include "model/data_files.h"
@@ -155,7 +156,7 @@ static int lenders_first(const void *first, const void *second) {
     if (a->rank != b->rank)
         return compare_u64(a->rank, b->rank);
     return a->is_safetensors != b->is_safetensors ? b->is_safetensors - a->is_safetensors
-                                                  : strverscmp(a->step->name, b->step->name);
+                                                  : hansa_compare_numbered(a->step->name, b->step->name);
 }
 
 static hansa_status add_files(planner *own) {

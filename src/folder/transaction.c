@@ -7,16 +7,19 @@
 
 #include <string.h>
 
-/* Removes what is still staged, and the folders that were made for it. It may come twice. */
+/* Removes what is still staged, and the folders that were made for it. It may come twice: first on a request
+ * to cancel, when Windows may keep the name of a file that is still open, and then as the call ends. */
 static void undo(cancel_duty *duty) {
     transaction *change = (transaction *)duty;
+    int error = 0;
     for (size_t i = item_count(&change->staged); *change->stage.text && i-- > 0;) {
         const item *each = &items_of(&change->staged)[i];
         path_text path;
         if (hansa_join_path(change->stage.text, each->path, &path) == HANSA_OK)
-            hansa_os->remove(path.text, each->facts.kind == IS_FOLDER);
+            error = hansa_os->remove(path.text, each->facts.kind == IS_FOLDER);
     }
-    change->stage.text[0] = '\0';
+    if (error != ENOTEMPTY)
+        change->stage.text[0] = '\0';
     path_text lock;
     if (change->lock != NO_FILE && hansa_join_path(change->target.text, LOCK_NAME, &lock) == HANSA_OK) {
         hansa_os->remove(lock.text, false);
@@ -24,7 +27,8 @@ static void undo(cancel_duty *duty) {
     }
     change->lock = NO_FILE;
     for (item_list *made = &change->made_parents; item_count(made); hansa_drop_last_item(made))
-        hansa_os->remove(items_of(made)[item_count(made) - 1].path, true);
+        if (hansa_os->remove(items_of(made)[item_count(made) - 1].path, true) == ENOTEMPTY)
+            break;
 }
 
 /* A request to cancel sees all or nothing of what is done between these two. Release whatever the first
@@ -87,7 +91,9 @@ static hansa_status make_parent(transaction *change, const char *path) {
 
 static hansa_status make_parents(transaction *change) {
     path_text path = change->target;
-    for (char *slash = path.text; (slash = strchr(slash + 1, '/')); *slash = '/') {
+    use_slashes(path.text);
+    for (char *slash = path.text + hansa_root_length(path.text); (slash = strchr(slash, '/'));
+         *slash++ = '/') {
         *slash = '\0';
         TRY(make_parent(change, path.text));
     }

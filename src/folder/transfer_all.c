@@ -16,6 +16,7 @@ typedef struct end_point {
 
 typedef struct pair {
     end_point ends[SIDES];
+    file_facts made; /* the output, once it is in place */
 } pair;
 
 /* Leaves `out` empty if the input's name gives none. */
@@ -39,7 +40,7 @@ static hansa_status name_output(const path_call *call, direction way, const end_
     file_facts given = {.kind = IS_MISSING};
     if (!hansa_names_stream(call, output))
         TRY(hansa_look_up(output, true, &given));
-    bool receives = (given.kind == IS_FOLDER || output[strlen(output) - 1] == '/') &&
+    bool receives = (given.kind == IS_FOLDER || hansa_is_separator(output[strlen(output) - 1])) &&
                     !hansa_names_stream(call, input->path) && (count > 1 || !is_folder);
     if (!receives && count > 1)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
@@ -101,6 +102,22 @@ static hansa_status check_apart(const pair *own, const pair *other) {
     return HANSA_OK;
 }
 
+/* Names that differ may still be one to the file system, which shows only once the first has been made. */
+static hansa_status check_not_just_made(const pair *own, const pair *pairs, size_t count) {
+    const char *path = own->ends[OUTPUT].path;
+    file_facts present = {.kind = IS_MISSING};
+    if (count > 1 && path)
+        TRY(hansa_look_up(path, false, &present));
+    for (size_t i = 0; i < count; i++)
+        if (same_file(&present, &pairs[i].made))
+            return FAIL_AT(
+                path, HANSA_ERROR_EXISTS,
+                "two inputs would both be written here, since this file system takes '%s' for the same "
+                "name; give one of them another output",
+                hansa_printable(hansa_last_name(pairs[i].ends[OUTPUT].path)).text);
+    return HANSA_OK;
+}
+
 static hansa_status transfer_pair(path_call *call, treatment *how, const pair *planned) {
     const end_point *input = &planned->ends[INPUT];
     const char *out_path = planned->ends[OUTPUT].path;
@@ -132,7 +149,11 @@ static hansa_status transfer_pairs(path_call *call, treatment *how, const char *
             continue;
         call->done = (hansa_progress){0};
         call->input_room = call->output_room = call->repeated_size = 0;
-        hansa_status status = hansa_blame_path(transfer_pair(call, how, &pairs[i]), ends[INPUT].path);
+        hansa_status status = check_not_just_made(&pairs[i], pairs, count);
+        if (status == HANSA_OK)
+            status = hansa_blame_path(transfer_pair(call, how, &pairs[i]), ends[INPUT].path);
+        if (status == HANSA_OK && count > 1)
+            status = hansa_look_up(ends[OUTPUT].path, false, &pairs[i].made);
         TRY(hansa_deliver_result(call, &(hansa_path_result){.input = ends[INPUT].path,
                                                             .output = ends[OUTPUT].path,
                                                             .status = status,

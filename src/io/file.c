@@ -165,7 +165,8 @@ int hansa_create_unique(const char *folder, const char *prefix, open_mode mode, 
     enum { MOST_TRIES = 100 };
     int error = EEXIST;
     for (int tries = 0; error == EEXIST && tries < MOST_TRIES; tries++) {
-        if (snprintf(path, PATH_CAPACITY, "%s/%s%s", folder, prefix, hansa_unique_name().text) >=
+        const char *slash = hansa_is_bare_drive(folder) ? "" : "/";
+        if (snprintf(path, PATH_CAPACITY, "%s%s%s%s", folder, slash, prefix, hansa_unique_name().text) >=
             PATH_CAPACITY)
             return ENAMETOOLONG;
         error = fd ? hansa_os->open(path, mode, fd) : hansa_os->make_folder(path, 0700);

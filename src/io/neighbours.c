@@ -55,7 +55,7 @@ hansa_status hansa_linked_bases_of(const char *file, path_text *folder) {
 static bool climb(const char *file, const char *name, path_text *folder) {
     hansa_parent_path(file, folder);
     for (const char *slash = name; (slash = strchr(slash, '/')); slash++) {
-        if (strcmp(folder->text, "/") == 0)
+        if (!*hansa_last_name(folder->text))
             return false;
         hansa_parent_path(folder->text, folder);
     }
@@ -130,7 +130,7 @@ static hansa_status follow_link(path_text *file) {
         return error == EINVAL || error == ENOENT ? HANSA_OK : FAIL_IO("cannot read a link", error);
     }
     hansa_parent_path(file->text, file);
-    TRY(hansa_join_path(*text.text == '/' ? "" : file->text, text.text, file));
+    TRY(hansa_join_path(hansa_root_length(text.text) ? "" : file->text, text.text, file));
     return hansa_resolve_name(file->text, file);
 }
 
@@ -140,6 +140,7 @@ hansa_status hansa_find_neighbour(file_place place, const char *own_name, const 
     path_text file;
     path_text candidate;
     path->text[0] = '\0';
+    TRY(hansa_check_names(name));
     TRY(hansa_resolve_name(place.path, &file));
     for (int links = 0; *file.text && links <= MOST_LINKS_IN_A_ROW; links++) {
         TRY(name_neighbour(file.text, place.named_folder, own_name, name, &candidate));
@@ -173,6 +174,7 @@ hansa_status hansa_ask_for_neighbour(const hansa_source *source, const char *own
                                      hansa_source **neighbour) {
     size_t common = common_folders_size(own_name, name);
     *neighbour = NULL;
+    TRY(hansa_check_names(name));
     if (strchr(own_name + common, '/')) {
         hansa_source *manifest = NULL;
         TRY(ask_above(source, own_name, MANIFEST_NAME, &manifest));

@@ -3,6 +3,7 @@
 #define HANSA_IO_PATHS_H
 
 #include "os/files.h"
+#include "os/names.h"
 
 #include <hansa/status.h>
 
@@ -25,7 +26,7 @@ hansa_status hansa_tidy_path(const char *path, path_text *out);
 /* From the root, with no links. The last names need not exist. */
 hansa_status hansa_resolve_path(const char *path, path_text *out);
 
-/* The same for the name itself, which may be that of a link. */
+/* The same for the name itself, which may be that of a link. Both spell each name as its folder lists it. */
 hansa_status hansa_resolve_name(const char *path, path_text *out);
 
 /* Whether one resolved path is the other, or lies in it. */
@@ -33,6 +34,9 @@ bool hansa_lies_within(const char *path, const char *folder);
 
 /* What is left of such a path below the folder; or NULL. */
 const char *hansa_path_below(const char *path, const char *folder);
+
+/* For a name that a file gives. It fails if this system would take it for more than a name. */
+hansa_status hansa_check_names(const char *relative);
 
 /* The kind is IS_MISSING if nothing is there. Any other failure is an error. */
 hansa_status hansa_look_up(const char *path, bool follows_links, file_facts *facts);

@@ -107,7 +107,7 @@ static hansa_status name_axes(const tiled_order *kind, const tensor_view *plain,
             continue;
         if (!found)
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s has no axis %c", name, *letters);
-        long which = found - letter_names;
+        ptrdiff_t which = found - letter_names;
         if (kind->traits & TRANSPOSED && which <= AXIS_C)
             which = AXIS_N + AXIS_C - which;
         axes->lengths[which] = plain->shape[number];

@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "core/error.h"
+#include "core/text_search.h"
 #include "io/file.h"
 #include "io/neighbours.h"
 
@@ -195,7 +196,7 @@ typedef struct model_search {
 
 static int note_model(void *user, const char *name) {
     model_search *search = user;
-    const char *suffix = strcasestr(name, ".onnx");
+    const char *suffix = hansa_find_in_any_case(name, ".onnx");
     bool is_model = suffix && (!suffix[5] || strcmp(suffix + 5, ARCHIVE_SUFFIX) == 0) &&
                     strlen(name) < sizeof *search->names;
     if (!search->names_left-- || (is_model && search->count == MOST_MODELS_ASKED))

@@ -3,6 +3,7 @@
 #include "archive/range.h"
 #include "core/bytes.h"
 #include "core/error.h"
+#include "core/text_search.h"
 
 #include <inttypes.h>
 
@@ -15,7 +16,8 @@ hansa_status hansa_refuse_placeholder(const uint8_t *start, size_t size) {
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
                     "this is a git-lfs pointer, not the file itself, which 'git lfs pull' fetches");
     if (*text == '<' &&
-        (strcasestr(text, "<html") || strcasestr(text, "<!doctype html") || strcasestr(text, "<body")))
+        (hansa_find_in_any_case(text, "<html") || hansa_find_in_any_case(text, "<!doctype html") ||
+         hansa_find_in_any_case(text, "<body")))
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
                     "this is an HTML page, probably an error from a failed download");
     if (starts_with(text, "<?xml") && strstr(text, "<Error>"))

@@ -5,8 +5,8 @@
 /* The lesser of the affinity mask and the cgroup quota; at least 1. */
 int hansa_usable_cores(void);
 
-/* The tightest CPU quota on a cgroup and its ancestors, in cores rounded up, or 0 if there is none.
- * `membership` is a file like /proc/self/cgroup, and `mount` a folder like /sys/fs/cgroup. */
+/* Only on Linux. The tightest CPU quota on a cgroup and its ancestors, in cores rounded up, or 0 if there is
+ * none. `membership` is a file like /proc/self/cgroup, and `mount` a folder like /sys/fs/cgroup. */
 int hansa_cgroup_cores(const char *membership, const char *mount);
 
 #endif

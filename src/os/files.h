@@ -84,8 +84,12 @@ typedef struct file_calls {
     int (*list)(const char *path, name_visitor *visit, void *user);
     /* Gives the path from the root, with no links in it. */
     int (*resolve)(const char *path, char resolved[PATH_CAPACITY]);
+    /* Where a file answers to several spellings, such as upper and lower case, this changes the last name of
+     * a path to the one that its folder lists. It leaves a name alone that is not there. */
+    void (*spell_as_stored)(char path[PATH_CAPACITY]);
     int (*make_folder)(const char *path, uint32_t permissions);
-    /* These two give ENOTSUP where the file system cannot do it in one step. */
+    /* These two give ENOTSUP where the file system cannot do it in one step. Replacing gives ETXTBSY
+     * where the file that has the name must first be moved away, because it is open. */
     int (*rename)(const char *from, const char *to, rename_mode mode);
     int (*add_name)(const char *path, const char *new_name);
     int (*make_link)(const char *text, const char *path);
@@ -109,10 +113,15 @@ typedef struct file_calls {
     bool (*is_terminal)(int fd);
     /* Whether a process of this machine has the file open for writing. False if that cannot be told. */
     bool (*is_being_written)(const char *path);
+
+    bool never_swaps; /* on any file system, so that nothing need be prepared for it */
 } file_calls;
 
 /* Only a test changes it, while no call is running. */
 extern const file_calls *hansa_os;
+
+/* As strerror(), for every value that the calls give. */
+const char *hansa_error_text(int error);
 
 /* Where temporary files belong. */
 const char *hansa_temporary_folder(void);

@@ -2,8 +2,16 @@
 #ifndef HANSA_OS_PATTERN_H
 #define HANSA_OS_PATTERN_H
 
-#include <regex.h>
 #include <stdbool.h>
+
+/* Windows has none of its own. */
+#ifdef _WIN32
+#include <tre/tre.h>
+#define POSIX_CALL(name) tre_##name
+#else
+#include <regex.h>
+#define POSIX_CALL(name) name
+#endif
 
 typedef regex_t os_pattern;
 
@@ -13,21 +21,21 @@ typedef struct pattern_fault {
 } pattern_fault;
 
 static inline bool os_compile_pattern(const char *text, os_pattern *pattern, pattern_fault *fault) {
-    int error = regcomp(pattern, text, REG_EXTENDED | REG_NOSUB);
+    int error = POSIX_CALL(regcomp)(pattern, text, REG_EXTENDED | REG_NOSUB);
     fault->lacks_memory = error == REG_ESPACE;
-    regerror(error, pattern, fault->text, sizeof fault->text);
+    POSIX_CALL(regerror)(error, pattern, fault->text, sizeof fault->text);
     return !error;
 }
 
 /* False if memory is short. */
 static inline bool os_search(const os_pattern *pattern, const char *text, bool *found) {
-    int result = regexec(pattern, text, 0, NULL, 0);
+    int result = POSIX_CALL(regexec)(pattern, text, 0, NULL, 0);
     *found = result == 0;
     return *found || result == REG_NOMATCH;
 }
 
 static inline void os_free_pattern(os_pattern *pattern) {
-    regfree(pattern);
+    POSIX_CALL(regfree)(pattern);
 }
 
 #endif

@@ -102,7 +102,7 @@ static hansa_status lay_out(hansa_packed *packed) {
         packed->entries = NULL;
         packed->nbytes = data_size = size = packed->original.nbytes;
     }
-    packed->data = aligned_alloc(CACHE_LINE, round_up(data_size, CACHE_LINE));
+    packed->data = os_allocate_aligned(CACHE_LINE, round_up(data_size, CACHE_LINE));
     if (!packed->data)
         return FAIL_MEMORY("packed weights");
     os_prefer_huge_pages(packed->data, data_size);
@@ -207,7 +207,7 @@ hansa_status hansa_pack(hansa_context *context, const hansa_tensor *weight, hans
 void hansa_packed_destroy(hansa_packed *packed) {
     if (packed) {
         free(packed->entries);
-        free(packed->data);
+        os_free_aligned(packed->data);
     }
     free(packed);
 }

@@ -50,7 +50,7 @@ static hansa_status replace_link(const tree_entry *link, const char *successor, 
     if (!same_version(&present, &link->facts))
         return FAIL_FILE(link->path, ENOENT, "this has gone");
     TRY(hansa_make_hard_link(successor, spare, &present));
-    int error = hansa_os->rename(spare, link->path, RENAME_REPLACING);
+    int error = hansa_rename_over(spare, link->path);
     if (error)
         hansa_os->remove(spare, false);
     return error ? FAIL_IO_AT(link->path, "cannot replace", error) : hansa_sync_name(link->path);

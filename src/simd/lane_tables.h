@@ -23,7 +23,10 @@ typedef struct lane_tables {
     channel_orders channels[4][3]; /* by log2 of the width, and by the channels less 2 */
 } lane_tables;
 
-extern __attribute__((visibility("hidden"))) lane_tables hansa_lane_tables;
+#ifdef __ELF__
+__attribute__((visibility("hidden")))
+#endif
+extern lane_tables hansa_lane_tables;
 
 /* ISA detection calls this once, before any kernel can run. */
 void hansa_lane_tables_fill(void);

@@ -6,6 +6,19 @@ target_compile_definitions(test_support PRIVATE GOLDEN_FOLDER="${PROJECT_SOURCE_
 target_link_libraries(test_support PUBLIC hansa_static hansa_private hansa_cmocka Threads::Threads m)
 
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+set(system_calls aligned_alloc pthread_create)
+if(WIN32)
+  target_sources(test_support PRIVATE windows/posix.c)
+  target_link_libraries(test_support PUBLIC pthread)
+  list(APPEND test_sources windows/test_windows.c)
+  set(system_calls __imp__aligned_malloc __imp__aligned_free)
+  # GCC's run-time library allocates each thread's own variables, and aborts if it cannot. As a DLL it is spared.
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libgcc_s.a OUTPUT_VARIABLE unwrapped_runtime
+    OUTPUT_STRIP_TRAILING_WHITESPACE)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libgcc_s_seh-1.dll OUTPUT_VARIABLE runtime_dll
+    OUTPUT_STRIP_TRAILING_WHITESPACE)
+  file(COPY ${runtime_dll} DESTINATION .)
+endif()
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -19,7 +32,8 @@ target_link_options(test_short_calls PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 
 foreach(name test_faults test_paths test_series)
   target_sources(${name} PRIVATE faults.c)
-  foreach(function malloc calloc aligned_alloc realloc free pthread_create
+  target_link_libraries(${name} PRIVATE ${unwrapped_runtime})
+  foreach(function malloc calloc realloc free ${system_calls}
       ZSTD_createCCtx ZSTD_createDCtx ZSTD_freeCCtx ZSTD_freeDCtx)
     target_link_options(${name} PRIVATE LINKER:--wrap=${function})
   endforeach()
@@ -28,8 +42,10 @@ endforeach()
 # Its tables of commands leave out what is not needed.
 target_compile_options(test_rivals PRIVATE -Wno-missing-field-initializers)
 
-add_library(failing_malloc MODULE failing_malloc.c)
-add_library(no_folder_sync MODULE no_folder_sync.c)
+if(system_name STREQUAL linux)
+  add_library(failing_malloc MODULE failing_malloc.c)
+  add_library(no_folder_sync MODULE no_folder_sync.c)
+endif()
 
 # An ISA that this CPU lacks must show as skipped, not as passed.
 foreach(isa neon avx2 avx512)

@@ -16,7 +16,11 @@ static char scratch[4096];
 static bytes contents[LETTERS];
 
 int enter_scratch_folder(void **state) {
+#ifdef _WIN32
+    const char *home = getenv("TEMP");
+#else
     const char *home = getenv("TMPDIR");
+#endif
     snprintf(scratch, sizeof scratch, "%s/hansa-test-XXXXXX", home ? home : P_tmpdir);
     return reseed(state) || !mkdtemp(scratch) || chdir(scratch);
 }
@@ -59,7 +63,8 @@ void put_file(const char *path, bytes content) {
         mkdir(parent, 0777);
     }
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    assert_true(fd >= 0 && write(fd, content.data, content.size) == (ssize_t)content.size && !close(fd));
+    assert_true(fd >= 0 && write(fd, content.data, (unsigned)content.size) == (ssize_t)content.size &&
+                !close(fd));
 }
 
 static disk *being_read;

@@ -38,7 +38,6 @@ static void *counted(void *block) {
 /* clang-format off */
 WRAP_ALLOCATOR(malloc, (size_t size), (size))
 WRAP_ALLOCATOR(calloc, (size_t count, size_t size), (count, size))
-WRAP_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 WRAP_ALLOCATOR(ZSTD_createCCtx, (void), ())
 WRAP_ALLOCATOR(ZSTD_createDCtx, (void), ())
 WRAP_RELEASE(size_t, ZSTD_freeCCtx)
@@ -54,9 +53,28 @@ WRAP(void *, realloc, (void *block, size_t size)) {
     return block ? grown : counted(grown);
 }
 
+#ifdef _WIN32
+/* The C library's DLL is called through these pointers. */
+static void *allocate_aligned(size_t size, size_t alignment) {
+    extern void *(*__real___imp__aligned_malloc)(size_t, size_t);
+    return counted(fails(FAULT_ALLOCATION) ? NULL : __real___imp__aligned_malloc(size, alignment));
+}
+
+static void free_aligned(void *block) {
+    extern void (*__real___imp__aligned_free)(void *);
+    live_blocks -= block != NULL;
+    __real___imp__aligned_free(block);
+}
+
+void *(*__wrap___imp__aligned_malloc)(size_t, size_t) = allocate_aligned;
+void (*__wrap___imp__aligned_free)(void *) = free_aligned;
+#else
+WRAP_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+
 WRAP(int, pthread_create, (pthread_t *thread, const pthread_attr_t *settings, void *(*start)(void *), void *user)) {
     return fails(FAULT_ALLOCATION) ? EAGAIN : __real_pthread_create(thread, settings, start, user);
 }
+#endif
 /* clang-format on */
 /* NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses) */
 

@@ -3,10 +3,13 @@
 #include "archive/container.h"
 #include "core/error.h"
 
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+
+#ifndef _WIN32
+#include <glob.h>
+#endif
 
 static bytes read_file(const char *path) {
     struct stat facts;

@@ -3,8 +3,11 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
+
+#ifndef _WIN32
+#include <sys/mman.h>
+#endif
 
 static uint64_t random_state;
 
@@ -80,6 +83,18 @@ void *must_allocate(size_t size) {
     return memory;
 }
 
+#ifdef _WIN32
+guarded guarded_create(size_t least_size) {
+    size_t size = (least_size + PLACEMENTS + PAGE_SIZE - 1) / PAGE_SIZE * PAGE_SIZE;
+    uint8_t *start = map_between_guards(size);
+    assert_non_null(start);
+    return (guarded){start, start + size};
+}
+
+void guarded_destroy(guarded memory) {
+    unmap_between_guards(memory.start);
+}
+#else
 guarded guarded_create(size_t least_size) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t size = (least_size + PLACEMENTS + page - 1) / page * page;
@@ -93,6 +108,7 @@ void guarded_destroy(guarded memory) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     munmap(memory.start - page, (size_t)(memory.end - memory.start) + 2 * page);
 }
+#endif
 
 uint8_t *guarded_place(guarded memory, size_t size, unsigned placement) {
     return placement ? memory.start + placement - 1 : memory.end - size;

@@ -11,6 +11,10 @@
 
 #include <cmocka.h>
 
+#ifdef _WIN32
+#include "windows/posix.h"
+#endif
+
 #define assert_ok(call)                                                                                      \
     do {                                                                                                     \
         if ((call) != HANSA_OK)                                                                              \

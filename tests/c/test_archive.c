@@ -257,14 +257,16 @@ static void descriptors_start_at_their_position_and_notice_shrinking(void **stat
     sample it = make_sample(300000);
     FILE *plain = tmpfile();
     FILE *stored = tmpfile();
-    assert_int_equal(pwrite(fileno(plain), it.model.data, it.model.size, 5), it.model.size);
+    assert_true(fputs("first", plain) >= 0 && fwrite(it.model.data, it.model.size, 1, plain) &&
+                !fflush(plain));
     assert_int_equal(lseek(fileno(plain), 5, SEEK_SET), 5);
     hansa_source *source = NULL;
     hansa_sink *sink = NULL;
     assert_ok(hansa_source_from_fd(fileno(plain), &source));
     assert_ok(hansa_sink_from_fd(fileno(stored), &sink));
     assert_ok(hansa_compress_stream(NULL, source, sink, NULL));
-    it.out.size = (size_t)pread(fileno(stored), it.out.data, it.model.size, 0);
+    rewind(stored);
+    it.out.size = fread(it.out.data, 1, it.model.size, stored);
     assert_true(same_bytes(it.out, it.archive));
 
     assert_int_equal(ftruncate(fileno(plain), 400000), 0);

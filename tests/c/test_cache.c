@@ -5,8 +5,11 @@
 #include "archive/cache.h"
 
 #include <pthread.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#ifndef _WIN32
+#include <sys/wait.h>
+#endif
 
 enum { PAGE = 4096 };
 
@@ -130,6 +133,7 @@ static void threads_share_it_and_any_may_fork(void **state) {
         assert_int_equal(pthread_create(&threads[i], NULL, read_anywhere, (void *)(i * 700001)), 0);
     for (int i = 0; i < 50; i++) {
         failures += !reads_rightly(it.model, random_below(plain.size));
+#ifndef _WIN32
         pid_t child = fork();
         if (!child) {
             alarm(20);
@@ -139,6 +143,7 @@ static void threads_share_it_and_any_may_fork(void **state) {
         }
         int result = -1;
         failures += waitpid(child, &result, 0) != child || result;
+#endif
     }
     stops = true;
     for (size_t i = 0; i < COUNT_OF(threads); i++)
@@ -147,6 +152,7 @@ static void threads_share_it_and_any_may_fork(void **state) {
     close_archive();
 }
 
+#ifndef _WIN32
 static void a_child_reads_what_its_parent_opened(void **state) {
     (void)state;
     open_archive(1 << 20);
@@ -159,6 +165,7 @@ static void a_child_reads_what_its_parent_opened(void **state) {
     assert_int_equal(result, 0);
     close_archive();
 }
+#endif
 
 /* The base has more chunks than the cache starts with, and neighbours in one order lie far apart in the
  * other.
@@ -209,7 +216,10 @@ int main(void) {
                                        SEEDED_TEST(it_grows_for_what_is_wanted_again_up_to_its_limit),
                                        SEEDED_TEST(damage_is_never_kept),
                                        SEEDED_TEST(a_delta_is_right_or_refused_when_its_base_changes),
+
+#ifndef _WIN32
                                        SEEDED_TEST(a_child_reads_what_its_parent_opened),
+#endif
                                        SEEDED_TEST(threads_share_it_and_any_may_fork),
                                        SEEDED_TEST(small_tensors_in_another_order_cost_a_pass_each_way)};
     return cmocka_run_group_tests(tests, NULL, NULL);

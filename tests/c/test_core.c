@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "core/bytes.h"
+#include "core/text_search.h"
 
 static void types_are_found_by_every_spelling(void **state) {
     (void)state;
@@ -127,6 +128,40 @@ static void text_is_escaped_for_terminals(void **state) {
     assert_string_equal(out, "a");
 }
 
+static void text_is_searched(void **state) {
+    (void)state;
+    const char *text = "a.ex.experts.<HTml";
+    assert_ptr_equal(hansa_find_bytes(text, 13, ".experts.", 9), text + 4);
+    assert_null(hansa_find_bytes(text, 12, ".experts.", 9));
+    assert_ptr_equal(hansa_find_in_any_case(text, "<html"), text + 13);
+    assert_null(hansa_find_in_any_case(text, "<html>"));
+}
+
+static int sign_of(int order) {
+    return (order > 0) - (order < 0);
+}
+
+static void numbered_names_have_the_order_of_strverscmp(void **state) {
+    (void)state;
+    static const char *const ordered[] = {"000", "00", "01", "010", "09", "0", "1", "9", "10", "a9b", "a10"};
+    for (size_t a = 0; a < COUNT_OF(ordered); a++)
+        for (size_t b = 0; b < COUNT_OF(ordered); b++)
+            assert_int_equal(sign_of(hansa_compare_numbered(ordered[a], ordered[b])), compare_u64(a, b));
+#ifdef __GLIBC__
+    /* Every text of up to four of these characters. */
+    enum { TEXTS = 6 * 6 * 6 * 6 };
+    static char texts[TEXTS][5];
+    for (int i = 0; i < TEXTS; i++)
+        for (int place = 0, rest = i; place < 4; place++, rest /= 6)
+            texts[i][place] = "-019a"[rest % 6];
+    for (int a = 0; a < TEXTS; a++)
+        for (int b = 0; b < TEXTS; b++)
+            if (sign_of(hansa_compare_numbered(texts[a], texts[b])) !=
+                sign_of(strverscmp(texts[a], texts[b])))
+                fail_msg("'%s' and '%s'", texts[a], texts[b]);
+#endif
+}
+
 static void assertions_are_on(void **state) {
     (void)state;
 #ifdef NDEBUG
@@ -143,6 +178,8 @@ int main(void) {
         cmocka_unit_test(shapes_are_checked),
         cmocka_unit_test(a_later_struct_works_while_its_new_fields_are_zero),
         cmocka_unit_test(text_is_escaped_for_terminals),
+        cmocka_unit_test(text_is_searched),
+        cmocka_unit_test(numbered_names_have_the_order_of_strverscmp),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

@@ -3,6 +3,8 @@
 #include "faults.h"
 #include "system.h"
 
+#include "os/names.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -21,7 +23,11 @@ static void lay_out_model(void) {
     put_file("m/model.safetensors.index.json", (bytes){(uint8_t *)index, strlen(index)});
     put_file("base/model.safetensors", content_of('C'));
     put_file("old/model.safetensors", content_of('D'));
+#ifdef _WIN32
+    put_file("m/linked/model.safetensors", content_of('D'));
+#else
     assert_int_equal(symlink("../old", "m/linked"), 0);
+#endif
 }
 
 static bool note_weights(void *user, const char *path, bool is_index) {
@@ -85,6 +91,7 @@ static hansa_status ask_for_absent_files(void) {
     static char root[1024], paths[COUNT][1100], text[1200];
     const char *absent[COUNT];
     assert_non_null(getcwd(root, sizeof root));
+    use_slashes(root);
     for (size_t i = 0; i < COUNT; i++) {
         sprintf(paths[i], "%s/z/%s", root, names[i]);
         absent[i] = paths[i];
@@ -112,7 +119,9 @@ static hansa_status share_and_restore(bytes *out) {
     empty_scratch_folder();
     put_matrix("m/a.safetensors", "BF16", ROWS, COLUMNS, (bytes){(uint8_t *)values, sizeof values});
     put_matrix("m/sub/b.safetensors", "F32", COLUMNS, ROWS, (bytes){(uint8_t *)turned, sizeof turned});
+#ifndef _WIN32
     assert_int_equal(symlink("a.safetensors", "m/link"), 0);
+#endif
     hansa_path_options options = {.struct_size = sizeof options,
                                   .flags = HANSA_PATH_SHARE | HANSA_PATH_REMOVE};
     hansa_sink *report = NULL;

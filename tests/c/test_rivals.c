@@ -240,8 +240,8 @@ static bool rewrite(const char *path) {
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
     if (fd < 0)
         return false;
-    assert_true(write(fd, content.data, content.size) > 0);
-    return !futimens(fd, (struct timespec[]){{0, UTIME_OMIT}, {1L << 31, 0}}) && !close(fd);
+    assert_true(write(fd, content.data, (unsigned)content.size) > 0);
+    return !futimens(fd, (struct timespec[]){{0, UTIME_OMIT}, {(time_t)1 << 31, 0}}) && !close(fd);
 }
 
 /* What the rival could count on is what it could see, once it had acted. */

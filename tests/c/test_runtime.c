@@ -10,8 +10,11 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#ifndef _WIN32
+#include <sys/wait.h>
+#endif
 
 /* A hang in any of these tests ends the program instead. */
 enum { PATIENCE_SECONDS = 120 };
@@ -63,6 +66,7 @@ static void a_busy_pool_blocks_neither_another_caller_nor_a_forked_child(void **
     hansa_context_run(job.context, 3, count_run, &runs);
     assert_int_equal(runs, 1);
 
+#ifndef _WIN32
     pid_t child = fork();
     if (child == 0) {
         alarm(PATIENCE_SECONDS);
@@ -73,6 +77,7 @@ static void a_busy_pool_blocks_neither_another_caller_nor_a_forked_child(void **
     int status = 0;
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_true(WIFEXITED(status) && WEXITSTATUS(status) == 42);
+#endif
 
     pthread_barrier_wait(&job.released);
     pthread_join(thread, NULL);
@@ -145,6 +150,7 @@ static void the_thread_count_has_a_default_and_a_limit(void **state) {
     assert_fails(hansa_set_num_threads(NULL, -1), HANSA_ERROR_INVALID_ARGUMENT, "is -1");
 }
 
+#ifdef __linux__
 static void write_text(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
     assert_non_null(file);
@@ -176,14 +182,19 @@ static void the_tightest_cgroup_quota_counts(void **state) {
         assert_int_equal(remove(made[i]), 0);
     assert_true(chdir("..") == 0 && remove(folder) == 0);
 }
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_busy_pool_blocks_neither_another_caller_nor_a_forked_child),
         cmocka_unit_test(concurrent_pipelines_keep_their_order_and_their_first_error),
         cmocka_unit_test(the_thread_count_has_a_default_and_a_limit),
+#ifdef __linux__
         cmocka_unit_test(the_tightest_cgroup_quota_counts),
+#endif
     };
+#ifndef _WIN32
     alarm(PATIENCE_SECONDS);
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;
 }

@@ -86,13 +86,11 @@ int hansa_cgroup_cores(const char *membership, const char *mount) {
 
 int hansa_usable_cores(void) {
     long cores = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         cores = CPU_COUNT(&allowed);
     int quota = hansa_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup");
     if (quota && quota < cores)
         cores = quota;
-#endif
     return cores < 1 ? 1 : (int)cores;
 }
