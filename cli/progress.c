@@ -52,7 +52,7 @@ void progress_update(progress_bar *bar, uint64_t done, uint64_t total) {
     double seconds = done && bar->is_enabled ? progress_seconds(bar) : 0;
     if (seconds <= bar->next_draw)
         return;
-    bar->next_draw = seconds + 1.0 / DRAWS_PER_SECOND;
+    bar->next_draw = seconds + 1 / (double)DRAWS_PER_SECOND;
     draw(done, total, seconds);
 }
 

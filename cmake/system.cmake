@@ -9,8 +9,8 @@ if(WIN32)
   set(system_dependencies tre)
   # Windows 10, and MinGW's own printf(), which knows C99's formats.
   add_compile_definitions(_WIN32_WINNT=0x0A00 __USE_MINGW_ANSI_STDIO=1)
-  # GCC would check our own printf-like functions against Microsoft's formats.
-  add_compile_options(-Wno-format)
+  # GCC would check our own printf-like functions against Microsoft's formats, and MinGW's isnan() draws a warning.
+  add_compile_options(-Wno-format -Wno-float-conversion)
   if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     # GCC spills AVX registers with aligned moves, to a stack that it aligns to only 16 bytes here (its bug 54412).
     # The assembler of binutils 2.38 and later can make those moves unaligned, which costs nothing.

@@ -47,6 +47,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   hansa_add_isa(AVX512 ${avx2_flags} -mavx512bw -mavx512dq -mavx512vl -mavx512vbmi -mavx512vbmi2 -mgfni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   hansa_add_isa(NEON)
+  if(CMAKE_C_COMPILER_ID MATCHES Clang)
+    # zig 0.17's Clang warns that it has not vectorised these loops as their pragma asked. The results are the same.
+    set_source_files_properties(cast/plain_simd.c PROPERTIES COMPILE_OPTIONS -Wno-pass-failed)
+  endif()
 endif()
 
 if(HANSA_CUDA)

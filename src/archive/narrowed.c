@@ -48,7 +48,7 @@ static hansa_status read_wide(const narrow_recipe *recipe, narrow_span span, con
     size_t width = wide_width(recipe->wide);
     narrow_unit unit = hansa_narrow_unit(recipe);
     float grown = growth * (float)(unit.length * width) / (float)unit.size;
-    if (grown > MOST_GROWTH)
+    if (grown > (float)MOST_GROWTH)
         return FAIL(HANSA_ERROR_LIMIT, "a quantised copy needs more than %d times its size of wider ones",
                     MOST_GROWTH);
     float before = hansa_swap_growth(grown);

@@ -205,7 +205,7 @@ static hansa_status write_opening(archive_writer *writer) {
     return writer->plan->borrowed ? write_share_records(writer) : HANSA_OK;
 }
 
-static inline bool are_in_order(const typed_range *ranges, size_t count) {
+__attribute__((unused)) static bool are_in_order(const typed_range *ranges, size_t count) {
     for (size_t i = 1; i < count; i++)
         if (ranges[i - 1].offset + ranges[i - 1].size > ranges[i].offset ||
             ranges[i - 1].size < MIN_RANGE_SIZE)

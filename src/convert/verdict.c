@@ -21,7 +21,7 @@ const verdict *hansa_verdict_on(double overall, double worst) {
     /* One ruined tensor ruins a model, however small it is. In the measured casts the worst is within this.
      */
     enum { USUAL_SPREAD = 5 };
-    double decibels = fmin(overall, worst + USUAL_SPREAD);
+    double decibels = fmin(overall, worst + (double)USUAL_SPREAD);
     const verdict *found = verdicts;
     while (decibels < found->least_decibels)
         found++;

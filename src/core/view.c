@@ -89,9 +89,10 @@ static bool find_extent(const tensor_view *view, int64_t *lowest, int64_t *highe
 
 /* The element number furthest from 0, for one that 64 bits cannot hold. */
 static long double rough_reach(const tensor_view *view) {
-    long double ends[2] = {view->offset, view->offset};
+    long double ends[2] = {(long double)view->offset, (long double)view->offset};
     for (int axis = 0; axis < view->rank; axis++)
-        ends[view->strides[axis] > 0] += (long double)(view->shape[axis] - 1) * view->strides[axis];
+        ends[view->strides[axis] > 0] +=
+            (long double)(view->shape[axis] - 1) * (long double)view->strides[axis];
     return ends[-ends[0] < ends[1]];
 }
 

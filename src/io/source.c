@@ -124,9 +124,10 @@ static hansa_status read_nothing(const hansa_source *source, uint8_t *out, size_
 
 source_reader hansa_reader_of_pipe_start(const uint8_t *start, size_t size) {
     static const hansa_source dry_pipe = {.read = read_nothing};
-    return (source_reader){.source = &dry_pipe,
-                           .peeked = {(uint8_t *)(size ? start : (const void *)""), size, size},
-                           .ended = true};
+    return (source_reader){
+        .source = &dry_pipe,
+        .peeked = {.data = (uint8_t *)(size ? start : (const void *)""), .size = size, .capacity = size},
+        .ended = true};
 }
 
 hansa_status hansa_reader_peek(source_reader *reader, size_t size, source_span *span) {

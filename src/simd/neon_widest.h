@@ -71,8 +71,9 @@ ALWAYS_INLINE void vec_store_triples(uint8_t *to, vec first, vec second, bool st
     (void)streams;
     vec odd;
     vec even = part_bytes(first, second, &odd);
-    vst3q_u8(to, (uint8x16x3_t){{vuzp1q_u8(even.low, even.high), vuzp1q_u8(odd.low, odd.high),
-                                 vuzp2q_u8(even.low, even.high)}});
+    uint8x16x3_t thirds = {
+        {vuzp1q_u8(even.low, even.high), vuzp1q_u8(odd.low, odd.high), vuzp2q_u8(even.low, even.high)}};
+    vst3q_u8(to, thirds);
 }
 
 #endif

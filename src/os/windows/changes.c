@@ -90,8 +90,9 @@ int hansa_rename(const char *from, const char *to, rename_mode mode) {
     int error = hansa_widen_path(from, &old_name);
     if (error || (error = hansa_widen_new_path(to, &new_name)))
         return error;
-    for (int tries = 0;
-         waits_to_retry(error = rename_once(&old_name, &new_name, mode == RENAME_REPLACING), &tries);)
+    /* A folder never replaces anything here. */
+    bool replaces = mode == RENAME_REPLACING && !is_folder_at(&old_name);
+    for (int tries = 0; waits_to_retry(error = rename_once(&old_name, &new_name, replaces), &tries);)
         ;
     return error;
 }
