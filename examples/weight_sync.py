@@ -54,7 +54,7 @@ def train(name: str, steps: int, uses_gloo: bool, work: Path) -> None:
 
 def serve(name: str, steps: int, uses_gloo: bool, work: Path) -> None:
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
-    receiver = sync.Receiver(model.state_dict())
+    receiver = sync.Receiver(model)
     folder = sync.Folder(work / "updates")
     if uses_gloo:
         dist.init_process_group("gloo", (work / "group").as_uri(), rank=1, world_size=2)

@@ -52,16 +52,30 @@ class Process:
             dist.destroy_process_group()
         timeout = datetime.timedelta(seconds=120)
         dist.init_process_group("gloo", f"file://{path}", timeout, size, rank)
+        self.group = None
+
+    def join_without_a_default(self, path, rank, size):
+        import torch.distributed as dist
+
+        if dist.is_initialized():
+            dist.destroy_process_group()
+        self.group = dist.ProcessGroupGloo(dist.FileStore(path, size), rank, size)
 
     def send(self, count):
         updates = [self.update() for _ in range(count)]
-        sync.send(self.end, updates[-1] if updates else None)
+        return sync.send(self.end, updates[-1] if updates else None, group=self.group)
+
+    def send_nonsense(self):
+        sync.send(self.end, b"nonsense", group=self.group)
 
     def receive(self):
-        return sync.receive(self.end)
+        return sync.receive(self.end, group=self.group)
 
     def spoil(self):
         self.state["frozen"][0] += 1
+
+    def become_a_faulty_relay(self):
+        self.end = sync.Relay(lambda _, change: change.positions is None or 1 / 0)
 
     def become_another_model(self):
         self.end = sync.Receiver({"other": self.state["half"]})

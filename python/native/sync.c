@@ -109,6 +109,11 @@ static PyObject *sync_make(PyObject *module, PyObject *arguments) {
     PyEval_RestoreThread(thread);
     if (status != HANSA_OK)
         return raise_last_error(status);
+    /* After Ctrl-C the caller would never get the update, so the sender must not move on. */
+    if (PyErr_CheckSignals() != 0) {
+        hansa_sync_abandon(sender);
+        return NULL;
+    }
     PyObject *message = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
     if (!message) {
         PyErr_Clear();

@@ -121,9 +121,7 @@ static hansa_status patch_piece(void *argument, size_t item, sync_hand *hand) {
     return FAIL(HANSA_ERROR_WRONG_BASE,
                 "update %" PRIu64 " is for other weights: tensor '%s' is not as it was in version %" PRIu64
                 "; ask for a snapshot",
-                header->after.version,
-                hansa_printable_text(target->given->name.data, target->given->name.size).text,
-                header->after.version - 1);
+                header->after.version, PRINTABLE(target->given->name), header->after.version - 1);
 }
 
 static hansa_status apply_update(application *job) {

@@ -40,8 +40,7 @@ hansa_status hansa_sync_import(hansa_text name, const hansa_tensor *tensor, tens
         status = hansa_sync_check_type(view->type);
     if (status == HANSA_OK)
         return status;
-    return FAIL(status, "tensor '%s': %s", hansa_printable_text(name.data, name.size).text,
-                hansa_last_error());
+    return FAIL(status, "tensor '%s': %s", PRINTABLE(name), hansa_last_error());
 }
 
 hansa_status hansa_sync_append_label(buffer *out, hansa_text name, const tensor_view *view) {

@@ -82,6 +82,8 @@ static inline const message_piece *piece_of(const hansa_sync_message *message, c
     return (const message_piece *)message->pieces.data + entry->original->first_piece + piece;
 }
 
+#define PRINTABLE(name) hansa_printable_text((name).data, (name).size).text
+
 int hansa_sync_compare_names(hansa_text a, hansa_text b);
 
 /* Refuses a type that cannot be sent. */

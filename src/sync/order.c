@@ -19,8 +19,11 @@ hansa_status hansa_sync_check_order(const hansa_sync_message *message, const han
     const message_header *header = &message->header;
     uint64_t version = header->after.version;
     *is_due = position->run != header->after.run || version > position->version;
-    if (header->kind == KIND_SNAPSHOT)
+    /* A sender that was forked makes two histories under one name. */
+    if (header->kind == KIND_SNAPSHOT) {
+        *is_due = *is_due || (version == position->version && header->after.checksum != position->checksum);
         return HANSA_OK;
+    }
     if (!position->run)
         return FAIL(HANSA_ERROR_OUT_OF_ORDER,
                     "update %" PRIu64
@@ -33,7 +36,6 @@ hansa_status hansa_sync_check_order(const hansa_sync_message *message, const han
                     version, header->after.run, position->run);
     if (*is_due && version - position->version > 1)
         return hansa_sync_fail_early(header, position->version);
-    /* A sender that was forked makes two histories under one name. */
     uint64_t expected = *is_due ? header->checksum_before : header->after.checksum;
     if (version >= position->version && expected != position->checksum)
         return FAIL(HANSA_ERROR_WRONG_BASE,

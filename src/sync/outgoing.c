@@ -26,21 +26,53 @@ static int compare_keys(const void *first, const void *second) {
     return a->hash != b->hash ? compare_u64(a->hash, b->hash) : compare_u64(a->entry, b->entry);
 }
 
-static uint64_t hash_content(const held_tensor *held) {
-    uint64_t fields[] = {held->hash, held->next_hash, held->view.type->code};
+static uint64_t hash_content(const held_tensor *held, bool with_next) {
+    uint64_t fields[] = {held->hash, with_next ? held->next_hash : 0, held->view.type->code};
     return hash_bytes(held->view.shape, (size_t)held->view.rank * sizeof(int64_t),
                       hash_bytes(fields, sizeof fields, 0));
+}
+
+/* By their values in the last version and, `with_next`, in the next. The caller frees the result. */
+static content_key *sort_by_content(const hansa_sync_sender *sender, bool with_next) {
+    content_key *keys = calloc(entry_count(sender), sizeof *keys);
+    if (!keys)
+        return NULL;
+    for (size_t i = 0; i < entry_count(sender); i++)
+        keys[i] = (content_key){hash_content(entry_at(sender, i)->held, with_next), i};
+    qsort(keys, entry_count(sender), sizeof *keys, compare_keys);
+    return keys;
+}
+
+/* A tensor that is left out, and was the same as one that has changed, may be frozen or may be tied to it. */
+static hansa_status check_left_out(const hansa_sync_sender *sender) {
+    content_key *keys = sort_by_content(sender, false);
+    if (!keys)
+        return FAIL_MEMORY("the list of tensors");
+    const sender_entry *left_out = NULL;
+    const sender_entry *changed = NULL;
+    for (size_t i = 0; i < entry_count(sender) && !(left_out && changed); i++) {
+        if (i && keys[i].hash != keys[i - 1].hash)
+            left_out = changed = NULL;
+        const sender_entry *entry = entry_at(sender, keys[i].entry);
+        left_out = entry->held->is_added ? left_out : entry;
+        changed = entry->held->next_hash == entry->held->hash ? changed : entry;
+    }
+    free(keys);
+    if (!left_out || !changed)
+        return HANSA_OK;
+    return FAIL(
+        HANSA_ERROR_INVALID_ARGUMENT,
+        "tensor '%s' was left out, but had the same values as '%s', which has changed; they may be tied, "
+        "so give both",
+        printable_name(left_out).text, printable_name(changed).text);
 }
 
 /* By content, since tied tensors that a trainer gathers one at a time arrive as separate copies. */
 static hansa_status find_originals(const hansa_sync_sender *sender) {
     size_t count = entry_count(sender);
-    content_key *keys = calloc(count, sizeof *keys);
+    content_key *keys = sort_by_content(sender, true);
     if (!keys)
         return FAIL_MEMORY("the list of tensors");
-    for (size_t i = 0; i < count; i++)
-        keys[i] = (content_key){hash_content(entry_at(sender, i)->held), i};
-    qsort(keys, count, sizeof *keys, compare_keys);
     for (size_t i = 0, first = 0; i < count; i++) {
         first = keys[i].hash == keys[first].hash ? first : i;
         sender_entry *entry = entry_at(sender, keys[i].entry);
@@ -116,6 +148,8 @@ static hansa_status make_update(hansa_sync_sender *sender, bool partial, size_t 
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
                         "tensor '%s' was not given; if it has not changed, make a partial update",
                         printable_name(entry_at(sender, i)).text);
+    if (partial)
+        TRY(check_left_out(sender));
     return lay_out(sender, update_kind(sender), size);
 }
 

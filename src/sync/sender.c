@@ -91,8 +91,18 @@ void hansa_sender_settle(hansa_sync_sender *sender, bool keeps) {
             held->pieces[i] = (made_piece){0};
         }
     }
-    for (size_t i = 0; i < entry_count(sender); i++)
-        entry_at(sender, i)->is_added = false;
+    for (size_t i = 0; i < entry_count(sender); i++) {
+        sender_entry *entry = entry_at(sender, i);
+        if (entry->tied_to && !keeps) {
+            /* Copies that were made by untying are the latest. */
+            held_tensor *copy = sender->helds;
+            sender->helds = copy->next;
+            free_held(copy);
+            entry->held = entry->tied_to;
+        }
+        entry->tied_to = NULL;
+        entry->is_added = false;
+    }
     sender->state = SENDER_IDLE;
 }
 
@@ -208,7 +218,7 @@ static hansa_status find_entry(const hansa_sync_sender *sender, hansa_text name,
         return FAIL(
             HANSA_ERROR_INVALID_ARGUMENT,
             "tensor '%s' is not among those that the sender began with; other tensors need a new sender",
-            hansa_printable_text(name.data, name.size).text);
+            PRINTABLE(name));
     if (entry->is_added)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "tensor '%s' was given twice", printable_name(entry).text);
     const tensor_view *held = &entry->held->view;
@@ -223,8 +233,9 @@ static hansa_status find_entry(const hansa_sync_sender *sender, hansa_text name,
 
 /* For a name that was tied, and now comes with values of its own: a copy of the last version. */
 static hansa_status untie(hansa_sync_sender *sender, sender_entry *entry) {
-    const held_tensor *shared = entry->held;
+    held_tensor *shared = entry->held;
     TRY(hold(sender, &shared->view, shared->view.type, &entry->held));
+    entry->tied_to = shared;
     memcpy(entry->held->view.data, shared->view.data, shared->view.nbytes);
     undo_pieces(shared, &entry->held->view);
     entry->held->hash = entry->held->next_hash = shared->hash;

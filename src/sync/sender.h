@@ -28,6 +28,7 @@ typedef struct held_tensor {
 typedef struct sender_entry {
     buffer label;
     held_tensor *held;
+    held_tensor *tied_to; /* if the update that is being made has untied it */
     bool is_added;
     size_t original; /* in the message that was made */
 } sender_entry;

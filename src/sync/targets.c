@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#define NAME(text_) hansa_printable_text((text_).data, (text_).size).text
 #define FAIL_OTHER_MODEL(format, ...)                                                                        \
     FAIL(HANSA_ERROR_WRONG_BASE,                                                                             \
          "the update is for other weights: " format "; give the sender and the receiver "                    \
@@ -21,14 +20,14 @@ static hansa_status check_label(const message_entry *entry, const named_view *gi
     tensor_view sent;
     TRY(hansa_view_import_shape(&tensor, &sent));
     if (!hansa_views_have_one_shape(&sent, &given->view))
-        return FAIL_OTHER_MODEL("tensor '%s' is %s in it, and %s here", NAME(given->name),
+        return FAIL_OTHER_MODEL("tensor '%s' is %s in it, and %s here", PRINTABLE(given->name),
                                 hansa_view_text(&sent).text, hansa_view_text(&given->view).text);
     if (sent.type != given->view.type)
         return FAIL(
             HANSA_ERROR_WRONG_BASE,
             "the update is for other weights: tensor '%s' is %s in it, and %s here; give the sender the "
             "type that is served",
-            NAME(given->name), sent.type->name, given->view.type->name);
+            PRINTABLE(given->name), sent.type->name, given->view.type->name);
     return HANSA_OK;
 }
 
@@ -41,32 +40,44 @@ static hansa_status match_name(const hansa_sync_message *message, sync_targets *
     TRY(check_label(entry, given));
     const sync_target **slot = &result->by_entry[entry - message->entries];
     if (*slot)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "tensor '%s' was given twice", NAME(given->name));
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "tensor '%s' was given twice", PRINTABLE(given->name));
     if (target->entry && target->entry->original != entry->original)
         return FAIL_OTHER_MODEL("tensors '%s' and '%s' are tied here, but differ in it",
-                                NAME(target->entry->shown.name), NAME(given->name));
+                                PRINTABLE(target->entry->shown.name), PRINTABLE(given->name));
     target->entry = target->entry ? target->entry : entry;
     *slot = target;
     return HANSA_OK;
 }
 
-/* A name that the receiver lacks is stood for by another with the same values. */
-static hansa_status cover_entries(const hansa_sync_message *message, sync_targets *result) {
+/* A name that the receiver lacks is stood for by another with the same values. Returns one that is not. */
+static const message_entry *cover_entries(const hansa_sync_message *message, sync_targets *result) {
     for (size_t i = 0; i < result->count; i++) {
-        const sync_target *target = &result->targets[i];
-        if (!target->entry)
-            return FAIL_OTHER_MODEL("it has no tensor '%s'", NAME(target->given->name));
-        const sync_target **slot = &result->by_entry[target->entry->original - message->entries];
-        *slot = *slot ? *slot : target;
+        const message_entry *entry = result->targets[i].entry;
+        if (entry && !result->by_entry[entry->original - message->entries])
+            result->by_entry[entry->original - message->entries] = &result->targets[i];
     }
     for (size_t i = 0; i < message->header.tensor_count; i++) {
         const message_entry *entry = &message->entries[i];
         if (!result->by_entry[i])
             result->by_entry[i] = result->by_entry[entry->original - message->entries];
         if (!result->by_entry[i])
-            return FAIL_OTHER_MODEL("it has a tensor '%s', which is not here", NAME(entry->shown.name));
+            return entry;
     }
-    return HANSA_OK;
+    return NULL;
+}
+
+/* A name from each side shows a prefix that only one has, as torch.compile and PEFT add. */
+static hansa_status check_names(const hansa_sync_message *message, sync_targets *result) {
+    const message_entry *absent = cover_entries(message, result);
+    for (const sync_target *target = result->targets; target < result->targets + result->count; target++) {
+        if (!target->entry && absent)
+            return FAIL_OTHER_MODEL("it has no tensor '%s', and has '%s', which is not here",
+                                    PRINTABLE(target->given->name), PRINTABLE(absent->shown.name));
+        if (!target->entry)
+            return FAIL_OTHER_MODEL("it has no tensor '%s'", PRINTABLE(target->given->name));
+    }
+    return absent ? FAIL_OTHER_MODEL("it has a tensor '%s', which is not here", PRINTABLE(absent->shown.name))
+                  : HANSA_OK;
 }
 
 hansa_status hansa_sync_match(const hansa_sync_message *message, const hansa_text *names,
@@ -84,7 +95,7 @@ hansa_status hansa_sync_match(const hansa_sync_message *message, const hansa_tex
         TRY(match_name(message, result, &result->targets[result->count - 1], given));
     }
     TRY(hansa_named_views_check_apart(&result->given));
-    return cover_entries(message, result);
+    return check_names(message, result);
 }
 
 void hansa_sync_targets_free(sync_targets *targets) {

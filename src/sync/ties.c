@@ -1,6 +1,5 @@
 #include "sync/ties.h"
 
-#include "copy/strided.h"
 #include "copy/views.h"
 #include "core/error.h"
 
@@ -50,64 +49,53 @@ void hansa_named_views_free(named_views *list) {
     free(list->by_place);
 }
 
-/* Marks the view's bytes in a shadow of the memory from `start` on. False if one was marked already. */
-static bool claim_bytes(const named_view *each, const uint8_t *start, uint8_t *shadow) {
-    static const uint8_t unmarked[4096];
-    uint8_t marks[sizeof unmarked];
-    tensor_view view = each->view;
-    view.offset -= (each->start - view.data) / (view.element_bits / 8);
-    view.data = shadow + (each->start - start);
-    view.size = each->span;
-    for (size_t at = 0; at < view.nbytes; at += sizeof marks) {
-        size_t size = min_u64(sizeof marks, view.nbytes - at);
-        hansa_gather(&view, at, marks, size);
-        if (memcmp(marks, unmarked, size) != 0)
-            return false;
-        hansa_scatter(&view, at, memset(marks, 1, size), size);
-    }
-    return true;
+static uint64_t stride_in_bytes(const tensor_view *view, int axis) {
+    return view->shape[axis] > 1 ? (uint64_t)llabs(view->strides[axis]) * (view->element_bits / 8) : 0;
 }
 
-static hansa_status check_cluster(named_view *const *cluster, size_t count, size_t span) {
-    uint8_t *shadow = calloc(span, 1);
-    if (!shadow)
-        return FAIL_MEMORY("checking that tensors do not overlap");
-    size_t i = 0;
-    while (i < count &&
-           (cluster[i]->is_tied_to_previous || claim_bytes(cluster[i], cluster[0]->start, shadow)))
-        i++;
-    free(shadow);
-    if (i == count)
-        return HANSA_OK;
-    hansa_text name = cluster[i]->name;
-    size_t other = i - 1;
-    while (other && !hansa_views_overlap(&cluster[other]->view, &cluster[i]->view))
-        other--;
-    return FAIL(
-        HANSA_ERROR_INVALID_ARGUMENT,
-        "tensors '%s' and '%s' share memory, but not their type, shape and strides; leave one out, at the "
-        "sender too",
-        hansa_printable_text(cluster[other]->name.data, cluster[other]->name.size).text,
-        hansa_printable_text(name.data, name.size).text);
+/* Modulo `pitch`, all the view's bytes lie within so many from its start. */
+static uint64_t extent_within(const tensor_view *view, uint64_t pitch) {
+    uint64_t extent = view->element_bits / 8;
+    for (int axis = 0; axis < view->rank; axis++)
+        if (stride_in_bytes(view, axis) % pitch)
+            extent += stride_in_bytes(view, axis) * (uint64_t)(view->shape[axis] - 1);
+    return extent;
+}
+
+/* Slices of one weight are apart if they take different parts of its rows, at any of its strides. `second`
+ * starts no earlier than `first`. */
+static bool interleave(const named_view *first, const named_view *second) {
+    for (int axis = 0; axis < first->view.rank; axis++) {
+        uint64_t pitch = stride_in_bytes(&first->view, axis);
+        if (!pitch)
+            continue;
+        uint64_t distance = ((uintptr_t)second->start - (uintptr_t)first->start) % pitch;
+        if (extent_within(&first->view, pitch) <= distance &&
+            distance + extent_within(&second->view, pitch) <= pitch)
+            return true;
+    }
+    return false;
 }
 
 hansa_status hansa_named_views_check_apart(const named_views *list) {
-    named_view *const *views = list->by_place;
-    for (size_t i = 0; i < list->count; i++)
-        if (hansa_view_check_writable(&views[i]->view) != HANSA_OK)
-            return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "tensor '%s': %s",
-                        hansa_printable_text(views[i]->name.data, views[i]->name.size).text,
+    for (size_t i = 0; i < list->count; i++) {
+        const named_view *first = list->by_place[i];
+        if (first->is_tied_to_previous)
+            continue;
+        if (hansa_view_check_writable(&first->view) != HANSA_OK)
+            return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "tensor '%s': %s", PRINTABLE(first->name),
                         hansa_last_error());
-    for (size_t first = 0, end = 0; first < list->count; first = end) {
-        uintptr_t start = (uintptr_t)views[first]->start;
-        size_t span = views[first]->span;
-        bool is_one_view = true;
-        for (end = first + 1; end < list->count && (uintptr_t)views[end]->start - start < span; end++) {
-            span = max_u64(span, (uintptr_t)views[end]->start - start + views[end]->span);
-            is_one_view = is_one_view && views[end]->is_tied_to_previous;
+        for (size_t j = i + 1; j < list->count; j++) {
+            const named_view *second = list->by_place[j];
+            if ((uintptr_t)second->start - (uintptr_t)first->start >= first->span)
+                break;
+            if (!second->is_tied_to_previous && !interleave(first, second))
+                return FAIL(
+                    HANSA_ERROR_INVALID_ARGUMENT,
+                    "tensors '%s' and '%s' share memory, but are neither tied nor separate slices of one "
+                    "weight; leave one out, at the sender too",
+                    PRINTABLE(first->name), PRINTABLE(second->name));
         }
-        if (!is_one_view)
-            TRY(check_cluster(views + first, end - first, span));
     }
     return HANSA_OK;
 }

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 
 import ml_dtypes
 import numpy as np
@@ -183,8 +184,9 @@ def test_a_forked_sender_cannot_pass_as_its_parent():
     os.waitpid(child, 0)
     state = first_version()
     receiver = Receiver(state)
-    receiver.apply(sender.update(version(1)))
-    refuses(receiver, state, os.read(read, 1 << 16), hansa.WrongBaseError, "other weights than version 1")
+    receiver.apply(os.read(read, 1 << 16))
+    refuses(receiver, state, sender.update(version(1)), hansa.WrongBaseError, "other weights than version 1")
+    assert receiver.apply(sender.snapshot()) and content(state) == content(version(1))
 
 
 @pytest.mark.parametrize("number", [0, 1])
@@ -192,6 +194,7 @@ def test_a_forked_sender_cannot_pass_as_its_parent():
     ("edit", "words"),
     [
         (lambda state: state.pop("half"), "it has a tensor 'half', which is not here"),
+        (lambda state: state.update({"a.half": state.pop("half")}), "no tensor 'a.half', and has 'half'"),
         (lambda state: state.update(more=weights(3)), "it has no tensor 'more'"),
         (
             lambda state: state.update(half=weights(701, "f2")),
@@ -248,6 +251,68 @@ def test_a_tie_may_come_apart(as_given):
     apart = {name: array.copy() for name, array in tied.items()}
     Receiver(apart).apply(update)
     assert content(apart) == content(new)
+
+
+def test_a_tie_outlasts_an_update_that_fails():
+    def gathered():
+        yield from version(2).items()
+        raise KeyboardInterrupt
+
+    sender = Sender(first_version())
+    with pytest.raises(KeyboardInterrupt):
+        sender.update(gathered())
+    assert (
+        sender.update({name: each for name, each in version(1).items() if name != "head"})[32:-8]
+        == run_of(1)[1][1][32:-8]
+    )
+
+
+def test_a_tensor_that_may_be_tied_cannot_be_left_out():
+    sender = Sender(iter(first_version().items()))
+    with pytest.raises(hansa.ArgumentError, match=r"'head' was left out, .* same values as 'embed'"):
+        sender.update({"embed": version(1)["embed"]}, partial=True)
+    assert changes(sender.update({"half": version(1)["half"]}, partial=True)).keys() == {"half"}
+
+
+def test_no_overlap_passes_for_slices():
+    random, outcomes = np.random.default_rng(0), set()
+    fused = np.zeros((4, 6, 8), "u2")
+
+    def any_slice():
+        ends = [sorted(random.choice(length + 1, 2, replace=False)) for length in fused.shape]
+        part = fused[tuple(slice(*each, random.integers(1, 3)) for each in ends)]
+        return part[:: random.choice([-1, 1])].transpose(random.permutation(3))
+
+    for _ in range(1000):
+        state = {"a": any_slice(), "b": any_slice()}
+        try:
+            Receiver(state).apply(Sender(state).snapshot())
+        except hansa.ArgumentError:
+            outcomes.add("refused")
+        else:
+            is_tie = state["a"].__array_interface__ == state["b"].__array_interface__
+            assert is_tie or not np.shares_memory(*state.values())
+            outcomes.add(np.may_share_memory(*state.values()))
+    assert outcomes == {"refused", True, False}
+    state = {"gate": fused[..., ::2], "up": fused[..., 1::2]}
+    assert Receiver(state).apply(Sender(state).update({"gate": state["gate"] + 1, "up": state["up"] + 2}))
+    assert fused.ravel().tolist() == [1, 2] * 96
+
+
+def test_a_mapping_is_read_anew_and_may_reuse_its_memory():
+    class Gathering(Mapping):
+        room = np.zeros(5)
+        __iter__, __len__ = lambda _: iter("ab"), lambda _: 2
+
+        def __getitem__(self, name):
+            self.room[:] = ord(name)
+            return self.room
+
+    state = {"a": np.zeros(5), "b": np.zeros(5)}
+    receiver = Receiver(state)
+    state["a"] = np.zeros(5)
+    receiver.apply(Sender(Gathering()).snapshot())
+    assert (state["a"][0], state["b"][0]) == (97, 98)
 
 
 def test_slices_of_a_fused_weight_are_patched_where_they_lie():
@@ -307,7 +372,11 @@ def broken_gather():
         (lambda: version(2) | {"half": weights(700)}, hansa.ArgumentError, r"is bfloat16\[700\], but"),
         (lambda: version(2) | {"half": weights((7, 100), "f2")}, hansa.ArgumentError, r"\[7, 100\], but"),
         (lambda: version(2) | {"codes": weights(3000, "f4")}, hansa.ArgumentError, "began with int8"),
-        (lambda: [*version(2).items(), ("x", None)], hansa.ArgumentError, "tensor 'x': expected an array"),
+        (
+            lambda: [*version(2).items(), ("x", None)],
+            hansa.ArgumentError,
+            "'x' is a NoneType, not a tensor; leave",
+        ),
         (lambda: [*version(2).items(), ([], weights(1))], hansa.ArgumentError, "must be a string"),
         (lambda: [weights(2)], hansa.ArgumentError, "pair"),
     ],
@@ -392,7 +461,12 @@ def test_a_relay_keeps_the_order_for_a_server_with_its_own_layout():
     failing.append("half")
     with pytest.raises(RuntimeError):
         relay.apply(updates[2])
-    assert relay.version == 1 and relay.apply(updates[2])
+    assert relay.version == 1 and relay.apply(updates[0]) and content(flat) == content(version(0))
+    relay.apply(updates[1])
+    failing.append("half")
+    with pytest.raises(RuntimeError):
+        relay.apply(updates[2])
+    assert relay.apply(updates[2])
     assert content(flat) == content(version(2))
     failing.append("half")
     with pytest.raises(RuntimeError):
@@ -420,15 +494,16 @@ def test_the_bytes_are_the_same_for_every_isa_and_thread_count():
 
 
 def test_applying_needs_memory_only_for_the_changes(here):
-    state = {"w": np.tile(weights(1 << 20), 64)}
+    state = dict(zip("wv", np.split(np.tile(weights(1 << 20), 64).reshape(8192, -1), 2, 1), strict=True))
     sender = Sender(state)
     (here / "0").write_bytes(sender.snapshot())
-    bits(state["w"])[::1000] += 1
+    bits(state["w"])[:, ::1000] += 1
     (here / "1").write_bytes(sender.update(state))
     code = """if True:
         import re, hansa, ml_dtypes, numpy
         def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-        receiver = hansa.sync.Receiver({"w": numpy.ones(64 << 20, ml_dtypes.bfloat16)})
+        fused = numpy.ones((8192, 8192), ml_dtypes.bfloat16)
+        receiver = hansa.sync.Receiver(zip("wv", numpy.split(fused, 2, 1)))
         messages = [open(name, "rb").read() for name in "01"]
         hansa.set_num_threads(2)
         before = peak()

@@ -97,6 +97,15 @@ def test_a_parameter_that_gets_other_memory_is_followed():
         receiver.apply(sender.update({"w": torch.ones(100)}))
 
 
+def test_a_module_is_followed_when_it_moves():
+    trained, served = torch.nn.Linear(4, 4), torch.nn.Linear(4, 4)
+    sender, receiver = Sender(trained), Receiver(served)
+    served.double().float()
+    served.bias = torch.nn.Parameter(served.bias.clone())
+    receiver.apply(sender.snapshot())
+    assert torch.equal(served.weight, trained.weight) and torch.equal(served.bias, trained.bias)
+
+
 def test_inference_tensors_and_updates_in_tensors():
     with torch.inference_mode():
         state = {"w": torch.zeros(50, dtype=torch.float8_e4m3fn), "mask": torch.zeros(3, dtype=torch.bool)}

@@ -218,12 +218,21 @@ def test_a_poll_can_stop_at_a_version(here):
         assert (receiver.version, content(state)) == (reached, content(version(reached)))
 
 
+def test_publishing_may_lag_behind_the_sender(server):
+    run = Run()
+    updates = [run.sender.update(step(run.state, number)) for number in (1, 2, 3)]
+    for number, update in enumerate(updates, 1):
+        run.folder.publish(run.sender, update)
+        assert server() == number
+    assert names() == [".snapshot", "1.update", "2.update", "3.update"]
+
+
 def test_only_the_newest_sender_may_publish(server):
     old = Run().advance(6)
     assert server() == 6
     new = Run().advance(1)
     with pytest.raises(hansa.ExistingFileError, match="a newer sender"):
-        old.advance(1)
+        Folder("./updates/").publish(old.sender)
     with pytest.raises(hansa.ArgumentError, match="not from this sender"):
         new.folder.publish(new.sender, old.sender.update(old.state))
     assert server() == 1
@@ -258,9 +267,9 @@ def test_killed_processes_catch_up_through_gloo(start, here):
     pytest.importorskip("torch")
     groups = iter(range(9))
 
-    def join(*members):
+    def join(*members, how="join"):
         path = str(here / f"group-{next(groups)}")
-        for member in [each.tell("join", path, rank, len(members)) for rank, each in enumerate(members)]:
+        for member in [each.tell(how, path, rank, len(members)) for rank, each in enumerate(members)]:
             assert member.answer()[0] is None
 
     def exchange(count, trainer, *servers):
@@ -269,25 +278,32 @@ def test_killed_processes_catch_up_through_gloo(start, here):
 
     trainer, first, second = start("trainer"), start("server"), start("server")
     join(trainer, first, second)
-    assert exchange(1, trainer, first, second) == [at(1), at(1, True), at(1, True)]
-    assert exchange(0, trainer, first, second) == [at(1), at(1, False), at(1, False)]
-    assert exchange(3, trainer, first, second) == [at(4), at(4, True), at(4, True)]
+    assert exchange(1, trainer, first, second) == [at(1, False), at(1, True), at(1, True)]
+    assert exchange(0, trainer, first, second) == [at(1, False), at(1, False), at(1, False)]
+    assert exchange(3, trainer, first, second) == [at(4, True)] * 3
     first.tell("spoil").answer()
-    assert exchange(1, trainer, first, second) == [at(5), at(5, True), at(5, True)]
+    assert exchange(1, trainer, first, second) == [at(5, True)] * 3
 
     second.kill()
     trainer.tell("send", 1)
     assert "Error" in trainer.answer()[0]
     second = start("server")
     join(trainer, first, second)
-    assert exchange(0, trainer, first, second) == [at(6), at(6, True), at(6, True)]
+    assert exchange(0, trainer, first, second) == [at(6, True)] * 3
 
     trainer.kill()
     assert "Error" in first.tell("receive").answer()[0]
     trainer = start("trainer", 3)
-    join(trainer, first, second)
-    assert exchange(1, trainer, first, second) == [at(4), at(4, True), at(4, True)]
+    join(first, trainer, second, how="join_without_a_default")
+    assert exchange(1, trainer, first, second) == [at(4, True)] * 3
+
+    members = trainer.tell("send_nonsense"), first.tell("receive"), second.tell("receive")
+    assert [each.answer()[0].split(":")[0] for each in members] == ["DataError", "Error", "Error"]
 
     second.tell("become_another_model").answer()
     sent, taken, refused = exchange(1, trainer, first, second)
     assert "1 of the receivers refused" in sent[0] and "other weights" in refused[0] and taken == at(5, True)
+
+    second.tell("become_a_faulty_relay").answer()
+    assert exchange(0, trainer, first, second)[2][0] is True
+    assert exchange(1, trainer, first, second)[2][:2] == ["ZeroDivisionError: division by zero", 6]

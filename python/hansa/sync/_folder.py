@@ -18,8 +18,8 @@ from hansa._files import FileName
 from hansa._location import StorageOptions
 from hansa._tensor import as_bytes
 from hansa.sync._message import info
-from hansa.sync._receiver import Follower
-from hansa.sync._sender import Sender
+from hansa.sync._receiver import Follower, check_receiver
+from hansa.sync._sender import Sender, check_sender
 from hansa.sync._shelves import UNFINISHED, Shelf, shelf_at
 
 _NAME = re.compile(
@@ -131,17 +131,17 @@ class Folder:
         if self._every < 1:
             raise ArgumentError(f"snapshot_every must be at least 1, not {self._every}")
         self._shelf = shelf_at(path, storage_options)
-        self._own: _Run | None = None
 
-    def _claim(self, name: str, listing: _Listing) -> _Run:
-        runs = {run for run, _ in listing.files.values()}
-        if not self._own or self._own.name != name:
-            fresh = _Run(max(runs, default=_Run(0, "")).generation + 1, name)
-            self._own = max((run for run in runs if run.name == name), default=fresh)
-        if max(runs, default=self._own) > self._own:
+    def _claim(self, sender: Sender, listing: _Listing) -> _Run:
+        """The sender remembers its generation, since a newer one clears all its files away."""
+        runs = [run for run, _ in listing.files.values()]
+        fresh = max((run.generation for run in runs), default=0) + 1
+        generation = max((run.generation for run in runs if run.name == sender.run), default=fresh)
+        own = _Run(sender._generations.setdefault(self._shelf.identity, generation), sender.run)
+        if any(run > own for run in runs):
             cause = "a newer sender publishes here; stop this one, or give it a folder of its own"
             raise at_file(ExistingFileError(errno.EEXIST, cause), self._shelf.name)
-        return self._own
+        return own
 
     def _write(self, listing: _Listing, run: _Run, version: int, kind: str, data: bytes) -> None:
         self._shelf.write(run.file(version, kind), data)
@@ -161,19 +161,19 @@ class Folder:
     def publish(self, sender: Sender, update: Any = None) -> None:
         """Writes `update`, and a snapshot if one is due, and clears old files away.
 
-        Afterwards any receiver can reach the sender's version, even if earlier updates were never written.
-        With no update, as when a sender starts, it writes only what that takes.
+        Afterwards any receiver can reach the update's version, even if earlier updates were never written.
+        With no update, as when a sender starts, it writes what is needed to reach the sender's version.
         """
+        found = check_sender(sender, update)
         listing = _Listing(self._shelf.files())
-        run = self._claim(sender.run, listing)
-        if update is not None:
-            found = info(update)
-            if found.run != run.name:
-                raise ArgumentError(f"update {found.version} is not from this sender")
+        run = self._claim(sender, listing)
+        if found:
             data = update if isinstance(update, bytes) else as_bytes(update, "the update").tobytes()
             self._write(listing, run, found.version, "snapshot" if found.is_snapshot else "update", data)
+        # A thread that uploads in the background may be some versions behind the sender.
+        version = found.version if found else sender.version
         last = max(listing.versions(run, "snapshot"), default=None)
-        if last is None or sender.version - last >= self._every or listing.reach(run, last) < sender.version:
+        if last is None or version - last >= self._every or listing.reach(run, last) < version:
             snapshot = sender.snapshot()
             self._write(listing, run, info(snapshot).version, "snapshot", snapshot)
         self._clear(listing, run)
@@ -184,6 +184,7 @@ class Folder:
         It takes a snapshot if updates do not lead there. It does not wait, and the folder need not exist yet.
         With `until` it goes no further than that version, so that the ranks of one server stay in step.
         """
+        check_receiver(receiver)
         poll = _Poll(self._shelf, receiver, None if until is None else whole_number(until, "until"))
         for attempts_left in reversed(range(_MOST_ATTEMPTS)):
             try:

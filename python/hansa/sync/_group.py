@@ -1,86 +1,105 @@
-"""Updates over a process group of torch.distributed."""
+"""Updates over a process group of torch.distributed.
 
-import importlib
+It calls the group itself. The functions of torch.distributed count ranks in the default group, and a trainer
+and its servers seldom share that.
+"""
+
+import struct
 from typing import Any
 
-from hansa._errors import ArgumentError, DataError
+from hansa._errors import ArgumentError, DataError, Error
 from hansa._tensor import as_bytes
 from hansa._torch import import_torch
-from hansa.sync._message import info
-from hansa.sync._receiver import Follower
-from hansa.sync._sender import Sender
+from hansa.sync._receiver import Follower, check_receiver
+from hansa.sync._sender import Sender, check_sender
 
 _PART_SIZE = 16 << 20
+_POSITION_AS_NUMBERS = struct.Struct("=qqq")
+# In place of a size.
+_FAILED = -1
 
 
-def _distributed() -> Any:
-    import_torch()
-    return importlib.import_module("torch.distributed")
+def _group_or_default(group: Any) -> Any:
+    group = import_torch().distributed.group.WORLD if group is None else group
+    if not hasattr(group, "allreduce"):
+        raise ArgumentError(
+            "this process is in no such group; call torch.distributed.init_process_group first"
+        )
+    return group
 
 
-def _share(numbers: list[int], src: int, group: Any) -> list[int]:
+def _sum(group: Any, *numbers: int) -> list[int]:
     tensor = import_torch().tensor(numbers, device="cpu")
-    _distributed().broadcast(tensor, src, group)
+    group.allreduce([tensor]).wait()
     return list(tensor.tolist())
 
 
-def _count_votes(vote: bool, group: Any) -> int:
-    tensor = import_torch().tensor([int(vote)], device="cpu")
-    _distributed().all_reduce(tensor, group=group)
-    return int(tensor)
+def _announce(group: Any, size: int, sender: Sender | None) -> None:
+    _sum(group, group.rank(), size, *(_POSITION_AS_NUMBERS.unpack(sender._position) if sender else (0, 0, 0)))
 
 
-def _halves(run: str | None) -> list[int]:
-    return list(divmod(int(run or "0", 16), 1 << 32))
+def _send_round(group: Any, sender: Sender, update: Any, is_snapshot: bool) -> int:
+    """Returns how many receivers are still behind."""
+    try:
+        check_sender(sender, update)
+        data = as_bytes(sender.snapshot() if is_snapshot else b"" if update is None else update, "the update")
+    except Exception:
+        _announce(group, _FAILED, None)
+        raise
+    _announce(group, data.size, sender)
+    # In parts, since a tensor cannot share the memory of bytes, and a snapshot is too large to copy.
+    for start in range(0, data.size, _PART_SIZE):
+        part = import_torch().from_numpy(data[start : start + _PART_SIZE].copy())
+        group.broadcast(part, group.rank()).wait()
+    return _sum(group, 0)[0]
 
 
-def _broadcast(data: Any, sender: Sender, group: Any) -> None:
-    """In parts, since a tensor cannot share the memory of bytes, and a snapshot is too large to copy."""
-    src, array = _distributed().get_rank(), as_bytes(data, "the update")
-    _share([array.size, sender.version, *_halves(sender.run)], src, group)
-    for start in range(0, array.size, _PART_SIZE):
-        _distributed().broadcast(
-            import_torch().from_numpy(array[start : start + _PART_SIZE].copy()), src, group
-        )
-
-
-def send(sender: Sender, update: Any = None, *, group: Any = None) -> None:
+def send(sender: Sender, update: Any = None, *, group: Any = None) -> bool:
     """Brings each other rank of a gloo group to the sender's version. They all call `receive`.
 
-    It broadcasts `update`, and then a snapshot if any rank needs one. With no update it does only the latter.
+    It broadcasts any `update`, and then a snapshot if a rank needs one. Returns whether one did.
     """
-    if update is not None and (found := info(update)).run != sender.run:
-        raise ArgumentError(f"update {found.version} is not from this sender")
-    _broadcast(b"" if update is None else update, sender, group)
-    if not _count_votes(False, group):
-        return
-    _broadcast(sender.snapshot(), sender, group)
-    if refusals := _count_votes(False, group):
+    group = _group_or_default(group)
+    if not _send_round(group, sender, update, False):
+        return False
+    if refusals := _send_round(group, sender, None, True):
         raise DataError(f"{refusals} of the receivers refused the snapshot; their own errors say why")
+    return True
 
 
-def _take_round(
-    receiver: Follower, src: int, group: Any, is_wanted: bool
-) -> tuple[bool, bool, Exception | None]:
-    """Returns whether it wrote, whether it is behind, and any error. Raising would make the others wait."""
-    size, version, *run = _share([0] * 4, src, group)
-    data = import_torch().empty(size, dtype=import_torch().uint8, device="cpu")
-    for start in range(0, size, _PART_SIZE):
-        _distributed().broadcast(data[start : start + _PART_SIZE], src, group)
-    try:
-        written = bool(size) and is_wanted and receiver.apply(data)
-    except Exception as error:
-        return False, True, error
-    return written, (receiver.version, _halves(receiver.run)) != (version, run), None
+class _Reception:
+    """An error waits until the rounds are over, or the other ranks would wait for this one."""
+
+    def __init__(self, receiver: Follower, group: Any) -> None:
+        self._receiver, self._group = receiver, group
+        self.is_behind, self.has_written = True, False
+        self.error: Exception | None = None
+
+    def take_round(self) -> bool:
+        """Returns whether any rank is still behind."""
+        source, size, *position = _sum(self._group, 0, 0, 0, 0, 0)
+        if size == _FAILED:
+            raise Error("the sender has failed; its own error says why")
+        torch = import_torch()
+        data = torch.empty(size, dtype=torch.uint8, device="cpu")
+        for start in range(0, size, _PART_SIZE):
+            self._group.broadcast(data[start : start + _PART_SIZE], source).wait()
+        try:
+            if size and self.is_behind:
+                self.has_written |= self._receiver.apply(data)
+            self.is_behind = self._receiver._position != _POSITION_AS_NUMBERS.pack(*position)
+        except Exception as error:
+            # A snapshot answers a refusal. Any other error would come back with every update.
+            self.error = error if self.error is None or isinstance(self.error, DataError) else self.error
+        return bool(_sum(self._group, int(self.is_behind))[0])
 
 
-def receive(receiver: Follower, src: int = 0, *, group: Any = None) -> bool:
-    """The other end of `send`, which the rank `src` calls. Returns whether the weights have changed."""
-    written, is_behind, _ = _take_round(receiver, src, group, True)
-    if not _count_votes(is_behind, group):
-        return written
-    mended, _, error = _take_round(receiver, src, group, is_behind)
-    _count_votes(error is not None, group)
-    if error:
-        raise error
-    return written or mended
+def receive(receiver: Follower, *, group: Any = None) -> bool:
+    """The other end of `send`. Returns whether the weights have changed."""
+    check_receiver(receiver)
+    reception = _Reception(receiver, _group_or_default(group))
+    if reception.take_round():
+        reception.take_round()
+    if reception.error and (reception.is_behind or not isinstance(reception.error, DataError)):
+        raise reception.error
+    return reception.has_written

@@ -6,10 +6,9 @@ from typing import Any
 
 from hansa import _native
 from hansa._brief import shown
-from hansa._errors import ArgumentError, UnsupportedError, encoded_text
+from hansa._errors import ArgumentError, encoded_text
 from hansa._layout import Layout
 from hansa._results import allocator_for
-from hansa._tensor import gpu_of
 from hansa._views import mark_written
 from hansa.sync._message import POSITION, Change, Message, run_of, version_of
 from hansa.sync._tensors import NamedTensors, as_mapping, named_view, pairs_in
@@ -39,13 +38,13 @@ class Follower:
         return f"<hansa.sync.{type(self).__name__} at version {self.version} of run {self.run}>"
 
 
+def check_receiver(receiver: object) -> None:
+    if not isinstance(receiver, Follower):
+        raise ArgumentError(f"expected a hansa.sync.Receiver or Relay, not {type(receiver).__name__}")
+
+
 def _writable_layout(name: str, tensor: Any) -> Layout:
-    try:
-        view = named_view(name, tensor)
-    except UnsupportedError as error:
-        if not gpu_of(tensor):
-            raise
-        raise UnsupportedError(f"{error}; hansa.sync.Relay serves weights that are on a GPU") from None
+    view = named_view(name, tensor, "hansa.sync.Relay serves weights that are sharded or on a GPU")
     if not view.writable:
         raise ArgumentError(f"tensor {shown(name)} is read-only, so it cannot be patched; give a copy")
     return view.layout
@@ -54,21 +53,22 @@ def _writable_layout(name: str, tensor: Any) -> Layout:
 class Receiver(Follower):
     """Patches the given tensors in place. They are on the CPU, and have the sender's names, types and shapes.
 
-    `state_dict` may also be a module, or an iterable of `(name, tensor)` pairs.
+    `state_dict` may also be a module, or an iterable of `(name, tensor)` pairs. A module or a mapping is read
+    anew for each update, so tensors that replace its old ones are followed.
     """
 
     __module__ = "hansa.sync"
 
     def __init__(self, state_dict: NamedTensors) -> None:
         super().__init__()
-        mapping = as_mapping(state_dict)
-        self._tensors = list(pairs_in(state_dict) if mapping is None else mapping.items())
-        self._names = tuple(encoded_text(name, "a tensor's name") for name, _ in self._tensors)
-        self._layouts()
+        self._source = list(pairs_in(state_dict)) if as_mapping(state_dict) is None else state_dict
+        self._describe()
 
-    def _layouts(self) -> tuple[Layout, ...]:
-        """They are read anew each time, since PyTorch can give a tensor other memory."""
-        return tuple(_writable_layout(name, tensor) for name, tensor in self._tensors)
+    def _describe(self) -> tuple[list[Any], tuple[bytes, ...], tuple[Layout, ...]]:
+        mapping = as_mapping(self._source)
+        pairs: list[Any] = list(self._source if mapping is None else mapping.items())
+        names = tuple(encoded_text(name, "a tensor's name") for name, _ in pairs)
+        return [tensor for _, tensor in pairs], names, tuple(_writable_layout(*pair) for pair in pairs)
 
     def apply(self, update: Any) -> bool:
         """Applies an update or a snapshot, and returns False if the weights had it already.
@@ -78,8 +78,9 @@ class Receiver(Follower):
         """
         message = Message(update)
         with self._lock:
-            written = _native.sync_apply(message.handle, self._position, self._names, self._layouts())
-        for _, tensor in self._tensors if written else ():
+            tensors, names, layouts = self._describe()
+            written = _native.sync_apply(message.handle, self._position, names, layouts)
+        for tensor in tensors if written else ():
             mark_written(tensor)
         return written
 
@@ -98,17 +99,24 @@ class Relay(Follower):
         if not callable(load):
             raise ArgumentError(f"load must be a function, not {type(load).__name__}")
         self._load, self._allocate = load, allocator_for(framework)
+        self._is_half_loaded = False
 
     def apply(self, update: Any) -> bool:
-        """As `Receiver.apply`. If `load` raises, the weights are partly new until the call is repeated."""
+        """As `Receiver.apply`, but an error while it loads leaves the weights partly new.
+
+        The same bytes again, or any snapshot, then make them whole.
+        """
         message = Message(update)
+        is_snapshot = message.info.is_snapshot
         with self._lock:
-            if not _native.sync_is_due(message.handle, self._position):
+            is_due = _native.sync_is_due(message.handle, self._position)
+            if not is_due and not (is_snapshot and self._is_half_loaded):
                 return False
+            self._is_half_loaded = True
             # No update builds on half a snapshot.
-            if message.info.is_snapshot:
+            if is_snapshot:
                 self._position = bytearray(POSITION.size)
             for name, change in message.changes(self._allocate):
                 self._load(name, change)
-            self._position = bytearray(message.position)
+            self._position, self._is_half_loaded = bytearray(message.position), False
         return True

@@ -7,7 +7,7 @@ from typing import Any
 from hansa import _dtype, _native
 from hansa._errors import ArgumentError, encoded_text, flag, whole_number
 from hansa._views import readable
-from hansa.sync._message import run_of, version_of
+from hansa.sync._message import Info, info, run_of, version_of
 from hansa.sync._tensors import NamedTensors, as_mapping, named_view, pairs_in
 
 
@@ -32,38 +32,39 @@ class Sender:
         self._is_updating = False
         self._add_all(state_dict)
         _native.sync_start(self._handle)
+        self._position = _native.sync_position(self._handle)
+        # The generation that it has in each folder where it has published.
+        self._generations: dict[str, int] = {}
 
     def _add(self, tensors: Mapping[str, Any]) -> None:
         names = tuple(encoded_text(name, "a tensor's name") for name in tensors)
-        views = [named_view(name, tensor) for name, tensor in tensors.items()]
+        views = [named_view(*pair, "gather it with full_tensor() first") for pair in tensors.items()]
         _native.sync_add(self._handle, names, tuple(view.layout for view in views))
 
     def _add_all(self, given: NamedTensors) -> None:
-        """What is in memory goes in one call, which sees its ties and shares small tensors among threads."""
+        """A dict's tensors go in one call, which sees their ties and shares small ones among threads.
+
+        Any other mapping may make each value when it is asked for, in memory that it then reuses.
+        """
         mapping, in_memory = as_mapping(given), {}
         for name, tensor in pairs_in(given) if mapping is None else mapping.items():
             copy = readable(tensor)
-            if mapping is not None and copy is tensor:
+            if isinstance(mapping, dict) and copy is tensor:
                 in_memory[name] = tensor
             else:
-                encoded_text(name, "a tensor's name")
                 self._add({name: copy})
             del tensor, copy
         self._add(in_memory)
 
-    def _position(self) -> bytes:
-        with self._lock:
-            return _native.sync_position(self._handle)
-
     @property
     def version(self) -> int:
         """The number of the last update, or of the first version."""
-        return version_of(self._position())
+        return version_of(self._position)
 
     @property
     def run(self) -> str:
         """The name that this sender's updates carry. No other sender has it."""
-        return run_of(self._position()) or ""
+        return run_of(self._position) or ""
 
     def _check_idle(self) -> None:
         if self._is_updating:
@@ -87,6 +88,7 @@ class Sender:
                 _native.sync_abandon(self._handle)
                 raise
             finally:
+                self._position = _native.sync_position(self._handle)
                 self._is_updating = False
 
     def snapshot(self) -> bytes:
@@ -97,3 +99,13 @@ class Sender:
 
     def __repr__(self) -> str:
         return f"<hansa.sync.Sender at version {self.version} of run {self.run}>"
+
+
+def check_sender(sender: object, update: Any) -> Info | None:
+    """Returns what the update says of itself, if there is one."""
+    if not isinstance(sender, Sender):
+        raise ArgumentError(f"expected a hansa.sync.Sender first, not {type(sender).__name__}")
+    found = None if update is None else info(update)
+    if found and found.run != sender.run:
+        raise ArgumentError(f"update {found.version} is not from this sender")
+    return found

@@ -16,6 +16,7 @@ UNFINISHED = ".partial"
 class LocalShelf:
     def __init__(self, path: str) -> None:
         self.name, self._path = path, Path(path).absolute()
+        self.identity = os.path.realpath(path)
 
     def name_of(self, file: str) -> str:
         return os.path.join(self.name, file)
@@ -50,6 +51,7 @@ class LocalShelf:
 class RemoteShelf:
     def __init__(self, location: Location) -> None:
         self.name, self._location = location.discretion.name, location
+        self.identity = self.name.rstrip("/")
 
     def name_of(self, file: str) -> str:
         return self._location.inside(file).discretion.name
