@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import hansa
-from fine_tune import trainer_for
+from classifier_run import trainer_for
 from hansa.trainer import SeriesCallback
 from rounds import Table
 

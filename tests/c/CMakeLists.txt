@@ -30,7 +30,7 @@ endforeach()
 
 target_link_options(test_short_calls PRIVATE LINKER:--wrap=malloc,--wrap=calloc)
 
-foreach(name test_faults test_paths test_series)
+foreach(name test_faults test_paths test_series test_sync)
   target_sources(${name} PRIVATE faults.c)
   target_link_libraries(${name} PRIVATE ${unwrapped_runtime})
   foreach(function malloc calloc realloc free ${system_calls}
@@ -64,7 +64,7 @@ function(test_under_cap cap)
   endforeach()
 endfunction()
 set(capped test_archive test_cast test_copy test_golden test_hans test_ladder test_narrowed test_packed test_quantize
-  test_references test_select)
+  test_references test_select test_sync)
 test_under_cap(scalar ${capped})
 if(has_avx512)
   test_under_cap(avx2 ${capped} test_codec test_layout)
