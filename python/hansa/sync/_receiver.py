@@ -61,7 +61,7 @@ class Receiver(Follower):
 
     def __init__(self, state_dict: NamedTensors) -> None:
         super().__init__()
-        self._source = list(pairs_in(state_dict)) if as_mapping(state_dict) is None else state_dict
+        self._source: Any = list(pairs_in(state_dict)) if as_mapping(state_dict) is None else state_dict
         self._describe()
 
     def _describe(self) -> tuple[list[Any], tuple[bytes, ...], tuple[Layout, ...]]:

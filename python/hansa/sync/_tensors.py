@@ -1,7 +1,7 @@
 """The ways in which a caller can give named tensors."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from hansa._brief import shown
 from hansa._errors import ArgumentError, Error, encoded_text
@@ -9,8 +9,12 @@ from hansa._tensor import gpu_of
 from hansa._torch import torch_if_module
 from hansa._views import View, is_array, view_of
 
-# Also a torch.nn.Module.
-NamedTensors = Mapping[str, Any] | Iterable[tuple[str, Any]]
+
+class _Module(Protocol):
+    def state_dict(self) -> Any: ...
+
+
+NamedTensors = Mapping[str, Any] | Iterable[tuple[str, Any]] | _Module
 
 
 def as_mapping(given: Any) -> Mapping[str, Any] | None:
