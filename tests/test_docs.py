@@ -110,7 +110,7 @@ os.chdir({str(folder)!r})
 tiny_models.llama().save_pretrained("tiny")
 tiny_models.tokenizer().save_pretrained("tiny")
 sys.argv[1:] = "tiny", "run"
-runpy.run_path({str(ROOT / "examples/fine_tune.py")!r}, run_name="__main__")
+runpy.run_path({str(ROOT / "examples/training_run.py")!r}, run_name="__main__")
 """)
     return folder / "run"
 

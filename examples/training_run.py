@@ -1,6 +1,6 @@
 """Fine-tunes a language model for 80 steps on Python's manual, to have a training run for `hansa series`.
 
-    python examples/fine_tune.py MODEL RUN
+    python examples/training_run.py MODEL RUN
 
 It needs PyTorch, transformers and accelerate, and knows nothing of Hansa. It saves four checkpoints in the
 folder RUN.
