@@ -24,9 +24,12 @@ typedef struct run {
 
 /* A reader such as head has simply seen enough if its pipe is broken. */
 static void show_failure(hansa_status status) {
+    bool is_url =
+        status == HANSA_ERROR_IO && hansa_last_errno() == ENOENT && strstr(hansa_last_path(), "://");
     progress_erase();
     if (status != HANSA_ERROR_IO || hansa_last_errno() != EPIPE)
-        fprintf(stderr, "hansa: %s\n", hansa_last_error());
+        fprintf(stderr, "hansa: %s%s\n", hansa_last_error(),
+                is_url ? "; the command takes no URL, only local files" : "");
 }
 
 static bool show_progress(void *user, const hansa_progress *progress) {

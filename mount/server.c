@@ -53,7 +53,8 @@ static mount_failure check_empty(const char *path) {
         continue;
     mount_failure failure = {0};
     if (each)
-        failure = mount_fail(HANSA_ERROR_IO, ENOTEMPTY, "this folder is not empty; mount at a new one");
+        failure = mount_fail(HANSA_ERROR_IO, ENOTEMPTY,
+                             "this folder is not empty; mount at an empty folder, or at a new name");
     closedir(listing);
     return failure;
 }

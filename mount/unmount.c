@@ -54,7 +54,9 @@ mount_failure mount_find(const char *path, mount_point *point) {
             is_ours = strcmp(each.mnt_type, "fuse." MOUNT_SUBTYPE) == 0;
     endmntent(list);
     return is_ours ? (mount_failure){0}
-                   : mount_fail(HANSA_ERROR_IO, EINVAL, "Hansa has mounted nothing here");
+                   : mount_fail(HANSA_ERROR_IO, EINVAL,
+                                "Hansa has mounted nothing here; give the folder that `hansa mount` showed "
+                                "the model at");
 }
 
 /* Only root may unmount directly. The helper says itself why it fails. */

@@ -1,5 +1,6 @@
 """Lossless compression of one tensor."""
 
+import os
 from typing import Any
 
 from hansa import _native
@@ -8,7 +9,7 @@ from hansa._brief import shown
 from hansa._calls import chain_of
 from hansa._cuda import GpuCall, gpu_named
 from hansa._dtype import dtype
-from hansa._errors import UnsupportedError, WrongBaseError, flag
+from hansa._errors import ArgumentError, UnsupportedError, WrongBaseError, flag
 from hansa._results import Allocator, OnGpu, allocator_for, new_result
 from hansa._tensor import as_bytes, gpu_bytes, gpu_of
 from hansa._torch import torch_if_instance
@@ -33,6 +34,11 @@ def _base_of(base: Any, *saved: Viewed) -> Base | None:
     return earlier if earlier.tensors else None
 
 
+def _refuse_path(given: object, call: str, wanted: str) -> None:
+    if isinstance(given, str | os.PathLike):
+        raise ArgumentError(f"hansa.{call} takes {wanted}; for a file or a folder, use hansa.{call}_path")
+
+
 def compress(x: Any, *, best: bool = False, base: Any = None) -> bytearray:
     """Returns an archive of one tensor, which records its type and shape.
 
@@ -44,6 +50,7 @@ def compress(x: Any, *, best: bool = False, base: Any = None) -> bytearray:
     and `decompress` needs it again. A base that shares memory with `x` is not used. If it is a delta,
     give a list of it and its bases, from the latest on.
     """
+    _refuse_path(x, "compress", "a tensor")
     view = view_of(readable(x) if gpu_of(x) else x)
     earlier = _base_of(base, (x, view))
     return _native.compress(view.layout, flag(best, "best"), earlier and earlier.handle)
@@ -91,6 +98,7 @@ def decompress(
     The result is on the device of `out`, or else on `device`, or else where `data` is. On a GPU it is
     PyTorch's, and is decoded there.
     """
+    _refuse_path(data, "decompress", "a bytes-like archive")
     allocate = allocator_for(framework)
     gpu = gpu_of(data if out is None else out)
     if out is None and device is not None:

@@ -86,7 +86,9 @@ class _Response(NamedTuple):
 
 
 def _cut_short() -> _PassingFailure:
-    return _PassingFailure(FileError(errno.EIO, "the connection was lost before the whole response had come"))
+    return _PassingFailure(
+        FileError(errno.EIO, "the connection was lost before the whole response had come; try again")
+    )
 
 
 def _check_status(status: int) -> None:
@@ -94,6 +96,8 @@ def _check_status(status: int) -> None:
         raise _PastTheEnd
     if status not in (200, 206):
         text = f"the server answered {status} {http.client.responses.get(status, '')}".rstrip()
+        if status in (401, 403):
+            text += "; check the URL, and give any credentials in storage_options"
         error = FileError(_ERRNO_OF_STATUS.get(status, errno.EIO), text)
         raise _PassingFailure(error) if status in _PASSING_STATUSES else error
 
@@ -118,7 +122,9 @@ async def _ask_server(system: Any, url: str, byte_range: str | None) -> AsyncIte
         _check_status(response.status)
         headers = response.headers
         if headers.get("Content-Encoding", "identity") != "identity":
-            raise FileError(errno.EPROTO, "the server encodes the file, so its ranges cannot be read")
+            raise FileError(
+                errno.EPROTO, "the server encodes the file, so its ranges cannot be read; download it first"
+            )
         tag, modified = headers.get("ETag"), headers.get("Last-Modified")
         yield _Response(
             headers.get("Content-Range", "") if response.status == 206 else None,
@@ -134,7 +140,7 @@ async def _ask_server(system: Any, url: str, byte_range: str | None) -> AsyncIte
 async def _ask_s3(system: Any, path: str, byte_range: str | None) -> AsyncIterator[_Response]:
     bucket, key, version = system.split_path(path)
     if not key:
-        raise FileError(errno.EISDIR, "this is a bucket, not a file")
+        raise FileError(errno.EISDIR, "this is a bucket, not a file; add the file's path to the URL")
     request = {"Bucket": bucket, "Key": key, "VersionId": version, "Range": byte_range, **system.req_kw}
     try:
         response = await system._call_s3(

@@ -116,7 +116,7 @@ def _check_promised_tensors(found: Weights, promised: list[str]) -> None:
             lacking.difference_update(shard.keys())
     if lacking:
         raise DataError(
-            f"{found.index_path!r}: no shard has the tensor {shown(min(lacking))}, which this lists"
+            f"{found.index_path!r}: no shard has the tensor {shown(min(lacking))}, which this index lists"
         )
 
 

@@ -37,11 +37,14 @@ def _batches(entries: list[Entry], most_size: int) -> Iterator[list[Entry]]:
 def _check_loadable(model: Model) -> None:
     """Refuses what would lose a tensor, or is no valid file of its format."""
     if model.format == "tensor":
-        raise DataError("this is an archive of one tensor, which hansa.decompress opens")
+        raise DataError("this is an archive of one tensor, not of a model; read it with hansa.decompress")
     if model.format == "bytes":
         raise DataError(
             model.why_unlisted
-            or "this is not a valid safetensors file, another model with tensors, or an archive of one"
+            or (
+                "Hansa finds no tensors in this file: it is not a valid safetensors file, "
+                "a model in another known format, or an archive of one"
+            )
         )
     is_safetensors = model.format == "safetensors"
     if is_safetensors and model.other_members:
@@ -253,7 +256,9 @@ class safe_open:
         """Returns a tensor that is read only when it is indexed."""
         model = self._open_model()
         if not isinstance(name, str) or name not in self._entries:
-            raise ArgumentError(f"{model.path!r} has no tensor called {shown(name)}")
+            raise ArgumentError(
+                f"{model.path!r} has no tensor called {shown(name)}; keys() lists its tensors"
+            )
         return TensorSlice(model, self._entries[name], self._destination)
 
     def get_tensor(self, name: str) -> Any:

@@ -42,7 +42,7 @@ def _model_name(loader: Any, given: Any, load: Load) -> str:
     # Such as `from_single_file` and `load_lora_weights`.
     if os.path.isfile(path) and not isinstance(loader, type) and "diffusers" in _libraries_of(loader):
         return Archive.of(load, path) if path.endswith(SUFFIX) else path
-    raise MissingFileError(f"{path!r} is not a folder")
+    raise MissingFileError(f"{path!r} is not a folder; give the folder that holds the model")
 
 
 def _place_arguments(loader: Any, args: list[Any], kwargs: dict[str, Any], load: Load) -> str | None:

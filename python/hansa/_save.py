@@ -87,7 +87,10 @@ def save_file(
     has_plain_name = path.lower().endswith((".safetensors", ".sft"))
     compresses = not has_plain_name if compress is None else flag(compress, "compress")
     if not compresses and (flag(best, "best") or base is not None):
-        raise ArgumentError(f"best and base need an archive, and {path!r} would be a plain file")
+        raise ArgumentError(
+            f"best and base need an archive, and {path!r} would be a plain file; "
+            "pass compress=True, or end its name in .hansa"
+        )
     write_model(
         tensors,
         place,

@@ -81,7 +81,7 @@ def select(src0: Any, src1: Any, mask: Any, *, out: Any = None) -> Any:
     if out is None:
         if sources[0].dtype != sources[1].dtype:
             raise ArgumentError(
-                f"src0 is {sources[0].dtype} and src1 is {sources[1].dtype}, but they must have one type"
+                f"src0 is {sources[0].dtype} and src1 is {sources[1].dtype}, but they must have the same type"
             )
         shape = _result_shape(sources, mask_view)
         model = next((given[name] for name, view in views.items() if view.layout.shape == shape), None)

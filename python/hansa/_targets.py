@@ -33,7 +33,7 @@ class Target:
             size = self._file.write(data)
             # Only a raw file means by None that it took nothing.
             if size == 0 or (size is None and isinstance(self._file, io.RawIOBase)):
-                raise FileError(errno.EAGAIN, "the file takes no more bytes")
+                raise FileError(errno.EAGAIN, "the file object's write() takes no more bytes")
             data = data[size:] if isinstance(size, int) else b""
 
     def note_write(self, data: bytes) -> int:
@@ -59,7 +59,10 @@ class _Upload(Target):
 
     def __init__(self, location: Location, halt: threading.Event) -> None:
         if location.has_protocol("http"):
-            raise UnsupportedError(f"{location.discretion.name!r}: a file cannot be written over HTTP")
+            raise UnsupportedError(
+                f"{location.discretion.name!r}: a file cannot be written over HTTP; "
+                "save it locally, and upload that"
+            )
         self._system, self._path = location.system, location.path
         self._staged: str | None = None
         if not location.has_protocol(*OBJECT_STORES):
@@ -111,7 +114,9 @@ def _check_base_is_elsewhere(location: Location, base: Base) -> None:
     except DataError:
         is_delta = False
     if not is_delta or base.is_chain:
-        cause = "this file may be where the base is stored, so a delta does not replace it"
+        cause = (
+            "this file may be where the base is stored, so a delta does not replace it; choose another output"
+        )
         raise ArgumentError(f"{location.discretion.name!r}: {cause}")
 
 

@@ -70,11 +70,13 @@ def _view_torch_pairs(tensor: Any, torch: Any, gpu: Any) -> View:
 
 def _view_torch(tensor: Any, torch: Any, gpu: Any = None) -> View:
     if type(tensor) is not torch.Tensor and torch.nn.parameter.is_lazy(tensor):
-        raise ArgumentError("the tensor is not initialized yet")
+        raise ArgumentError("the tensor is not initialized yet; run its lazy module once first")
     if gpu is None and not tensor.is_cpu:
         raise UnsupportedError(f"the tensor is on the device '{tensor.device}', not on the CPU")
     if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-        raise UnsupportedError("sparse, quantized and nested PyTorch tensors are not supported")
+        raise UnsupportedError(
+            "sparse, quantized and nested PyTorch tensors are not supported; give a dense one"
+        )
     if tensor.dtype is getattr(torch, "float4_e2m1fn_x2", None):
         return _view_torch_pairs(tensor, torch, gpu)
     kind = dtype_of_elements(tensor.dtype)

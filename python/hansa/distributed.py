@@ -100,7 +100,9 @@ class _InFolder:
     def _choose(self, path: FileName) -> None:
         self.path = path_of(path)
         if not self.validate_checkpoint_id(self.path):
-            raise UnsupportedError(f"{self.path!r} is an address, and only a folder will do")
+            raise UnsupportedError(
+                f"{self.path!r} is a URL, and a distributed checkpoint needs a local folder"
+            )
 
     @property
     def checkpoint_id(self) -> str:
@@ -160,7 +162,9 @@ class HansaStorageWriter(_InFolder, StorageWriter):
                 "go on loading that; choose a new folder"
             )
         if not self._overwrite and os.path.exists(_index_path(self.path, self._own_index)):
-            raise FileError(f"{self.path!r} already holds a checkpoint")
+            raise FileError(
+                f"{self.path!r} already holds a checkpoint; choose a new folder, or pass overwrite=True"
+            )
         return plan
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:

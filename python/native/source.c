@@ -140,7 +140,8 @@ static PyObject *describe_archive(PyObject *module, PyObject *capsule) {
     if (status != HANSA_OK)
         raise_last_error(status);
     else if (!tensor)
-        raise_error(HANSA_ERROR_WRONG_FORMAT, "the archive holds a file, not one tensor");
+        raise_error(HANSA_ERROR_WRONG_FORMAT, "the archive holds a file, not one tensor; use "
+                                              "hansa.decompress_path, or hansa.safe_open for its tensors");
     else
         result = Py_BuildValue("sNN", hansa_dtype_name(tensor->dtype),
                                PyBool_FromLong(tensor->flags & HANSA_TENSOR_UNPACKED),

@@ -72,7 +72,7 @@ hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info) 
 }
 
 hansa_status hansa_refuse_long_chain(void) {
-    return FAIL(HANSA_ERROR_LIMIT, "this chain has more than %d deltas, or leads in a circle",
+    return FAIL(HANSA_ERROR_LIMIT, "this chain of bases has more than %d deltas, or leads in a circle",
                 MOST_CHAIN_DEPTH);
 }
 
@@ -92,9 +92,15 @@ static base_text text_of(const hansa_base_info *info) {
 hansa_status hansa_refuse_base(const hansa_base_info *needed, const hansa_base *given, const char *fault) {
     base_text wanted = needed ? text_of(needed) : (base_text){"that it was made from"};
     if (!given)
-        return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_THE_BASE " %s, and none was given", wanted.text);
+        return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_THE_BASE " %s, but none was given", wanted.text);
     hansa_base_info info;
     TRY(hansa_base_describe(given, &info));
-    return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_THE_BASE " %s, but the one given, %s, %s", wanted.text,
-                text_of(&info).text, fault);
+    base_text found = text_of(&info);
+    /* A fingerprint only samples the values, and the same one twice would puzzle the reader. */
+    if (needed && needed->fingerprint == info.fingerprint && *info.name)
+        snprintf(found.text, sizeof found.text, "'%s'", hansa_printable(info.name).text);
+    return FAIL(HANSA_ERROR_WRONG_BASE,
+                NEEDS_THE_BASE
+                " %s, but the one given, %s, %s; give the same weights that it was compressed against",
+                wanted.text, found.text, fault);
 }

@@ -82,7 +82,7 @@ hansa_status hansa_base_describe(const hansa_base *base, hansa_base_info *info);
 hansa_status hansa_refuse_long_chain(void);
 
 /* Any message that giving another base could answer has this in it. */
-#define NEEDS_THE_BASE "this delta needs the base"
+#define NEEDS_THE_BASE "this archive holds only differences, and needs the base"
 
 /* Says which base is needed, and what is wrong with the one given. Either may be NULL. */
 hansa_status hansa_refuse_base(const hansa_base_info *needed, const hansa_base *given, const char *fault);

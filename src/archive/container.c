@@ -24,9 +24,10 @@ void hansa_write_archive_header(uint8_t out[ARCHIVE_HEADER_SIZE]) {
 
 hansa_status hansa_read_archive_header(const uint8_t *bytes, size_t size, size_t *chunk_size) {
     if (!size)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "not a Hansa archive: it is empty");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT, "this is not a Hansa archive: it is empty");
     if (memcmp(bytes, magic, min_u64(size, MAGIC_SIZE)) != 0)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "not a Hansa archive");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT,
+                    "this is not a Hansa archive, the kind of file that compressing makes");
     if (size < ARCHIVE_HEADER_SIZE)
         return FAIL(HANSA_ERROR_TRUNCATED, "the archive is cut short: it ends at byte %zu, in its header",
                     size);
@@ -36,8 +37,8 @@ hansa_status hansa_read_archive_header(const uint8_t *bytes, size_t size, size_t
     unsigned size_log = (unsigned)load_le(bytes + 10, 2);
     if (version != FORMAT_VERSION)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
-                    "the archive has format version %u, and Hansa %s reads version %d", version,
-                    HANSA_VERSION, FORMAT_VERSION);
+                    "the archive has format version %u, and Hansa %s reads version %d; install a later Hansa",
+                    version, HANSA_VERSION, FORMAT_VERSION);
     if (size_log < MIN_CHUNK_SIZE_LOG || size_log > MAX_CHUNK_SIZE_LOG)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
                     "the archive has chunks of 2^%u bytes, and Hansa %s reads 2^%d to 2^%d", size_log,
@@ -75,7 +76,7 @@ hansa_status hansa_check_record_sizes(const record *header, size_t chunk_size) {
 }
 
 hansa_status hansa_check_record_kind(const record *header) {
-    static const char advice[] = "which Hansa " HANSA_VERSION " does not know; a later version may";
+    static const char advice[] = "which Hansa " HANSA_VERSION " does not know; a later version may read it";
     if (record_is_chunk(header) && header->kind >= CODEC_COUNT)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "uses codec %u, %s", header->kind, advice);
     if (header->kind > RECORD_LOANS && header->kind < RECORD_FIRST_OPTIONAL)

@@ -23,7 +23,8 @@ static hansa_status read_footer(hansa_archive *archive, buffer *room, uint8_t fo
         TRY(hansa_source_view(archive->records.source, size - FOOTER_SIZE, FOOTER_SIZE, room, &bytes));
     if (!bytes || !hansa_read_footer(bytes, &count))
         return FAIL(HANSA_ERROR_TRUNCATED,
-                    "the archive is cut short or its end is damaged: its %" PRIu64 " bytes end in no footer",
+                    "the archive is cut short or its end is damaged, as after an unfinished copy or "
+                    "download: its %" PRIu64 " bytes end in no footer",
                     size);
     if (count > (size - SMALLEST_ARCHIVE) / (RECORD_HEADER_SIZE + INDEX_ENTRY_SIZE))
         return damaged_index();
@@ -160,7 +161,9 @@ hansa_status hansa_archive_open(hansa_source *source, hansa_archive **archive) {
     *archive = NULL;
     REQUIRE_POINTER(source);
     if (!source_can_seek(source))
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "random access needs a source that can seek, not a pipe");
+        return FAIL(
+            HANSA_ERROR_INVALID_ARGUMENT,
+            "random access needs a source that can seek, not a pipe; save the archive to a file first");
     hansa_archive *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FAIL_MEMORY("an archive");

@@ -42,8 +42,11 @@ static hansa_status spool_record(kept_records *kept, const uint8_t *header, cons
     hansa_status status = write_out_waiting(kept);
     if (status == HANSA_OK)
         status = hansa_sink_write(kept->file_sink, payload, payload_size);
-    return status == HANSA_OK ? HANSA_OK
-                              : FAIL(status, "duplicates from a pipe must be kept: %s", hansa_last_error());
+    return status == HANSA_OK
+               ? HANSA_OK
+               : FAIL(status,
+                      "this archive repeats tensors, so reading it from a pipe needs a temporary file: %s",
+                      hansa_last_error());
 }
 
 /* No kept chunk follows it, so nothing can need it once another has come. */

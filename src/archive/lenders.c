@@ -64,7 +64,7 @@ static hansa_status refuse_missing(const borrowing *borrowed, const lender *from
     else if (!borrowed->source->place)
         cause = ", so it must be opened there by its path";
     else if (from->path)
-        cause = ", which is missing";
+        cause = ", which is missing; keep the files of such a folder together";
     return FAIL(HANSA_ERROR_WRONG_BASE, NEEDS_FILE "%s; its own place there is '%s'",
                 hansa_printable(from->name).text, cause, hansa_printable(borrowed->own_name).text);
 }

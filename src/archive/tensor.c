@@ -61,7 +61,8 @@ hansa_status hansa_compress_tensor(hansa_context *context, const hansa_tensor *t
 
 static hansa_status check_same_kind(const hansa_tensor *held, const tensor_view *out) {
     if (!held)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "the archive holds a file, not one tensor");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT,
+                    "the archive holds a file, not one tensor; decompress or open it as a file");
     tensor_view view;
     TRY(hansa_view_import_shape(held, &view));
     if (view.type != out->type || !hansa_views_have_one_shape(&view, out))

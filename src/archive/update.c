@@ -44,11 +44,14 @@ static bool take_chunk(update_job *job, size_t *number) {
 static hansa_status check_stays_in_place(const update_job *job, const checked_record *chunk) {
     codec_need need = need_of(chunk->header.kind);
     if (need == NEEDS_PRECEDENT)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "an archive with duplicates cannot be applied in place");
+        return FAIL(
+            HANSA_ERROR_UNSUPPORTED,
+            "an archive with duplicates cannot be applied in place; decompress it into another tensor");
     if (need == NEEDS_BASE && chunk->header.payload_size >= 16 &&
         (chunk->header.kind == CODEC_NARROWED || load_le(chunk->payload, 8) != job->key ||
          load_le(chunk->payload + 8, 8) != chunk->place.content_offset))
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "this delta moves its base, and so cannot be applied in place");
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "this delta moves its base, and so cannot be applied in place; "
+                                             "decompress it into another tensor");
     return HANSA_OK;
 }
 

@@ -101,10 +101,10 @@ static hansa_status advise(const cast_run *run, const path_call *call, hansa_sta
     if (status != HANSA_ERROR_NOT_FINITE)
         return status;
     if (run->target.scheme.scaling)
-        return FAIL(status, "%s (%s leaves a tensor as it is)", hansa_last_cause(),
+        return FAIL(status, "%s; to leave this tensor as it is, name it with %s", hansa_last_cause(),
                     hansa_option_name(call, "keep"));
-    return FAIL(status, "%s (%s clips such values, and %s fits them into an 8-bit type)", hansa_last_cause(),
-                hansa_option_name(call, "saturate"), hansa_option_name(call, "scale"));
+    return FAIL(status, "%s; use %s to clip such values, or for an 8-bit type %s to fit them into its range",
+                hansa_last_cause(), hansa_option_name(call, "saturate"), hansa_option_name(call, "scale"));
 }
 
 static hansa_status convert_file(cast_run *run, file_job *file, inventory *list, size_t place) {
@@ -216,7 +216,8 @@ static hansa_status cast(path_call *call, cast_run *run, const char *input, cons
     path_text tidy;
     TRY(hansa_tidy_path(output, &tidy));
     if (call_has(call, HANSA_COMPRESS_BEST) && !hansa_has_archive_name(tidy.text))
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s needs an output that ends in " ARCHIVE_SUFFIX,
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "%s is a way to compress, so it needs an output that ends in " ARCHIVE_SUFFIX,
                     hansa_option_name(call, "best"));
     TRY(hansa_transfer_all(call, &run->treatment, &input, 1, output));
     bool any_converted = false;
@@ -224,7 +225,7 @@ static hansa_status cast(path_call *call, cast_run *run, const char *input, cons
         any_converted |= results_in(&run->results)[i].outcome == HANSA_CONVERTED;
     if (!any_converted && !call_has_failed(call))
         hansa_warn(call, hansa_names_stream(call, input) ? INPUT_STREAM_NAME : input,
-                   "no tensor was converted");
+                   "no tensor was converted; the report says why each was kept");
     return HANSA_OK;
 }
 

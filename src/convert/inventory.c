@@ -21,7 +21,7 @@ hansa_status hansa_blame_weight(hansa_status status, const weight *tensor) {
 hansa_status hansa_offer_override(const inventory *list, hansa_status status) {
     if (status == HANSA_OK || !list->override)
         return status;
-    return FAIL(status, "%s (%s casts it as it stands)", hansa_last_error(), list->override);
+    return FAIL(status, "%s (to cast its stored numbers anyway, use %s)", hansa_last_error(), list->override);
 }
 
 hansa_conversion hansa_weight_facts(const weight *tensor, const tensor_view *view) {

@@ -1,7 +1,7 @@
 #include "convert/loaders.h"
 
 #define REFUSE(call, format, ...)                                                                            \
-    FAIL(HANSA_ERROR_UNSUPPORTED, format " (%s writes it all the same)", __VA_ARGS__,                        \
+    FAIL(HANSA_ERROR_UNSUPPORTED, format " (to write it anyway, use %s)", __VA_ARGS__,                       \
          hansa_option_name(call, "ignore_loader"))
 
 static hansa_status check_format_is_loadable(const path_call *call, const hansa_scheme *scheme) {
@@ -24,7 +24,10 @@ static bool loader_applies_scales(const model_set *set, const model_part *part) 
 
 static hansa_status check_part(const path_call *call, const hansa_scheme *scheme, const inventory *list) {
     if (scheme->scaling && list->is_from_comfy)
-        return REFUSE(call, "this is for %s, which would not read the scales that Hansa writes", "ComfyUI");
+        return REFUSE(
+            call,
+            "this model is for %s, which would not read the scales that Hansa writes; cast to a plain type",
+            "ComfyUI");
     if (scheme->scaling == HANSA_SCALING_NVFP4 && list->is_fragment)
         return REFUSE(call, "layers that must share a global scale may lie in %s; cast the whole folder",
                       "other shards");

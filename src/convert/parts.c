@@ -259,7 +259,8 @@ hansa_status hansa_find_parts(path_call *call, const tree *found, model_set *set
             TRY(add_shard(call, set, &entries[i], shard_count++, &set->shards[i]));
     }
     if (!shard_count)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "this folder holds no safetensors file, or archive of one");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT,
+                    "this folder holds no safetensors file, or archive of one, and only those can be cast");
     for (size_t i = 0; i < set->part_count; i++)
         ready_part(call, &set->parts[i]);
     return HANSA_OK;

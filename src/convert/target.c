@@ -25,9 +25,8 @@ static hansa_status refuse_type(const path_call *call, const char *to) {
     static const struct {
         const char *words, *choices;
     } vague[] = {
-        {"fp8 f8 float8",
-         "float8_e4m3fn, the usual one, float8_e5m2, hifloat8 and mxfp8; a model needs scales "
-         "for the first three, by tensor, channel or block"},
+        {"fp8 f8 float8", "float8_e4m3fn (the usual one), float8_e5m2, hifloat8 and mxfp8; a model needs "
+                          "scales for the first three, by tensor, channel or block"},
         {"fp6 f6 float6", "mxfp6, and with no scales float6_e2m3fn and float6_e3m2fn"},
         {"fp4 f4 float4", "nvfp4, mxfp4 and hifloat4, and with no scales float4_e2m1fn and float4_e1m2"},
     };
@@ -43,8 +42,10 @@ static hansa_status refuse_type(const path_call *call, const char *to) {
             snprintf(types + strlen(types), sizeof types - strlen(types), "%s%s", *types ? ", " : "",
                      type->name);
     }
-    return REFUSE("to", "takes a float type or a format, not '%s': mxfp8, mxfp6, mxfp4, nvfp4, hifloat4, %s",
-                  hansa_printable(to).text, types);
+    return REFUSE(
+        "to",
+        "takes a float type or a format, not '%s'; choose from mxfp8, mxfp6, mxfp4, nvfp4, hifloat4, %s",
+        hansa_printable(to).text, types);
 }
 
 static hansa_status parse_scheme(const path_call *call, const hansa_cast_target *words,
@@ -80,8 +81,9 @@ static hansa_status add_pattern(const path_call *call, const char *pattern, cast
     pattern_fault fault;
     if (!os_compile_pattern(pattern, &target->keep[target->keep_count], &fault))
         return fault.lacks_memory ? FAIL_MEMORY("a regular expression")
-                                  : REFUSE("keep", "'%s' is not a POSIX regular expression: %s",
-                                           hansa_printable(pattern).text, fault.text);
+                                  : REFUSE("keep", "'%s' is not a POSIX regular expression: %s%s",
+                                           hansa_printable(pattern).text, fault.text,
+                                           *pattern == '*' ? "; for any text write .* in place of *" : "");
     target->keep_count++;
     return HANSA_OK;
 }

@@ -52,7 +52,8 @@ static hansa_status read_list(const hansa_tensor *tensor, const char *name, int 
 
 static hansa_status check_agreement(const side sides[2]) {
     if (sides[0].buffer.type != sides[1].buffer.type)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "dst is %s and src is %s, but a copy needs one type",
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "dst is %s and src is %s, but a copy needs the same type in both",
                     sides[0].buffer.type->name, sides[1].buffer.type->name);
     const number_list *size = &sides[0].lists[SIZE];
     for (int i = 0; i < 2 * LISTS; i++) {
@@ -60,7 +61,7 @@ static hansa_status check_agreement(const side sides[2]) {
         const char *name = list_names[i / LISTS][i % LISTS];
         if (list->type != size->type)
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
-                        "dst_size is %s and %s is %s, but sizes, strides and offsets must have one type",
+                        "dst_size is %s and %s is %s, but sizes, strides and offsets must have the same type",
                         size->type->name, name, list->type->name);
         if (i % LISTS != OFFSET && list->count != size->count)
             return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "dst_size gives the rank %d, but %s gives %d",

@@ -128,7 +128,9 @@ hansa_status hansa_dtype_from_name(const char *name, hansa_dtype *dtype) {
             return HANSA_OK;
         }
     }
-    return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no type is called '%s'", hansa_printable(name).text);
+    return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                "no type is called '%s'; types have names such as float32, bfloat16 or float8_e4m3fn",
+                hansa_printable(name).text);
 }
 
 hansa_status hansa_dtype_nbytes(hansa_dtype dtype, int64_t count, int64_t *nbytes) {

@@ -102,7 +102,8 @@ hansa_status hansa_restore_error(const saved_error *saved) {
 
 void hansa_set_system_error(const char *action, int error_number) {
     last_errno = error_number;
-    hansa_set_error("%s: %s", action, hansa_error_text(error_number));
+    hansa_set_error("%s: %s%s", action, hansa_error_text(error_number),
+                    error_number == ENOSPC ? "; free some space on that disk, or use another" : "");
 }
 
 printable hansa_printable(const char *text) {

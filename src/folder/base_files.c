@@ -70,8 +70,10 @@ static hansa_status pass_over(const hansa_base_info *needed, base_files *own) {
 }
 
 static hansa_status ask_for_earlier(const path_call *call, const hansa_base_info *needed) {
-    return FAIL(HANSA_ERROR_WRONG_BASE, "this base is itself a delta against '%s'; name that after it, as %s",
-                hansa_printable(needed->name).text, hansa_option_name(call, "earlier_bases"));
+    return FAIL(
+        HANSA_ERROR_WRONG_BASE,
+        "this base is itself a delta against '%s', so that one is needed too; name it after this one, as %s",
+        hansa_printable(needed->name).text, hansa_option_name(call, "earlier_bases"));
 }
 
 /* A delta that needs a file which is left out says so when it is read. */
@@ -125,11 +127,14 @@ static hansa_status open_folder(path_call *call, const buffer *inputs, base_file
     if (!own->count)
         TRY(add_files(call, inputs, true, own));
     if (!own->count)
-        return own->passed.name ? ask_for_earlier(call, &own->passed)
-                                : FAIL(HANSA_ERROR_WRONG_BASE, "this base holds no weight file or archive");
+        return own->passed.name
+                   ? ask_for_earlier(call, &own->passed)
+                   : FAIL(HANSA_ERROR_WRONG_BASE, "this base holds no weight file or archive; give the "
+                                                  "model's folder, or one of its files");
     if (own->passed.name && hansa_own_manifest(&own->folder))
         hansa_warn(call, own->path.text,
-                   "its deltas are left out of the base; to use them, name '%s' after it, as %s",
+                   "this folder's deltas are left out of the base; to use them, name their own base, '%s', "
+                   "after this one, as %s",
                    hansa_printable(own->passed.name).text, hansa_option_name(call, "earlier_bases"));
     return HANSA_OK;
 }
@@ -241,8 +246,9 @@ static hansa_status fill(path_call *call, const char *path, const buffer *inputs
     for (size_t i = 0; i < own->count; i++)
         has_delta |= hansa_model_get_info(own->files[i].model)->needed_base != NULL;
     if (has_earlier && !has_delta)
-        return FAIL(HANSA_ERROR_WRONG_BASE, "this base needs no other, yet another follows it; name the "
-                                            "bases of a chain from the latest to the earliest");
+        return FAIL(HANSA_ERROR_WRONG_BASE,
+                    "this base is not a delta, so it needs no other, yet another follows it; name the bases "
+                    "of a chain from the latest to the earliest");
     for (size_t i = 0; call_has(call, HANSA_PATH_REMOVE) && i < own->count; i++) {
         hansa_os->await_later_stamps(own->files[i].facts.touched);
         for (size_t number = 0; number < data_file_count(own->files[i].model); number++)
@@ -341,9 +347,10 @@ static hansa_status need_files(transaction *change, const base_files *own) {
         if (file->is_named_file)
             TRY(hansa_need(change, file->path, &file->facts));
         else if (call_has(change->plan.call, HANSA_PATH_REMOVE))
-            return FAIL_AT(file->path, HANSA_ERROR_INVALID_ARGUMENT,
-                           "this base is not a file, so %s cannot know that it is kept",
-                           hansa_option_name(change->plan.call, "remove"));
+            return FAIL_AT(
+                file->path, HANSA_ERROR_INVALID_ARGUMENT,
+                "this base is not a file, so %s cannot make sure that it is kept; save it to a file first",
+                hansa_option_name(change->plan.call, "remove"));
     }
     return HANSA_OK;
 }

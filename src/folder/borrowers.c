@@ -193,9 +193,10 @@ hansa_status hansa_check_no_rival(const transaction *change) {
                         ? hansa_os->list(path, stop_at_rival, (void *)hansa_last_name(change->stage.text))
                         : 0;
         if (error)
-            status = error == EBUSY
-                         ? FAIL_FILE(path, EBUSY, "another run is writing here, so the input is kept")
-                         : FAIL_IO_AT(path, "cannot read", error);
+            status = error == EBUSY ? FAIL_FILE(path, EBUSY,
+                                                "another run of Hansa is writing here, so the input is kept; "
+                                                "try again when it has ended")
+                                    : FAIL_IO_AT(path, "cannot read", error);
     }
     hansa_tree_free(&found);
     return status;

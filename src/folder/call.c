@@ -46,9 +46,9 @@ const char *hansa_option_name(const path_call *call, const char *option) {
 
 hansa_status hansa_advise(const path_call *call, hansa_status status) {
     if (status == HANSA_ERROR_WRONG_BASE && !call->base && strstr(hansa_last_error(), NEEDS_THE_BASE))
-        return FAIL(status, "%s (%s gives it)", hansa_last_error(), hansa_option_name(call, "base"));
+        return FAIL(status, "%s; name it with %s", hansa_last_error(), hansa_option_name(call, "base"));
     if (status == HANSA_ERROR_FAILED_DOWNLOAD)
-        return FAIL(status, "%s (%s compresses it anyway)", hansa_last_error(),
+        return FAIL(status, "%s (to compress it as it is, use %s)", hansa_last_error(),
                     hansa_option_name(call, "raw"));
     return status;
 }

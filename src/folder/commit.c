@@ -11,7 +11,7 @@ static hansa_status check_needed(const transaction *change, version_test *is_sam
         TRY(hansa_look_up(each->path, each->facts.kind != IS_LINK, &present));
         if (!is_same(&present, &each->facts))
             return FAIL_FILE(each->path, EBUSY,
-                             "the output needs this, and another program %s it during the run, so %s",
+                             "the output needs this file, and another program %s it during the run, so %s",
                              present.kind == IS_MISSING ? "removed" : "changed", consequence);
     }
     return HANSA_OK;
@@ -24,7 +24,9 @@ static hansa_status check_retired(const transaction *change) {
         file_facts present;
         TRY(hansa_look_up(each->path, false, &present));
         if (!is_untouched(&present, &each->facts))
-            return FAIL_FILE(each->path, EBUSY, "it changed while it was being read, so the input is kept");
+            return FAIL_FILE(each->path, EBUSY,
+                             "it changed while it was being read, so the input is kept; try again when "
+                             "nothing writes to it");
     }
     return HANSA_OK;
 }
@@ -32,7 +34,9 @@ static hansa_status check_retired(const transaction *change) {
 hansa_status hansa_move_into_place(const char *staged, const char *final, bool is_folder) {
     int error = hansa_rename_if_free(staged, final, is_folder);
     if (error == EEXIST || error == ENOTEMPTY)
-        return FAIL_AT(final, HANSA_ERROR_EXISTS, "another program has made this during the run");
+        return FAIL_AT(
+            final, HANSA_ERROR_EXISTS,
+            "another program has made this during the run, so it is not replaced; choose another output");
     return error ? FAIL_IO_AT(final, "cannot create", error) : HANSA_OK;
 }
 
@@ -44,7 +48,9 @@ static hansa_status place_whole(transaction *change) {
     TRY(hansa_look_up(target, false, &present));
     if (!change->plan.last_writer_wins && present.kind != IS_MISSING &&
         !same_version(&present, &change->present))
-        return FAIL_AT(target, HANSA_ERROR_EXISTS, "another program has written this during the run");
+        return FAIL_AT(target, HANSA_ERROR_EXISTS,
+                       "another program has written this during the run, so it is not replaced; try again, "
+                       "or choose another output");
     int error = hansa_rename_over(change->stage.text, target);
     return error ? FAIL_IO_AT(target, "cannot create", error) : HANSA_OK;
 }

@@ -19,8 +19,9 @@ static hansa_status plan_folder(treatment *own, path_call *call, const tree *fol
         if (fate_of(own, &folder->entries[i]) == FILE_IS_TREATED)
             return HANSA_OK;
     hansa_warn(call, folder->entries[0].path, "this folder holds no %s",
-               own->direction == COMPRESSING ? "weight file that is not compressed already"
-                                             : "archive, so it is only copied");
+               own->direction == COMPRESSING
+                   ? "weight file that is not compressed already, so it is only copied"
+                   : "archive, so it is only copied");
     return HANSA_OK;
 }
 
@@ -42,7 +43,7 @@ hansa_status hansa_compress_job(treatment *own, file_job *job) {
     check_safetensors_name(job);
     const char *stands_alone = hansa_reason_against_delta(call, &job->input->facts);
     if (stands_alone)
-        hansa_warn(call, job->input->path, "%s, so it is stored whole", stands_alone);
+        hansa_warn(call, job->input->path, "%s, so it is stored whole, not as a delta", stands_alone);
     /* Only a name says that a file is meant to be a whole model. A cache has unfinished downloads too. */
     uint64_t raw = job->entry && job->entry->role == ROLE_NUMBERS ? HANSA_COMPRESS_RAW : 0;
     hansa_compress_options options = {
@@ -61,8 +62,11 @@ hansa_status hansa_restore_file(treatment *own, file_job *job) {
     (void)own;
     const path_call *call = job->call;
     hansa_decompress_options options = {sizeof options, hansa_job_progress, job, call->base};
-    return hansa_advise(call, hansa_decompress_stream(call->context, job->input->source,
-                                                      job->output ? &job->output->sink : NULL, &options));
+    hansa_status status = hansa_decompress_stream(call->context, job->input->source,
+                                                  job->output ? &job->output->sink : NULL, &options);
+    if (status == HANSA_ERROR_CORRUPT || status == HANSA_ERROR_TRUNCATED)
+        return FAIL(status, "%s; copy or download the archive again", hansa_last_error());
+    return hansa_advise(call, status);
 }
 
 static hansa_status transfer(hansa_context *context, treatment how, uint64_t flags, const char *const *inputs,

@@ -89,7 +89,7 @@ hansa_status hansa_check_against(path_call *call, const char *path, const listed
     TRY(hansa_digest_path(call, path, wanted->kind, &found));
     return same_digest(&found, wanted)
                ? HANSA_OK
-               : FAIL_AT(path, HANSA_ERROR_CORRUPT, NOT_LISTED "its checksum is another");
+               : FAIL_AT(path, HANSA_ERROR_CORRUPT, NOT_LISTED "its checksum differs");
 }
 
 hansa_status hansa_check_no_substitute(const coverage *cover, const char *path, const char *resolved) {
@@ -101,7 +101,8 @@ hansa_status hansa_check_no_substitute(const coverage *cover, const char *path, 
     TRY(hansa_look_up(other.text, false, &facts));
     return facts.kind != IS_MISSING
                ? HANSA_OK
-               : FAIL_AT(path, HANSA_ERROR_CORRUPT, NOT_LISTED "that is '%s', which is missing",
+               : FAIL_AT(path, HANSA_ERROR_CORRUPT,
+                         NOT_LISTED "the manifest has '%s' in its place, which is missing",
                          hansa_printable(hansa_last_name(other.text)).text);
 }
 

@@ -5,6 +5,7 @@
 
 #include "folder/manifest.h"
 
+/* python/hansa/trainer.py knows this warning by its first words. */
 #define MISSING_FROM_MANIFEST "this is missing, though the folder's manifest lists it"
 
 typedef struct placed_manifest {

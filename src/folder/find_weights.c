@@ -140,8 +140,10 @@ static hansa_status try_names(search *own, const char *single_name, const char *
         return HANSA_OK;
     bool is_sharded = item_count(&sharded->files) && !sharded->missing.size;
     if (!item_count(&single->files) && sharded->missing.size)
-        return FAIL_FILE(sharded->index.text, ENOENT, "shards that this lists are missing: %.*s",
-                         (int)sharded->missing.size, (const char *)sharded->missing.data);
+        return FAIL_FILE(
+            sharded->index.text, ENOENT,
+            "shards that this index lists are missing: %.*s; download or copy them into its folder",
+            (int)sharded->missing.size, (const char *)sharded->missing.data);
     own->chosen = item_count(&single->files) ? single : is_sharded ? sharded : NULL;
     return HANSA_OK;
 }
@@ -169,8 +171,8 @@ static hansa_status choose(search *own, const hansa_weights_query *query) {
         TRY(hansa_name_unsharded(hansa_last_name(items_of(&own->chosen->files)->path), &own->usual[0]));
     return own->chosen || wants_any(&own->absent)
                ? HANSA_OK
-               : FAIL_FILE(own->folder, ENOENT, "this folder holds none of %.*s", (int)own->tried.size,
-                           (const char *)own->tried.data);
+               : FAIL_FILE(own->folder, ENOENT, "no weights were found: this folder holds none of %.*s",
+                           (int)own->tried.size, (const char *)own->tried.data);
 }
 
 /* The files that hold a model under a usual name too, but are plain where the chosen ones are compressed, or

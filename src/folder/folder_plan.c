@@ -23,10 +23,13 @@ static hansa_status check_apart(folder_plan *plan) {
             continue;
         TRY(hansa_resolve_path(entry->path, &own));
         if (entry_is_folder(entry) && hansa_lies_within(out.text, own.text))
-            return FAIL_AT(plan->out_path, HANSA_ERROR_INVALID_ARGUMENT,
-                           "the output would lie inside the input");
+            return FAIL_AT(
+                plan->out_path, HANSA_ERROR_INVALID_ARGUMENT,
+                "the output would lie inside the input; choose an output outside the input's folder");
         if (hansa_lies_within(own.text, out.text))
-            return FAIL_AT(entry->path, HANSA_ERROR_INVALID_ARGUMENT, "this lies inside the output folder");
+            return FAIL_AT(
+                entry->path, HANSA_ERROR_INVALID_ARGUMENT,
+                "this input lies inside the output folder; choose an output that does not hold it");
     }
     return HANSA_OK;
 }
@@ -71,7 +74,7 @@ static hansa_status check_is_archive(const folder_plan *plan, const tree_entry *
         return HANSA_OK;
     return FAIL_AT(
         plan->input.found.entries[0].path, HANSA_ERROR_WRONG_FORMAT,
-        "this folder already holds an archive, '%s', and that is not a valid one; rename or delete it",
+        "this folder holds '%s', which is named like an archive but is not a valid one; rename or delete it",
         hansa_printable(entry->relative).text);
 }
 
@@ -203,7 +206,7 @@ hansa_status hansa_plan_folder(folder_plan *plan, const char *path) {
     if (input->found.has_working_files)
         hansa_warn(plan->call, path,
                    "leaving out " PARTIAL_PREFIX "* or " ASIDE_PREFIX
-                   "*, the unfinished work of another run");
+                   "*, the unfinished work of another run of Hansa");
     return plan_steps(plan);
 }
 

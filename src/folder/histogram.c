@@ -90,10 +90,11 @@ static hansa_status count_strided(path_call *call, const hansa_model *model, con
     /* Windows that overlap could stand for more values than could ever be counted. */
     uint64_t count = hansa_entry_element_count(&sorted);
     if (sorted.rank > HANSA_MAX_RANK || !count || count / MOST_VALUES_PER_BYTE > entry->size)
-        return hansa_blame_tensor(
-            FAIL(HANSA_ERROR_LIMIT, "it has more than %d axes, or more than %d values for each stored byte",
-                 HANSA_MAX_RANK, MOST_VALUES_PER_BYTE),
-            entry->name);
+        return hansa_blame_tensor(FAIL(HANSA_ERROR_LIMIT,
+                                       "it is too large to draw: it has more than %d axes, or more than %d "
+                                       "values for each stored byte",
+                                       HANSA_MAX_RANK, MOST_VALUES_PER_BYTE),
+                                  entry->name);
     return count_by_slices(call, model, &sorted, counts);
 }
 
@@ -156,7 +157,7 @@ hansa_status hansa_describe_magnitudes(const magnitudes *counts, json_t **histog
             *(key < FINITE_KEYS ? &by_octave[ilogbf(value_of(key)) - LOWEST_OCTAVE] : &not_finite) += count;
     }
     if (!values)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "there is no float tensor to draw");
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "there is no float tensor to draw a histogram of");
     *histogram = json_pack("{s:I, s:I, s:I, s:[], s:{}}", "values", values, "zeros",
                            (json_int_t)counts->by_key[0], "not_finite", not_finite, "octaves", "types");
     int failed = 0;

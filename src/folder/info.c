@@ -169,7 +169,8 @@ static hansa_status list_path(listing *own, const char *path, bool is_folder) {
     TRY(is_folder ? add_folder(own, path) : add_file(own, path, NULL));
     hansa_report_close_list(report);
     if (own->wanted && !own->tensor_count)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no tensor is called '%s'",
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "no tensor is called '%s'; give a whole name from the list of its tensors",
                     hansa_printable(own->wanted).text);
     if (is_folder) {
         hansa_report_open_list(report, "files");

@@ -23,7 +23,8 @@ hansa_status hansa_input_open(const path_call *call, const char *path, input_fil
     bool is_stream = hansa_names_stream(call, path);
     *input = (input_file){.path = is_stream ? INPUT_STREAM_NAME : path};
     if (is_stream && hansa_os->is_terminal(STANDARD_INPUT) && !call_has(call, HANSA_PATH_FORCE))
-        return FAIL_FILE(input->path, EINVAL, "this is a terminal; redirect it, or use %s",
+        return FAIL_FILE(input->path, EINVAL,
+                         "this is a terminal, not a file; redirect it, or use %s to read it anyway",
                          hansa_option_name(call, "force"));
     if (is_stream)
         return take_descriptor(STANDARD_INPUT, input);
@@ -125,5 +126,6 @@ hansa_status hansa_input_check_unchanged(const input_file *input) {
     TRY(hansa_look_up(input->path, true, &present));
     return same_version(&present, &input->facts)
                ? HANSA_OK
-               : FAIL_FILE(input->path, EIO, "it changed while it was being read");
+               : FAIL_FILE(input->path, EIO,
+                           "it changed while it was being read; try again when nothing writes to it");
 }

@@ -120,7 +120,9 @@ static hansa_status set_one_aside(const char *folder, item *each) {
         TRY(hansa_look_up(names.aside.text, false, &moved));
     return same_version(&moved, &each->facts)
                ? HANSA_OK
-               : FAIL_FILE(names.own.text, EBUSY, "another program changed this during the run");
+               : FAIL_FILE(
+                     names.own.text, EBUSY,
+                     "another program changed this during the run; try again when nothing else uses it");
 }
 
 hansa_status hansa_set_aside(const char *folder, item_list *list) {
@@ -163,8 +165,8 @@ hansa_status hansa_delete_replaced(const char *folder, item_list *list) {
         TRY(name_both(folder, &items_of(list)[i], &names));
         int error = hansa_os->remove(names.aside.text, false);
         if (error && error != ENOENT)
-            status =
-                FAIL_IO_AT(names.aside.text, "the new files are in place, but this old one is left", error);
+            status = FAIL_IO_AT(names.aside.text,
+                                "the new files are in place, but this old one could not be deleted", error);
     }
     return status;
 }
@@ -178,7 +180,8 @@ hansa_status hansa_delete_aside(const char *folder, item_list *list) {
         if (error == ENOTEMPTY)
             return hansa_put_back(
                 folder, list,
-                FAIL_FILE(names.own.text, error, "this is kept, since it has gained files during the run"));
+                FAIL_FILE(names.own.text, error,
+                          "this folder is not deleted, since it has gained files during the run"));
         if (error)
             return hansa_put_back(folder, list, FAIL_IO_AT(names.own.text, "cannot remove", error));
         forget_aside(each);

@@ -10,11 +10,13 @@ typedef struct trace {
 
 static hansa_status list_needs(const hansa_archive *archive, json_t *needs) {
     if (archive->is_delta)
-        return FAIL(HANSA_ERROR_WRONG_BASE, "this is a delta whose base must be given");
+        return FAIL(HANSA_ERROR_WRONG_BASE,
+                    "this archive is a delta whose base must be given, so a checkpoint cannot depend on it");
     for (size_t i = 0; i < lender_count(&archive->borrowed); i++) {
         const char *name = lenders_of(&archive->borrowed)[i].name;
         if (!hansa_is_linked_name(name))
-            return FAIL(HANSA_ERROR_WRONG_BASE, "this archive is of a shared folder");
+            return FAIL(HANSA_ERROR_WRONG_BASE,
+                        "this archive belongs to a shared folder, so a checkpoint cannot depend on it");
         if (json_object_set_new_nocheck(needs, hansa_last_name(name), json_null()))
             return FAIL_MEMORY("the list of bases");
     }

@@ -15,7 +15,10 @@ static const char *const kind_names[] = {
 
 hansa_status hansa_manifest_add(manifest *list, const char *name, file_digest digest) {
     if (listed_count(list) == MOST_LISTED_FILES)
-        return FAIL(HANSA_ERROR_LIMIT, "a compressed folder may have %d files", MOST_LISTED_FILES);
+        return FAIL(HANSA_ERROR_LIMIT,
+                    "this folder has too many files: a compressed folder may have %d files; compress its "
+                    "subfolders one by one",
+                    MOST_LISTED_FILES);
     listed_file added = {.name = hansa_copy_text(name), .digest = digest};
     hansa_status status =
         added.name ? hansa_buffer_append(&list->memory, &added, sizeof added) : FAIL_MEMORY("the manifest");
@@ -91,8 +94,9 @@ static hansa_status take_opening(const json_t *line, uint64_t *count) {
     uint64_t version = 0;
     if (read_count(line, "hansa_manifest", &version) && version != MANIFEST_VERSION)
         return FAIL(HANSA_ERROR_UNSUPPORTED,
-                    "this manifest has version %" PRIu64 ", and Hansa %s reads version %d", version,
-                    HANSA_VERSION, MANIFEST_VERSION);
+                    "this manifest has version %" PRIu64
+                    ", and Hansa %s reads version %d; install a later Hansa",
+                    version, HANSA_VERSION, MANIFEST_VERSION);
     return version && read_count(line, "files", count) ? HANSA_OK
                                                        : DAMAGED("its first line is not a manifest's");
 }

@@ -30,7 +30,9 @@ static hansa_status place(const merge_job *job, item *each) {
     if (error == EEXIST)
         TRY(hansa_look_up(final.text, false, &present));
     if (present.kind != IS_FOLDER)
-        return FAIL_AT(final.text, HANSA_ERROR_EXISTS, "this is in the way of a folder");
+        return FAIL_AT(
+            final.text, HANSA_ERROR_EXISTS,
+            "this file is in the way of a folder that the output needs; move it, or choose another output");
     return error && error != EEXIST ? FAIL_IO_AT(final.text, "cannot create", error) : HANSA_OK;
 }
 

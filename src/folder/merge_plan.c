@@ -74,8 +74,8 @@ static hansa_status choose_to_extend(merge_plan *own) {
     if (own->is_forced && !plan->is_in_place)
         return HANSA_OK;
     return FAIL_AT(plan->out_path, HANSA_ERROR_EXISTS,
-                   "another run is writing into this folder, or was killed and left " PARTIAL_PREFIX
-                   "* or " ASIDE_PREFIX "* in it");
+                   "another run of Hansa is writing into this folder, or was killed and left " PARTIAL_PREFIX
+                   "* or " ASIDE_PREFIX "* in it; wait for that run, or choose another output");
 }
 
 /* With force such an archive is written anew, since those others may be about to change. */
@@ -145,7 +145,8 @@ static hansa_status meet_file(merge_plan *own, size_t number) {
     if (step && plan->is_in_place && step->fate == FILE_IS_COPIED)
         return entry_is_folder(old) ? HANSA_OK : meet_own_file(plan, step, old);
     if (step && entry_is_folder(step->entry) != entry_is_folder(old))
-        return FAIL_AT(old->path, HANSA_ERROR_EXISTS, "this is in the way of a %s",
+        return FAIL_AT(old->path, HANSA_ERROR_EXISTS,
+                       "this is in the way of a %s that the output needs; move it, or choose another output",
                        entry_is_folder(old) ? "file" : "folder");
     bool is_manifest = strcmp(old->relative, MANIFEST_NAME) == 0;
     if (entry_is_folder(old) || (!step && !is_manifest))

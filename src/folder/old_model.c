@@ -106,14 +106,15 @@ static hansa_status judge(judgement *own, bool may_displace) {
             continue;
         TRY(is_of_old_model(own, old, &goes));
         if (goes && !may_displace)
-            return hansa_refuse_full_folder(plan, old->relative, ", which is of another model");
+            return hansa_refuse_full_folder(plan, old->relative, ", which belongs to another model");
         if (goes)
             TRY(hansa_displace(&plan->change, old->relative, &old->facts));
         own->is_displaced[i] = goes;
         if (goes || (entry_holds_weights(old) && !old->listed))
             hansa_warn(plan->call, old->path,
-                       goes ? "this is of the model that is being replaced, and goes with it"
-                            : "this is of neither model, and stays beside the new files");
+                       goes ? "this belongs to the model that is being replaced, and is deleted with it"
+                            : "this belongs to neither the old model nor the new one, and stays beside the "
+                              "new files");
     }
     return HANSA_OK;
 }

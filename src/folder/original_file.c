@@ -22,7 +22,8 @@ struct hansa_folder_file {
 static hansa_status check_same(const original *own, const file_facts *present) {
     return same_version(present, &own->stored->facts)
                ? HANSA_OK
-               : FAIL_CHANGED_INPUT("this has changed or gone since its folder was opened or mounted");
+               : FAIL_CHANGED_INPUT("this has changed or gone since its folder was opened or mounted; open "
+                                    "or mount it again");
 }
 
 static hansa_status check_open_file(const hansa_folder_file *file) {

@@ -43,7 +43,8 @@ hansa_status hansa_lone_output_begin(const transaction_plan *plan, const input_f
     bool is_standard = false;
     TRY(describe_target(plan, &target, &is_standard));
     if (input && target.kind == IS_FILE && same_file(&target, &input->facts))
-        return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT, "the output is the same file as the input");
+        return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT,
+                       "the output is the same file as the input; choose another output");
     if (!is_standard && target.kind != IS_STREAM)
         return begin_staged(plan, input, output);
     if (!is_standard) {
@@ -53,7 +54,8 @@ hansa_status hansa_lone_output_begin(const transaction_plan *plan, const input_f
     output->name = OUTPUT_STREAM_NAME;
     output->file.fd = STANDARD_OUTPUT;
     return hansa_base_holds(plan->base, &target)
-               ? FAIL_AT(output->name, HANSA_ERROR_INVALID_ARGUMENT, "this file belongs to the base")
+               ? FAIL_AT(output->name, HANSA_ERROR_INVALID_ARGUMENT,
+                         "this file belongs to the base, so it must not be written to; choose another output")
                : HANSA_OK;
 }
 
@@ -99,7 +101,8 @@ static hansa_status check_base_is_elsewhere(hansa_output *output) {
         status = holds_part_of(old.model, output->lone.change.plan.base, &may_be_base);
     if (status == HANSA_OK && may_be_base)
         status = FAIL_AT(output->path.text, HANSA_ERROR_INVALID_ARGUMENT,
-                         "this file may be where the base is stored, so a delta does not replace it");
+                         "this file may be where the base is stored, so a delta does not replace it; choose "
+                         "another output");
     hansa_input_close(&old);
     return status;
 }

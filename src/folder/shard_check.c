@@ -33,7 +33,8 @@ static hansa_status check_tensors(const shard_check *own, const input_file *shar
         if (hansa_model_find(shard->model, json_string_value(name), json_string_length(name), &entry) !=
             HANSA_OK)
             return FAIL_AT(shard->path, HANSA_ERROR_CORRUPT,
-                           "'%s' says that this holds the tensor '%s', and it does not",
+                           "'%s' says that this holds the tensor '%s', and it does not; the two may be from "
+                           "different versions of the model",
                            hansa_printable(hansa_last_name(own->entry->path)).text,
                            hansa_printable(json_string_value(name)).text);
     }
@@ -80,10 +81,12 @@ static hansa_status is_left_over(const shard_check *own, bool *is) {
 }
 
 static hansa_status report_missing(const shard_check *own, const char *name) {
-    return own->found(own->user,
-                      FAIL_FILE(own->entry->path, ENOENT, "the shard '%s' that this lists is missing",
-                                hansa_printable(name).text),
-                      NULL);
+    return own->found(
+        own->user,
+        FAIL_FILE(own->entry->path, ENOENT,
+                  "the shard '%s' that this index lists is missing; download or copy it into this folder",
+                  hansa_printable(name).text),
+        NULL);
 }
 
 static hansa_status check_named(const shard_check *own, const char *name, const json_t *tensors) {
@@ -103,7 +106,8 @@ static hansa_status check_all(shard_check *own) {
     TRY(is_left_over(own, &left_over));
     if (left_over) {
         hansa_warn(own->folder->call, own->entry->path,
-                   "none of the shards that this lists is here, but other weights are");
+                   "none of the shards that this index lists is here, but other weights are; delete it if it "
+                   "is left over from another model");
         return HANSA_OK;
     }
     json_t *shards = own->index.shards;

@@ -13,7 +13,8 @@ enum { LARGEST_JSON_FILE = 100000000 };
 
 static hansa_status read_json(const hansa_source *source, json_t **object) {
     if (source->size > LARGEST_JSON_FILE)
-        return FAIL(HANSA_ERROR_LIMIT, "this has %" PRIu64 " bytes, and a JSON file may have %d",
+        return FAIL(HANSA_ERROR_LIMIT,
+                    "this file is too large: it has %" PRIu64 " bytes, and a JSON file may have %d",
                     source->size, LARGEST_JSON_FILE);
     buffer room = {0};
     source_span text;
@@ -95,8 +96,10 @@ static hansa_status map_tensors(const shard_index *index, const json_t *contents
         const char *name = json_object_iter_key(shard);
         const json_t *tensors = json_object_get(contents, name);
         if (!tensors)
-            return FAIL(HANSA_ERROR_WRONG_FORMAT, "the shard '%s' that this lists is missing",
-                        hansa_printable(name).text);
+            return FAIL(
+                HANSA_ERROR_WRONG_FORMAT,
+                "the shard '%s' that this index lists is missing; download or copy it into this folder",
+                hansa_printable(name).text);
         for (size_t i = 0; i < json_array_size(tensors); i++) {
             const json_t *pair = json_array_get(tensors, i);
             json_t *tensor = json_array_get(pair, 0);

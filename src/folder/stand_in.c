@@ -116,7 +116,10 @@ static hansa_status hand_over_strays(const stand_in *shown, tree *strays) {
         int error = entry_is_folder(entry) ? hansa_os->make_folder(final.text, entry->facts.permissions)
                                            : hansa_os->rename(entry->path, final.text, RENAME_REPLACING);
         if (error && error != EEXIST)
-            return FAIL_IO_AT(entry->path, "another program wrote this, and it cannot be moved back", error);
+            return FAIL_IO_AT(entry->path,
+                              "another program wrote this while its folder was being replaced, and it cannot "
+                              "be moved back there",
+                              error);
     }
     for (size_t i = strays->count; i-- > 0;)
         if (entry_is_folder(&strays->entries[i]))
@@ -130,8 +133,9 @@ hansa_status hansa_stand_in_end(stand_in *shown, hansa_status status) {
     int error = hansa_os->rename(shown->path.text, shown->target.text, RENAME_SWAPPING);
     if (error) {
         hansa_drop_items(&shown->made);
-        return FAIL_IO_AT(shown->path.text, "the new files are in place, but the old folder is left here",
-                          error);
+        return FAIL_IO_AT(
+            shown->path.text,
+            "the new files are in place, but the old folder could not be deleted, and is left here", error);
     }
     if (take_down(shown))
         return status;

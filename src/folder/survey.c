@@ -218,11 +218,10 @@ hansa_status hansa_find_redundant(survey *folder) {
             continue;
         hansa_status status = hansa_compare_paths(folder->call, plain->path, archive->path, true);
         if (found_to_differ(status))
-            return FAIL_AT(
-                archive->path, status,
-                "both this and another file, '%s', hold the same name, and they differ; delete the one "
-                "that you do not want",
-                hansa_printable(plain->path).text);
+            return FAIL_AT(archive->path, status,
+                           "this is the archive of a file that is here too, '%s', and they differ; delete "
+                           "the one that you do not want",
+                           hansa_printable(plain->path).text);
         TRY(status);
         plain->is_redundant = true;
     }

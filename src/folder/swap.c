@@ -18,7 +18,9 @@ static hansa_status check_old(const transaction *change, const char *home) {
         TRY(hansa_join_path(home, each->path, &path));
         TRY(hansa_look_up(path.text, false, &present));
         if (!is_as_noted(each, &present))
-            return FAIL_FILE(change->target.text, EBUSY, "it changed while it was being read, so it is kept");
+            return FAIL_FILE(
+                change->target.text, EBUSY,
+                "it changed while it was being read, so it is kept; try again when nothing writes to it");
     }
     return HANSA_OK;
 }
@@ -98,7 +100,8 @@ static hansa_status delete_old(const transaction *change, const path_text *old) 
             return keep_in_sight(change->target.text, old,
                                  FAIL_IO("it gained files as it was replaced", error));
         if (error && error != ENOENT)
-            return FAIL_IO_AT(path.text, "the new folder is in place, but this old file is left", error);
+            return FAIL_IO_AT(path.text, "the new folder is in place, but this old file could not be deleted",
+                              error);
     }
     return HANSA_OK;
 }

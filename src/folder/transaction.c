@@ -46,7 +46,8 @@ static hansa_status release(const transaction *change, hansa_status status) {
 static hansa_status check_not_of_base(const transaction *change, const char *path, const file_facts *facts) {
     if (hansa_base_holds(change->plan.base, facts))
         return FAIL_AT(path, HANSA_ERROR_INVALID_ARGUMENT,
-                       "this file belongs to the base, and must not be replaced or deleted");
+                       "this file belongs to the base, and must not be replaced or deleted, or the deltas "
+                       "could not be restored");
     return HANSA_OK;
 }
 
@@ -60,12 +61,13 @@ static hansa_status check_target(transaction *change) {
     file_kind kind = change->replaced.kind;
     if (change->plan.is_folder)
         return kind == IS_FOLDER ? HANSA_OK
-                                 : FAIL_FILE(target, ENOTDIR, "this is a file, and the output is a folder");
+                                 : FAIL_FILE(target, ENOTDIR, "this is a file, but a folder is needed here");
     TRY(check_not_of_base(change, target, &change->replaced));
     if (kind == IS_FOLDER)
-        return FAIL_FILE(target, EISDIR, "this is a folder, and the output is a file");
+        return FAIL_FILE(target, EISDIR, "this is a folder, but the output is a file; choose another output");
     if (kind != IS_FILE && kind != IS_MISSING)
-        return FAIL_FILE(target, EINVAL, "this is neither a file, a pipe nor a character device");
+        return FAIL_FILE(target, EINVAL,
+                         "this is neither a file, a pipe nor a character device, so it cannot be the output");
     change->syncs = true;
     return call_has(call, HANSA_PATH_FORCE)
                ? HANSA_OK
@@ -171,7 +173,8 @@ static hansa_status lock_target(transaction *change) {
     else if (fd != NO_FILE)
         hansa_os->close(fd);
     if (error == EWOULDBLOCK)
-        return FAIL_AT(change->target.text, HANSA_ERROR_EXISTS, "another run is writing into this folder");
+        return FAIL_AT(change->target.text, HANSA_ERROR_EXISTS,
+                       "another run of Hansa is writing into this folder; try again when it has ended");
     return error && error != ENOTSUP ? FAIL_IO_AT(change->target.text, "cannot write", error) : HANSA_OK;
 }
 
@@ -191,7 +194,8 @@ static hansa_status create(transaction *change, const char *relative, new_thing 
         hansa_drop_last_item(&change->staged);
     /* Names that differ may still be one to the file system. */
     if (error == EEXIST)
-        return FAIL_AT(final.text, HANSA_ERROR_EXISTS, "two files would both be written here");
+        return FAIL_AT(final.text, HANSA_ERROR_EXISTS,
+                       "two files would both be written here; rename one of them");
     if (!error && thing->link_text)
         return hansa_look_up(staged.text, false, last_staged(change));
     return error ? FAIL_IO_AT(final.text, "cannot create", error) : HANSA_OK;
@@ -272,7 +276,8 @@ hansa_status hansa_retire(transaction *change, const char *path, const file_fact
     if (is_link)
         TRY(hansa_look_up(path, false, &own));
     if (is_link && own.kind != IS_LINK)
-        return FAIL_FILE(path, EBUSY, "another program changed this during the run");
+        return FAIL_FILE(path, EBUSY,
+                         "another program changed this during the run; try again when nothing else uses it");
     hansa_os->await_later_stamps(own.touched);
     return hansa_add_item(&change->retired, path, &own);
 }

@@ -92,13 +92,17 @@ static bool reaches_into(const pair *inner, const pair *folder) {
 static hansa_status check_apart(const pair *own, const pair *other) {
     const end_point *out = &own->ends[OUTPUT];
     if (same_file(&out->facts, &other->ends[INPUT].facts))
-        return FAIL_AT(out->path, HANSA_ERROR_INVALID_ARGUMENT, "this is both an input and an output");
+        return FAIL_AT(
+            out->path, HANSA_ERROR_INVALID_ARGUMENT,
+            "this is both an input and an output; give the inputs one at a time, or choose another output");
     if (other->ends[OUTPUT].path && strcmp(out->resolved, other->ends[OUTPUT].resolved) == 0)
-        return FAIL_AT(out->path, HANSA_ERROR_INVALID_ARGUMENT, "two inputs would both be written here");
+        return FAIL_AT(out->path, HANSA_ERROR_INVALID_ARGUMENT,
+                       "two inputs would both be written here; give them one at a time, with an output each");
     if (other->ends[INPUT].facts.kind == IS_FOLDER && reaches_into(own, other))
-        return FAIL_AT(own->ends[INPUT].path, HANSA_ERROR_INVALID_ARGUMENT,
-                       "this or its output lies inside '%s' or its output",
-                       hansa_printable(other->ends[INPUT].path).text);
+        return FAIL_AT(
+            own->ends[INPUT].path, HANSA_ERROR_INVALID_ARGUMENT,
+            "this or its output lies inside another input, '%s', or its output; give them one at a time",
+            hansa_printable(other->ends[INPUT].path).text);
     return HANSA_OK;
 }
 

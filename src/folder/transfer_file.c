@@ -43,7 +43,7 @@ static hansa_status prove(const treatment *how, const file_job *job, hansa_sourc
                               : hansa_compare_sources(job->call, input, written, job->out_path, is_treated);
     if (status == HANSA_OK || status == HANSA_ERROR_CANCELLED)
         return status;
-    return FAIL(status, "it did not read back as it was written, so the input is kept: %s",
+    return FAIL(status, "the output did not read back as it was written, so the input is kept: %s",
                 hansa_last_cause());
 }
 
@@ -87,12 +87,15 @@ static hansa_status write_through(treatment *how, file_job *job) {
     const path_call *call = job->call;
     if (call_has(call, HANSA_PATH_REMOVE))
         return FAIL_AT(job->out_path, HANSA_ERROR_INVALID_ARGUMENT,
-                       "%s needs an output that is a regular file", hansa_option_name(call, "remove"));
+                       "%s needs an output that is a regular file, since it reads the output back before it "
+                       "deletes the input",
+                       hansa_option_name(call, "remove"));
     if (how->direction != RESTORING && hansa_os->is_terminal(job->output->fd) &&
         !call_has(call, HANSA_PATH_FORCE))
-        return FAIL_FILE(job->out_path, EINVAL,
-                         "this is a terminal, and no place for an archive or a model; redirect it, or use %s",
-                         hansa_option_name(call, "force"));
+        return FAIL_FILE(
+            job->out_path, EINVAL,
+            "this is a terminal, and the output is binary; redirect it, or use %s to write it anyway",
+            hansa_option_name(call, "force"));
     return hansa_run_job(how, job);
 }
 
@@ -129,7 +132,8 @@ static hansa_status write_staged(treatment *how, transaction *change, file_job *
 static hansa_status transfer_open_file(path_call *call, treatment *how, input_file *input,
                                        const char *out_path) {
     if (call_has(call, HANSA_PATH_REMOVE) && !(input->is_named_file && source_can_seek(input->source)))
-        return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT, "%s deletes only regular files",
+        return FAIL_AT(input->path, HANSA_ERROR_INVALID_ARGUMENT,
+                       "%s deletes only regular files, and this is not one",
                        hansa_option_name(call, "remove"));
     if (how->direction == COMPRESSING && call_has(call, HANSA_PATH_REMOVE))
         TRY(hansa_check_state_may_go(input->path));
@@ -139,7 +143,7 @@ static hansa_status transfer_open_file(path_call *call, treatment *how, input_fi
         TRY(hansa_check_listed(input->path));
     if (call_has(call, HANSA_PATH_SHARE))
         hansa_warn(call, input->path,
-                   "only the files of a folder can share tensors, so this one stands alone");
+                   "only the files of a folder can share tensors, so this one is compressed on its own");
     TRY(hansa_begin_input(call, input->source->size));
     lone_output output;
     hansa_status status = hansa_lone_output_begin(

@@ -41,7 +41,8 @@ static hansa_status stage_open_file(folder_plan *plan, const folder_step *step, 
     TRY(hansa_join_path(plan->out_path, step->name, &final));
     /* It was chosen, and any link to it allowed, for what it was then. Others borrow what it held then. */
     if (!(step->shared ? same_version : same_file)(&input->facts, &step->entry->facts))
-        return FAIL_FILE(input->path, EIO, "it changed while it was being read");
+        return FAIL_FILE(input->path, EIO,
+                         "it changed while it was being read; try again when nothing writes to it");
     TRY(hansa_place_as_known(plan, step, input->source));
     TRY(hansa_stage_file(&plan->change, step->name, &input->facts, &output));
     file_job job = {plan->call,
@@ -145,7 +146,8 @@ static hansa_status write_folder(folder_plan *plan) {
 
 hansa_status hansa_transfer_folder(path_call *call, treatment *how, const char *path, const char *out_path) {
     if (hansa_names_stream(call, out_path))
-        return FAIL_AT(path, HANSA_ERROR_INVALID_ARGUMENT, "a folder cannot be written to standard output");
+        return FAIL_AT(path, HANSA_ERROR_INVALID_ARGUMENT,
+                       "a folder cannot be written to standard output; name an output folder");
     folder_plan plan = {.call = call, .how = how, .out_path = out_path};
     hansa_status status = hansa_plan_folder(&plan, path);
     if (status == HANSA_OK) {

@@ -155,10 +155,14 @@ hansa_status hansa_check_entry(const tree_entry *entry) {
     static const struct {
         int error;
         const char *words;
-    } flaws[] = {[LEADS_NOWHERE] = {ENOENT, "this link points to nothing"},
-                 [LEADS_BACK] = {ELOOP, "this link leads back to a folder that holds it"},
-                 [IS_SPECIAL] = {EINVAL, "this is neither a file nor a folder"},
-                 [IS_FORBIDDEN] = {EACCES, "cannot read: Permission denied"}};
+    } flaws[] = {
+        [LEADS_NOWHERE] = {ENOENT,
+                           "this link points to nothing; delete it, or restore the file that it pointed to"},
+        [LEADS_BACK] = {ELOOP,
+                        "this link leads back to a folder that holds it; delete the link, or move it out"},
+        [IS_SPECIAL] = {EINVAL, "this is neither a file nor a folder, but a pipe, a socket or a device; move "
+                                "it out of the folder"},
+        [IS_FORBIDDEN] = {EACCES, "cannot read: Permission denied"}};
     return entry->flaw ? FAIL_FILE(entry->path, flaws[entry->flaw].error, "%s", flaws[entry->flaw].words)
                        : HANSA_OK;
 }

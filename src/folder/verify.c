@@ -107,8 +107,8 @@ static hansa_status verify_tree(verification *own, survey *folder, hansa_path_re
     result->written = own->call.done.written;
     if (result->unchecked_count == result->file_count && !has_index && !result->fault_count &&
         !hansa_own_manifest(folder))
-        return FAIL(HANSA_ERROR_WRONG_FORMAT,
-                    "this folder holds no archive, manifest or index of shards to check");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT, "this folder holds no archive, manifest or index of shards to "
+                                              "check; only compressing gives a model checksums");
     return HANSA_OK;
 }
 

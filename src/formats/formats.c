@@ -27,5 +27,6 @@ hansa_status hansa_blame_format(hansa_status status, const char *kind) {
     if (status != HANSA_ERROR_WRONG_FORMAT && status != HANSA_ERROR_LIMIT)
         return status;
     return FAIL(status, "this %s file %s: %s", kind,
-                status == HANSA_ERROR_LIMIT ? "passes a limit" : "cannot be followed", hansa_last_error());
+                status == HANSA_ERROR_LIMIT ? "passes a limit" : "is invalid, or not one that Hansa can read",
+                hansa_last_error());
 }

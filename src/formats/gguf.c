@@ -73,8 +73,8 @@ static bool has_room(header_walk *walk, uint64_t count, uint64_t size) {
 static hansa_status move_window(header_walk *walk, size_t size) {
     const hansa_source *source = walk->file->source;
     if (!source || walk->position + size > source->size)
-        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    "this GGUF file is truncated, probably by a failed download: it ends within its header");
+        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD, "this GGUF file is truncated, probably by a failed "
+                                                 "download: it ends within its header; download it again");
     uint64_t end =
         walk->file->chunk_end ? walk->file->chunk_end(source, walk->position + size - 1) : source->size;
     walk->window.left = min_u64(size + WINDOW_SIZE, end - walk->position);
@@ -238,7 +238,7 @@ static hansa_status walk_header(header_walk *walk, buffer *entries) {
     version = walk->is_big_endian ? __builtin_bswap32(version) : version;
     if (version != 2 && version != 3)
         return FAIL(HANSA_ERROR_WRONG_FORMAT,
-                    "this is GGUF of version %" PRIu32 ", and only 2 and 3 are known", version);
+                    "this is GGUF of version %" PRIu32 ", and Hansa knows only versions 2 and 3", version);
     uint64_t tensor_count = take_number(walk, 8);
     uint64_t pair_count = take_number(walk, 8);
     if (tensor_count > MOST_TENSORS)

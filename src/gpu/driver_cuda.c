@@ -30,7 +30,8 @@
 #define DECLARE(function) __typeof__(function) *function;
 #define FIND(function)                                                                                       \
     if (!(*(void **)&cuda.function = os_find_symbol(library, SYMBOL_OF(function))))                          \
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "NVIDIA's driver is too old: it lacks %s", #function);
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "NVIDIA's driver is too old: it lacks %s; install a later one", \
+                    #function);
 
 static struct { DRIVER_FUNCTIONS(DECLARE) } cuda;
 

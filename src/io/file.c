@@ -16,7 +16,8 @@ static hansa_status read_range(int fd, uint64_t offset, uint8_t *out, size_t siz
         if (error)
             return FAIL_IO("cannot read", error);
         if (!got)
-            return FAIL_CHANGED_INPUT("the file shrank from %" PRIu64 " bytes while it was being read",
+            return FAIL_CHANGED_INPUT("the file shrank from %" PRIu64
+                                      " bytes while it was being read; try again when nothing writes to it",
                                       whole_size);
     }
     return HANSA_OK;
@@ -130,7 +131,8 @@ static hansa_status read_closed_file(const hansa_source *source, uint64_t offset
     error = hansa_os->describe_open(fd, &present);
     hansa_status status = error ? FAIL_IO("cannot read", error) : HANSA_OK;
     if (status == HANSA_OK && !same_version(&present, &file->facts))
-        status = FAIL_CHANGED_INPUT("it changed while it was being read");
+        status =
+            FAIL_CHANGED_INPUT("it changed while it was being read; try again when nothing writes to it");
     if (status == HANSA_OK)
         status = read_range(fd, offset, out, size, source->size);
     hansa_os->close(fd);

@@ -21,7 +21,8 @@ static hansa_status check_has_layout(hansa_format format) {
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "no format has the number %" PRIu32,
                     hansa_format_primary(format));
     if (kind == HANSA_FORMAT_KIND_MARKER)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the format %s is a marker, and has no layout",
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "the format %s is only a marker in CANN, and has no layout to convert to or from",
                     hansa_format_name(format));
     if (kind == HANSA_FORMAT_KIND_NAME_ONLY)
         return FAIL(HANSA_ERROR_UNSUPPORTED, "the format %s has no published layout",
@@ -41,7 +42,8 @@ static hansa_status plan_conversion(const tensor_view *plain, hansa_format plain
     TRY(check_has_layout(plain_format));
     TRY(check_has_layout(format));
     if (!is_plain(plain_format) && !is_plain(format))
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "%s and %s are both tiled; go through a plain format",
+        return FAIL(HANSA_ERROR_UNSUPPORTED,
+                    "%s and %s are both tiled; convert to a plain format first, and then from that",
                     hansa_format_name(plain_format), hansa_format_name(format));
     if (!is_plain(plain_format))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s is tiled, and its shape does not tell the plain one",
@@ -80,7 +82,7 @@ static hansa_status check_pair(const tensor_view views[2], const hansa_format fo
                                const hansa_layout_options *options, conversion *plan) {
     const tensor_view *other = &views[!plain];
     if (views[0].type != views[1].type)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "dst is %s and src is %s, but they must have one type",
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "dst is %s and src is %s, but they must have the same type",
                     views[0].type->name, views[1].type->name);
     TRY(plan_conversion(&views[plain], formats[plain], formats[!plain], options, plan));
     if (hansa_views_have_one_shape(other, &plan->other))

@@ -122,14 +122,14 @@ static const hansa_base *base_if_matched(const archive_plan *plan, const base_se
         most = max_u64(most, range_is_borrowed(&plan->ranges[i]) ? 0 : plan->ranges[i].base.count);
     most += !most && plan->borrowed && plan->borrowed->base;
     const char *warning =
-        most > 1 ? "several files of the base have a tensor of one name, type and shape; the delta may need "
-                   "any of them"
+        most > 1 ? "several files of the base have a tensor of the same name, type and shape; the delta may "
+                   "need any of them, so keep them all"
         : search->has_met_saved ? "the base shares its memory with what is being saved, which is therefore "
                                   "stored whole; a base must be a copy of the earlier weights"
-        : is_named
-            ? "nothing in the base matches this file's tensors, by name or by values, so it is stored whole"
-            : "this lists no tensors, and is a pipe or has the size of no file in the base, so it "
-              "is stored whole";
+        : is_named ? "nothing in the base matches this file's tensors, by name or by values, so it is stored "
+                     "whole, not as a delta; check that it is the right base"
+                   : "this file lists no tensors, and is a pipe or has the size of no file in the base, so "
+                     "it is stored whole, not as a delta";
     if (most != 1 && options->base && options->warning)
         options->warning(options->user, warning);
     return most ? options->base : NULL;

@@ -157,7 +157,8 @@ hansa_status hansa_model_open_to(hansa_context *context, hansa_source *source, m
     *model = NULL;
     REQUIRE_POINTER(source);
     if (!source_can_seek(source))
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "opening a model needs a source that can seek, not a pipe");
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "opening a model needs a source that can seek, not a pipe; save it to a file first");
     hansa_model *opened = calloc(1, sizeof *opened);
     if (!opened)
         return FAIL_MEMORY("a model");

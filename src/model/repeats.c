@@ -40,7 +40,8 @@ static hansa_status file_under(repeat_finder *finder, uint64_t key) {
     table_link added = {key, (uint32_t)(finder->holders.size / sizeof(held_sketch) - 1), 0};
     size_t count = finder->links.size / sizeof added + 1;
     if (count >= INT32_MAX)
-        return FAIL(HANSA_ERROR_LIMIT, "this folder has too many tensors to share");
+        return FAIL(HANSA_ERROR_LIMIT,
+                    "this folder has too many tensors to share; compress it without sharing, or in parts");
     if (count > finder->bucket_count) {
         uint32_t *buckets = calloc(4 * count, sizeof *buckets);
         if (!buckets)

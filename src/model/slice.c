@@ -24,7 +24,7 @@ static hansa_status view_blocks(const hansa_model_entry *entry, tensor_view *vie
 static hansa_status view_elements(const hansa_model *model, const hansa_model_entry *entry,
                                   tensor_view *view) {
     if (entry->dtype == HANSA_UNDEFINED)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "its type '%s' is not known to this version",
+        return FAIL(HANSA_ERROR_UNSUPPORTED, "its type '%s' is not known to this version of Hansa",
                     hansa_printable(entry->dtype_name).text);
     const hansa_tensor *only = hansa_archive_tensor(model->archive);
     hansa_tensor tensor = {

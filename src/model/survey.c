@@ -13,24 +13,27 @@ hansa_status hansa_refuse_placeholder(const uint8_t *start, size_t size) {
     const char *text = copy + (starts_with(copy, "\xEF\xBB\xBF") ? 3 : 0);
     text += strspn(text, " \t\r\n");
     if (starts_with(text, "version https://git-lfs.github.com/spec/"))
-        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    "this is a git-lfs pointer, not the file itself, which 'git lfs pull' fetches");
+        return FAIL(HANSA_ERROR_FAILED_DOWNLOAD, "this is a Git LFS pointer, not the file itself; run 'git "
+                                                 "lfs pull' in its repository to download that");
     if (*text == '<' &&
         (hansa_find_in_any_case(text, "<html") || hansa_find_in_any_case(text, "<!doctype html") ||
          hansa_find_in_any_case(text, "<body")))
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    "this is an HTML page, probably an error from a failed download");
+                    "this is an HTML page, probably an error from a failed download; check the address and "
+                    "your access to it, and download the file again");
     if (starts_with(text, "<?xml") && strstr(text, "<Error>"))
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    "this is a storage server's XML error page, from a failed download");
+                    "this is a storage server's XML error page, from a failed download; check the address "
+                    "and your access to it, and download the file again");
     return HANSA_OK;
 }
 
 #define CUT_MODEL "this %s file is truncated, probably by a failed download: "
 
 hansa_status hansa_refuse_cut_model(const file_format *format, uint64_t expected, uint64_t actual) {
-    return FAIL(HANSA_ERROR_FAILED_DOWNLOAD, CUT_MODEL "expected %" PRIu64 " bytes, found %" PRIu64,
-                format->name, expected, actual);
+    return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
+                CUT_MODEL "expected %" PRIu64 " bytes, found %" PRIu64 "; download it again", format->name,
+                expected, actual);
 }
 
 static bool wants_more(const file_format *format, const uint8_t *start, size_t size) {
@@ -48,8 +51,8 @@ static hansa_status peek_at_header(source_reader *reader, format_match match, so
     TRY(hansa_reader_peek(reader, size, start));
     if (start->size < size)
         return FAIL(HANSA_ERROR_FAILED_DOWNLOAD,
-                    CUT_MODEL "expected %zu bytes for its header alone, found %zu", match.format->name, size,
-                    start->size);
+                    CUT_MODEL "expected %zu bytes for its header alone, found %zu; download it again",
+                    match.format->name, size, start->size);
     while (!source_can_seek(reader->source) && start->size == size &&
            wants_more(match.format, start->data, size))
         TRY(hansa_reader_peek(reader, size *= 2, start));

@@ -188,7 +188,8 @@ hansa_status hansa_pack(hansa_context *context, const hansa_tensor *weight, hans
     tensor_view view;
     TRY(hansa_view_import_named(weight, "weight", &view));
     if (view.type->code != HANSA_BFLOAT16)
-        return FAIL(HANSA_ERROR_UNSUPPORTED, "only bfloat16 can be packed, and the weight is %s",
+        return FAIL(HANSA_ERROR_UNSUPPORTED,
+                    "only bfloat16 can be packed, and the weight is %s; cast it first",
                     hansa_view_text(&view).text);
     if (hansa_view_count_rows(&view) < 0)
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "the weight has too many rows: %s",

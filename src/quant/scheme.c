@@ -141,8 +141,9 @@ hansa_status hansa_scales_shape(const quant_scheme *quant, int rank, const int64
     int64_t lengths[HANSA_MAX_RANK + 1] = {1};
     int64_t columns = rank ? shape[rank - 1] : 1;
     if (!has_float_scales(quant) && columns % quant->group_columns)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "rows of %" PRId64 " are not whole blocks of %" PRId64,
-                    columns, quant->group_columns);
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "the tensor's rows of %" PRId64 " values are not whole blocks of %" PRId64, columns,
+                    quant->group_columns);
     if (quant->scaling == HANSA_SCALING_TENSOR || !rank) {
         rank = 1;
     } else {

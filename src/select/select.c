@@ -34,8 +34,9 @@ static hansa_status check_source(const tensor_view *source, const char *name, co
         return FAIL(HANSA_ERROR_UNSUPPORTED, "%s is %s%s, but values must have 1, 2, 4 or 8 bytes", name,
                     source->element_bits < 8 ? "packed " : "", source->type->name);
     if (source->type != out->type || source->element_bits != out->element_bits)
-        return FAIL(HANSA_ERROR_INVALID_ARGUMENT, "%s is %s and out is %s%s, but they must have one type",
-                    name, source->type->name, out->element_bits < 8 ? "packed " : "", out->type->name);
+        return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
+                    "%s is %s and out is %s%s, but they must have the same type", name, source->type->name,
+                    out->element_bits < 8 ? "packed " : "", out->type->name);
     if (source->count != 1 && !hansa_views_have_one_shape(source, out))
         return FAIL(HANSA_ERROR_INVALID_ARGUMENT,
                     "%s is %s, but must be a scalar or have the shape of the result, %s", name,

@@ -75,7 +75,7 @@ static hansa_status open_archive(linking_base *own, const tree_entry *entry, uns
     TRY(hansa_input_open_among(&own->call, entry->path, &entry->facts, own->count - 1, &next->file));
     TRY(hansa_model_open_to(own->call.context, next->file.source, OWN_TENSORS, &next->file.model));
     if (!next->file.model->archive)
-        return FAIL(HANSA_ERROR_WRONG_FORMAT, "not a Hansa archive");
+        return FAIL(HANSA_ERROR_WRONG_FORMAT, "this is not a Hansa archive");
     snprintf(next->name, sizeof next->name, LINKED_BASES "/%016" PRIx64,
              next->file.model->archive->index_hash);
     return HANSA_OK;

@@ -54,9 +54,10 @@ const char *hansa_find_obstacle(const checkpoint *own) {
             (hansa_has_weights_name(entry->path) || hansa_has_archive_name(entry->path)))
             return "some of its weights are symbolic links";
         if (names_checkpoints(entry))
-            return "it is a run of its own; name that as the run";
+            return "it holds checkpoints of its own; give it as the run to store them";
         if (hansa_has_checkpoint_name(entry->path))
-            return "it holds a distributed checkpoint, whose writer takes a base itself";
+            return "it holds a distributed checkpoint, for which HansaStorageWriter makes the deltas, given "
+                   "a base";
         if (entry->role == ROLE_COPIED_ARCHIVE ||
             (entry->role == ROLE_MANIFEST && (entry->parent || !listing)) ||
             (entry->listed && (!listing || hansa_manifest_find(listing, entry->relative) != entry->listed)))
@@ -135,21 +136,21 @@ hansa_status hansa_find_sign_of_work(const path_call *call, const checkpoint *ow
     const tree *found = &own->files.found;
     bool is_recent = milliseconds_unchanged(own) < LONGEST_SAVE;
     *sign = found->has_working_files ? "it holds " PARTIAL_PREFIX "* or " ASIDE_PREFIX
-                                       "*, the work of another run"
-            : found->has_changed ? "its files are changing"
+                                       "*, the unfinished work of another run of Hansa"
+            : found->has_changed ? "its files are changing; a later run will take it"
                                  : NULL;
     for (const tree_entry *entry = found->entries; !*sign && entry < found->entries + found->count; entry++) {
         bool is_cut = false;
         if (entry->role == ROLE_WEIGHTS || entry->role == ROLE_NUMBERS)
             TRY(is_cut_short(call, entry, is_recent, &is_cut));
         if (entry->facts.kind == IS_FILE && hansa_os->is_being_written(entry->path))
-            *sign = "a program has one of its files open for writing";
+            *sign = "a program has one of its files open for writing; a later run will take it";
         else if (is_cut)
-            *sign = "one of its files is cut short";
+            *sign = "one of its files is cut short, so it may still be being saved";
     }
     if (!*sign && is_recent && is_folder_checkpoint(own) &&
         (is_stored_in_part(own) ||
          (own->plain_count && previous && lacks_file_of(own, previous, !is_latest))))
-        *sign = "it does not have all its files yet";
+        *sign = "it does not have all its files yet; a later run will take it";
     return HANSA_OK;
 }

@@ -48,7 +48,8 @@ static hansa_status replace_link(const tree_entry *link, const char *successor, 
     file_facts present;
     TRY(hansa_look_up(link->path, false, &present));
     if (!same_version(&present, &link->facts))
-        return FAIL_FILE(link->path, ENOENT, "this has gone");
+        return FAIL_FILE(link->path, ENOENT,
+                         "another program changed or deleted this archive during the run; try again");
     TRY(hansa_make_hard_link(successor, spare, &present));
     int error = hansa_rename_over(spare, link->path);
     if (error)

@@ -82,6 +82,7 @@ static hansa_status deliver(series *own, const checkpoint *each, const char *out
     if (status != HANSA_OK && status != HANSA_ERROR_CANCELLED)
         TRY(has_changed(each, &is_in_use));
     if (is_in_use && !strstr(failure.cause.message, KEPT_PREFIX)) {
+        /* python/hansa/trainer.py knows this warning by its last words. */
         hansa_warn(call, each->path, "left as it is: another program changed or deleted it meanwhile");
         return HANSA_OK;
     }
@@ -284,7 +285,8 @@ static hansa_status do_run(series *own, const char *run) {
     checkpoint *first = checkpoints_in(&own->list);
     if (!count)
         hansa_warn(&own->call, run,
-                   "no checkpoint is here: that is a folder or a file of weights with a number in its name");
+                   "no checkpoint is here; give the folder that holds the checkpoints, which are folders or "
+                   "files of weights with a number in their names, such as checkpoint-100");
     bool has_sequence = false;
     for (size_t i = 0; i < count && !has_sequence; i++)
         has_sequence = hansa_sequence_length(&own->list, first + i) > 1;
@@ -321,7 +323,7 @@ hansa_status hansa_series_path(hansa_context *context, const char *run, int chai
     series own = {.most_depth = (unsigned)chain - 1};
     hansa_status status = hansa_call_begin(context, options, HANSA_PATH_ALL | HANSA_COMPRESS_BEST, &own.call);
     if (status == HANSA_OK && own.call.options.base)
-        status = FAIL(HANSA_ERROR_INVALID_ARGUMENT, "a series chooses its own bases");
+        status = FAIL(HANSA_ERROR_INVALID_ARGUMENT, "a series chooses its own bases, so it takes no base");
     /* Each archive is then synced, read back and compared before its input goes. */
     own.call.options.flags |= HANSA_PATH_REMOVE;
     if (status == HANSA_OK)

@@ -179,7 +179,7 @@ def test_an_index_that_was_left_behind_is_left_out():
     assert list(dequantised()) == [WEIGHT]
     assert sorted(os.listdir("back")) == ["config.json", "model.safetensors"]
     os.rename("in/model.safetensors", "in/model-00001-of-00002.safetensors")
-    assert "'model-00002-of-00002.safetensors' that this lists is missing" in refusal()
+    assert "'model-00002-of-00002.safetensors' that this index lists is missing" in refusal()
 
 
 def test_a_broken_config_matters_only_to_a_file_that_may_be_scaled():

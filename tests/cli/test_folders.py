@@ -65,7 +65,7 @@ def test_a_folder_of_links_is_read_through_them_and_only_links_are_removed(folde
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda: Path("model/sub/b.bin.hansa").touch(), "already holds an archive, 'sub/b.bin.hansa'"),
+        (lambda: Path("model/sub/b.bin.hansa").touch(), "'sub/b.bin.hansa', which is named like an archive"),
         (lambda: os.truncate("model/sub/a.onnx", 9000), "sub/a.onnx: this safetensors file is truncated"),
         (lambda: os.symlink("nowhere", "model/link"), "points to nothing"),
         (lambda: os.symlink("..", "model/sub/loop"), "leads back"),
@@ -101,7 +101,7 @@ def test_force_replaces_files_in_a_folder_and_keeps_the_others(folder):
 def test_two_files_cannot_be_restored_to_one_name(folder):
     run("compress", folder, "-o", "out")
     Path("out/a.bin").write_text("another")
-    assert "both this and another file" in refused("decompress", "out", "-o", "back")
+    assert "is here too, 'out/a.bin', and they differ" in refused("decompress", "out", "-o", "back")
     assert not Path("back").exists()
 
 

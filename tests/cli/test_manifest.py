@@ -107,10 +107,12 @@ def test_a_plain_file_cannot_stand_in_for_a_listed_archive(original):
     assert "they differ" in refused("verify", "z")
     os.unlink(f"z/{FIRST}.hansa")
     for source in "z", f"z/{FIRST}":
-        assert f"that is '{FIRST}.hansa', which is missing" in refused(
+        assert f"the manifest has '{FIRST}.hansa' in its place, which is missing" in refused(
             "cast", source, "--to", "f16", "-o", "o"
         )
-    assert f"that is '{FIRST}.hansa', which is missing" in refused("decompress", "z", "-o", "out")
+    assert f"the manifest has '{FIRST}.hansa' in its place, which is missing" in refused(
+        "decompress", "z", "-o", "out"
+    )
 
 
 @pytest.mark.parametrize("folder", ["m", "z"])
@@ -167,7 +169,7 @@ def test_the_index_is_held_against_the_shards_without_a_manifest(original, folde
     swap(f"{folder}/{FIRST}{suffix}", f"{folder}/{SECOND}{suffix}")
     assert "says that this holds the tensor" in refused("verify", folder)
     os.unlink(f"{folder}/{SECOND}{suffix}")
-    assert f"the shard '{SECOND}' that this lists is missing" in refused("verify", folder)
+    assert f"the shard '{SECOND}' that this index lists is missing" in refused("verify", folder)
 
 
 def test_a_folder_of_compressed_folders_comes_back_as_it_was(original):

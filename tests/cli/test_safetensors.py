@@ -153,7 +153,7 @@ FAILED_DOWNLOADS = {
     ),
     "pointer": (
         b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 12\r\n",
-        "git-lfs pointer",
+        "Git LFS pointer",
     ),
     "page": (b"\xef\xbb\xbf\n<!DOCTYPE HTML>\n<title>404</title>", "HTML page"),
     "bare page": (b"<html><body>502 Bad Gateway</body></html>", "HTML page"),

@@ -163,7 +163,7 @@ def test_the_summary_says_when_sharing_would_save_much(here):
     assert "--share" not in run("compress", "m", "-o", "shared", "--share").stderr
     write({"b": layers(1)})
     assert "--share" not in run("compress", "m", "-o", "unrelated").stderr
-    assert "stands alone" in run("compress", "m/a.safetensors", "--share").stderr
+    assert "compressed on its own" in run("compress", "m/a.safetensors", "--share").stderr
 
 
 def test_python_shares_too(here):
@@ -293,7 +293,7 @@ def test_sharing_goes_with_a_base(here):
     assert "warning" not in run("compress", "m", "-o", "z", "--share", "--base", "base", "--rm").stderr
     assert size("z/b.safetensors.hansa") < 2000
     assert_restores("z", original, "--base", "base")
-    assert "--base gives it" in refused("verify", "z/b.safetensors.hansa")
+    assert "name it with --base" in refused("verify", "z/b.safetensors.hansa")
     assert_loads("z/b.safetensors.hansa", each(later, np.transpose, "other."), base="base")
 
 

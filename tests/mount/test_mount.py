@@ -101,7 +101,7 @@ def test_a_delta_needs_its_own_base(original):
         Path(name).mkdir()
         save_file(values, f"{name}/{MODEL}")
     run("compress", "new", "--base", "z")
-    assert "--base gives it" in refused("mount", "new.hansa", "shown")
+    assert "name it with --base" in refused("mount", "new.hansa", "shown")
     assert "base" in refused("mount", "new.hansa", "shown", "--base", "other")
     assert not Path("shown").exists()
     run("mount", "new.hansa", "shown", "--base", "z")

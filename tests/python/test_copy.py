@@ -60,8 +60,8 @@ def test_repetition_costs_nothing_in_shared_or_uneven_buffers():
 @pytest.mark.parametrize(
     ("dst", "src", "words"),
     [
-        (np.zeros(3, "f4"), np.ones(3, "i4"), "one type"),
-        (np.zeros((2, 3)), np.ones(3), "one shape"),
+        (np.zeros(3, "f4"), np.ones(3, "i4"), "the same type"),
+        (np.zeros((2, 3)), np.ones(3), "the same shape"),
         (np.broadcast_to(np.zeros(1), 3), np.ones(3), "dst is read-only"),
         (np.zeros(3), [1.0, 2.0, 3.0], "src: expected an array"),
     ],
@@ -112,9 +112,9 @@ def test_view_copy_follows_its_formula(seed):
         ({"dst_size": [1] * 9}, "1 to 8"),
         ({"dst_size": []}, "1 to 8"),
         ({"dst_offset": [0, 0]}, "must have one"),
-        ({"src": np.ones(9, "i4")}, "one type"),
+        ({"src": np.ones(9, "i4")}, "the same type"),
         ({"src_size": np.array([3, 3], "i2")}, "int32 or int64"),
-        ({"src_size": np.array([3, 3], "i4"), "dst_size": np.array([3, 3], "i8")}, "must have one type"),
+        ({"src_size": np.array([3, 3], "i4"), "dst_size": np.array([3, 3], "i8")}, "must have the same type"),
         ({"src_size": [3.0, 3.0]}, "whole number"),
     ],
 )

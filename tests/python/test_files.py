@@ -204,7 +204,7 @@ ONE_BYTE = {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}
     ("content", "words"),
     [
         (b"", "not a valid safetensors file"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "git-lfs"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (safetensors_bytes({"a": ("F32", [4], bytes(16))})[:-1], "truncated"),
         (header_only({"a": ONE_BYTE | {"shape": [1 << 40]}}, b"x"), "has 1 bytes"),
         (header_only({"a": ONE_BYTE | {"dtype": "F7"}}, b"x"), "unknown type 'F7'"),

@@ -128,3 +128,12 @@ def test_another_librarys_message_is_cut():
     with pytest.raises(hansa.UnsupportedError, match=r"cannot be shared: xx.*\.\.\..* the cause$") as raised:
         hansa.compress(Talkative())
     assert len(str(raised.value)) < 4096
+
+
+@pytest.mark.parametrize("call", [hansa.compress, hansa.decompress])
+@pytest.mark.parametrize("path", ["model", Path("model")])
+def test_a_path_in_place_of_data_names_the_call_for_paths(call, path):
+    with pytest.raises(
+        hansa.ArgumentError, match=rf"for a file or a folder, use hansa\.{call.__name__}_path$"
+    ):
+        call(path)

@@ -133,7 +133,7 @@ def test_an_edited_config_is_said_and_swapped_shards_are_refused(here):
         hansa.from_pretrained(Auto, "small")
     first.unlink()
     first.with_suffix("").write_bytes(Path("plain", second.stem).read_bytes())
-    with pytest.raises(hansa.DataError, match=f"manifest lists: that is '{first.name}'"):
+    with pytest.raises(hansa.DataError, match=f"manifest lists: the manifest has '{first.name}'"):
         hansa.from_pretrained(Auto, "small")
 
 
@@ -261,6 +261,8 @@ def test_a_version_that_does_not_fit_is_refused(here, monkeypatch):
 
 @pytest.mark.parametrize("name", [Path("missing"), "./missing", "a/b/c", "model.safetensors"])
 def test_what_is_no_folder_and_no_hub_id(hub, model, name):
-    with pytest.raises(hansa.MissingFileError, match=r"is not a folder$"):
+    with pytest.raises(
+        hansa.MissingFileError, match=r"is not a folder; give the folder that holds the model$"
+    ):
         hansa.from_pretrained(Auto, name)
     assert not hub.requests

@@ -232,7 +232,7 @@ def test_tensors_from_elsewhere():
 @pytest.mark.parametrize(
     ("scheme", "options", "words"),
     [
-        ("mxfp4", {}, "rows of 48 are not whole blocks of 32"),
+        ("mxfp4", {}, "rows of 48 values are not whole blocks of 32"),
         ("bfloat16", {}, "no scheme is called 'bfloat16'"),
         ("nvfp4", {"scale": "tensor"}, "scales of its own"),
         ("nvfp4", {"rule": "ceil"}, "only MX has a rule"),

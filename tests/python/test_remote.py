@@ -184,7 +184,7 @@ def test_a_passing_fault_is_retried(server, compress, takes_ranges, fault):
     ("fault", "number", "cause"),
     [
         ("drop", errno.EIO, "connection was lost"),
-        (403, errno.EACCES, "403 Forbidden"),
+        (403, errno.EACCES, "403 Forbidden; check the URL, and give any credentials"),
         (404, errno.ENOENT, "404 Not Found"),
         (500, errno.EIO, "500 Internal"),
     ],
@@ -295,7 +295,9 @@ def test_a_base_by_its_url_gets_options_only_from_its_own_server(server, here):
         assert not any("X-Token" in headers for _, headers in server.requests)
         with pytest.raises(hansa.WrongBaseError, match="'base'"):
             hansa.load_file(url)
-        with pytest.raises(hansa.WrongBaseError, match="in the base: this delta needs"):
+        with pytest.raises(
+            hansa.WrongBaseError, match="in the base: this archive holds only differences, and needs"
+        ):
             hansa.load_file(url, base=url)
 
 

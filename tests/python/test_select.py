@@ -77,7 +77,7 @@ def test_a_number_takes_the_tensors_type(dtype, number, expected):
         (np.ones(4, "i4"), 0.5, np.ones(4, "?"), "int32 cannot hold"),
         (np.ones(4, "i4"), np.nan, np.ones(4, "?"), "int32 cannot hold"),
         (np.ones(4, "f4"), 1j, np.ones(4, "?"), "complex"),
-        (np.ones(4, "f4"), np.ones(4, "f2"), np.ones(4, "?"), "one type"),
+        (np.ones(4, "f4"), np.ones(4, "f2"), np.ones(4, "?"), "the same type"),
         (np.ones((2, 4), "f4"), np.ones(4, "f4"), np.ones((2, 4), "?"), "scalar or have the shape"),
         (np.ones(4, "f4"), 0, np.ones(3, "?"), "at least as long"),
         (np.ones((2, 4), "f4"), 0, np.ones(8, "?"), "as many rows"),
