@@ -267,7 +267,7 @@ const option_syntax all_options[] = {
      .flag = HANSA_COMPRESS_BEST,
      .library_name = "best",
      .meanings = {{IN(COMPRESS) | IN(SERIES),
-                   "Compress a little more, and 2 to 4 times more slowly. A bfloat16 model loses about "
+                   "Compress a little more, and 2 to 4 times more slowly. A bfloat16 model shrinks by about "
                    "another 0.8% of its original size."},
                   {IN(CAST), "Compress a little more, and more slowly. OUT must end in .hansa."}}},
     {.name = "--base",

@@ -77,7 +77,10 @@ def roff_options(options: list[Option]) -> str:
 def roff_command(name: str, help: Help) -> str:
     paragraphs = "".join(f".PP\n{roff(paragraph)}\n" for paragraph in help.paragraphs)
     examples = "".join(f".PP\n{roff(why)}\n.RS\n.nf\n{roff(line)}\n.fi\n.RE\n" for why, line in help.examples)
-    return f".SS {name}\n\\fB{roff(help.usage)}\\fR\n{paragraphs}{roff_options(help.options)}{examples}"
+    return (
+        f".SS {name}\n\\fB{roff(help.usage)}\\fR\n{paragraphs}{roff_options(help.options)}"
+        + f".PP\n\\fIExamples:\\fR\n{examples}"
+    )
 
 
 def markdown_options(options: list[Option]) -> str:
@@ -116,7 +119,7 @@ def updated_pages(hansa: Path) -> dict[Path, str]:
         if name == "common":
             return f"\n{markdown_options(common)}\n"
         options = helps[name].options
-        return f"\n    {helps[name].usage}\n\n" + (f"{markdown_options(options)}\n" if options else "")
+        return f"\nUsage: `{helps[name].usage}`\n\n" + (f"{markdown_options(options)}\n" if options else "")
 
     man, markdown = ROOT / "cli/hansa.1", ROOT / "docs/command.md"
     return {

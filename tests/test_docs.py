@@ -171,7 +171,7 @@ def test_the_readme_installs_what_the_scripts_do(here):
     assert package.split(" # ")[0].strip() == "pip install ."
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != "docs/command.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_no_example_is_left_out(page):
     assert untested(page, (ROOT / page).read_text()) == []
 
