@@ -4,8 +4,7 @@
 #include "codec/part.h"
 #include "core/error.h"
 #include "narrow/kernels.h"
-
-#include <fenv.h>
+#include "os/float_mode.h"
 
 /* An array that is stored as a part, unless it is NULL. */
 typedef struct stored_array {
@@ -157,10 +156,9 @@ static hansa_status predict_elements(codec_workspace *space, const prediction *j
 
 hansa_status hansa_predict(codec_workspace *space, const prediction *job) {
     hansa_workspace_choose_kernels(space);
-    fenv_t callers;
-    fegetenv(&callers);
-    fesetenv(FE_DFL_ENV);
+    os_float_mode callers;
+    os_use_default_floats(&callers);
     hansa_status status = (job->recipe->form == FORM_BLOCKS ? predict_blocks : predict_elements)(space, job);
-    fesetenv(&callers);
+    os_restore_floats(&callers);
     return status;
 }

@@ -4,9 +4,9 @@
 #include "copy/strided.h"
 #include "core/bytes.h"
 #include "core/error.h"
+#include "os/float_mode.h"
 
 #include <assert.h>
-#include <fenv.h>
 
 hansa_status hansa_value_reader_open(const tensor_view *view, value_reader *reader) {
     if (view->type->kind != KIND_FLOAT || view->type->bits < 8)
@@ -36,13 +36,12 @@ wide_values hansa_read_values(const value_reader *reader, uint64_t first, size_t
 
 float hansa_tensor_scale(const quant_scheme *quant, uint32_t maximum) {
     bool is_nvfp4 = quant->scaling == HANSA_SCALING_NVFP4;
-    fenv_t callers;
-    fegetenv(&callers);
-    fesetenv(FE_DFL_ENV);
+    os_float_mode callers;
+    os_use_default_floats(&callers);
     /* Being volatile keeps the arithmetic between the two changes of mode. */
     volatile float scale = float_of_bits(maximum);
     scale = scale / (is_nvfp4 ? 6 * 448 : quant->largest);
     scale = (is_nvfp4 ? scale < 0x1p-120F : scale == 0) ? 1 : scale;
-    fesetenv(&callers);
+    os_restore_floats(&callers);
     return scale;
 }

@@ -2,10 +2,10 @@
 
 #include "core/bytes.h"
 #include "core/error.h"
+#include "os/float_mode.h"
 #include "runtime/pool.h"
 #include "simd/fence.h"
 
-#include <fenv.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -52,11 +52,10 @@ bool hansa_parallel_run(hansa_context *context, parallel_loop loop) {
 
 static void run_turns_in_default_mode(const void *job, uint64_t first, uint64_t end, uint8_t *scratch) {
     const parallel_loop *loop = job;
-    fenv_t callers;
-    fegetenv(&callers);
-    fesetenv(FE_DFL_ENV);
+    os_float_mode callers;
+    os_use_default_floats(&callers);
     loop->body(loop->job, first, end, scratch);
-    fesetenv(&callers);
+    os_restore_floats(&callers);
 }
 
 hansa_status hansa_run_in_default_mode(hansa_context *context, parallel_loop loop) {
