@@ -69,9 +69,7 @@ class Repository:
         commit = commit or _cached_commit(storage, revision)
         is_known = _COMMIT.fullmatch(commit)
         self.folder = os.path.realpath(os.path.join(storage, "snapshots", commit)) if is_known else ""
-        self._listed = {
-            os.path.join(self.folder, name) for name in names if not {"", ".", ".."} & set(name.split("/"))
-        }
+        self._listed = {os.path.join(self.folder, *name.split("/")) for name in names if _stays_inside(name)}
         self.absent = {path for path in self._listed if options.force_download or not self._is_cached(path)}
 
     def _ask(self, revision: str) -> tuple[str, list[str]]:
@@ -91,7 +89,7 @@ class Repository:
         return os.path.exists(path) or (path + SUFFIX not in self._listed and os.path.exists(path + SUFFIX))
 
     def holds(self, path: str) -> bool:
-        return bool(self.folder) and os.path.commonpath([self.folder, os.path.abspath(path)]) == self.folder
+        return bool(self.folder) and (os.path.abspath(path) + os.sep).startswith(self.folder + os.sep)
 
     def names_in(self, folder: str) -> set[str]:
         """Whether they have been fetched or not."""
@@ -114,7 +112,9 @@ class Repository:
             cache_dir=self._cache,
             token=self._options.token,
             force_download=self._options.force_download,
-            allow_patterns=[glob.escape(os.path.relpath(path, self.folder)) for path in wanted],
+            allow_patterns=[
+                glob.escape(os.path.relpath(path, self.folder).replace(os.sep, "/")) for path in wanted
+            ],
         )
         if os.path.realpath(folder) != self.folder:
             raise DataError(f"{self._name!r} got a new commit while it was being loaded; load it again")
@@ -123,6 +123,11 @@ class Repository:
                 name = os.path.relpath(path, self.folder)
                 raise MissingFileError(f"{self._name!r} lists {name!r}, but that could not be downloaded")
         self.absent.difference_update(wanted)
+
+
+def _stays_inside(name: str) -> bool:
+    """On Windows a part may also hold a backslash or a drive."""
+    return all(part not in ("", ".", "..") and os.path.basename(part) == part for part in name.split("/"))
 
 
 def _cached_commit(storage: str, revision: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from hansa._errors import ArgumentError, UnsupportedError
+from hansa._system import at_fork
 from hansa._urls import Discretion, is_url, public_name
 
 StorageOptions = Mapping[str, Any]
@@ -17,7 +18,7 @@ StorageOptions = Mapping[str, Any]
 # them for the parent too. So each fork holds on to those in use, and only the parent lets go.
 _in_use: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 _held_for_forks: list[list[Any]] = []
-os.register_at_fork(
+at_fork(
     before=lambda: _held_for_forks.append([each() for each in _in_use.valuerefs()]),
     after_in_parent=_held_for_forks.pop,
 )

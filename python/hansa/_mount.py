@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -55,6 +56,8 @@ def mount(path: FileName, at: FileName | None = None, *, base: BasePath | None =
     `at` is an empty or missing folder; by default a temporary one. The mount goes when the block or this
     process ends. Files that are open or mapped by then, as a loaded model's may be, can still be read.
     """
+    if sys.platform != "linux":
+        raise FileError(errno.ENOSYS, "mounting works only on Linux; use hansa.open or decompress_path here")
     options = [f"--threads={get_num_threads()}".encode(), f"--while={os.getpid()}".encode()]
     options += [b"--base=" + _argument(each) for each in chain_of(base)]
     source, owner = _argument(path), os.getpid()

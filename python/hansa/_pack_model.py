@@ -1,6 +1,5 @@
 """Packs the weights of a PyTorch model's linear layers and embeddings. Importing this imports PyTorch."""
 
-import ctypes
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from hansa._brief import shown
 from hansa._pack_report import BEING_TRAINED, NOT_A_LAYER, PackReport
 from hansa._packed_products import PLAIN_KINDS, torch
 from hansa._packed_weight import PackedWeight, is_plain_parameter
+from hansa._system import return_free_memory
 from hansa._tied import overlapping_groups
 
 
@@ -139,13 +139,6 @@ def _let_go_of_files(tensors: list[Any], most_bytes: int) -> None:
             tensor.data = tensor.data.clone()
 
 
-def _return_free_memory() -> None:
-    """glibc keeps freed memory that lies between blocks in use."""
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    if trim:
-        trim(0)
-
-
 def _bytes_of(tensor: Any) -> int:
     return 0 if torch.nn.parameter.is_lazy(tensor) else int(tensor.numel() * tensor.element_size())
 
@@ -206,5 +199,5 @@ def pack_model(model: Any) -> PackReport:
     if was_mapped:
         untied = [places[group[0]].tensor for group in groups if len(group) == 1]
         _let_go_of_files(untied, report.plain_bytes - report.packed_bytes)
-    _return_free_memory()
+    return_free_memory()
     return report

@@ -5,12 +5,12 @@ A hint plans pieces. A read waits for the piece that holds it, and first starts 
 
 import bisect
 import operator
-import os
 import threading
 import weakref
 from collections.abc import Callable
 
 from hansa._stores import HEAD_SIZE, TAIL_SIZE, Bytes, Store
+from hansa._system import at_fork
 
 # Sixteen such requests keep 600 MB/s flowing over a round trip of 50 ms.
 _LONGEST_PIECE = 2 << 20
@@ -223,4 +223,4 @@ def _after_fork() -> None:
         ranges.after_fork()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

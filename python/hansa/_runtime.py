@@ -1,12 +1,13 @@
 """Threads and instruction sets. Neither changes a result, except for the last bits of `linear`."""
 
+import sys
 from pathlib import Path
 
 from hansa import _native
 from hansa._errors import whole_number
 
 # The package has its own copy of the command.
-COMMAND = Path(__file__).parent / "bin/hansa"
+COMMAND = Path(__file__).parent / ("bin/hansa.exe" if sys.platform == "win32" else "bin/hansa")
 
 
 def set_num_threads(n: int) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from hansa._errors import ArgumentError, FileError
 from hansa._location import Location
+from hansa._system import read_at
 
 ARCHIVE_MAGIC = b"\x89HANSA\r\n"
 
@@ -64,7 +65,7 @@ class SystemFileStore(Store):
         return facts.st_size, facts.st_mtime_ns
 
     def fetch(self, start: int, end: int) -> Bytes:
-        data = os.pread(self._file.fileno(), end - start, start)
+        data = read_at(self._file.fileno(), end - start, start)
         if len(data) != end - start or self._present_version() != self._version:
             raise changed()
         return data

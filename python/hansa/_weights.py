@@ -194,9 +194,11 @@ class Load:
                 self.base and self.base.handle,
                 use_safetensors is False,
                 bool(use_safetensors),
-                None if repository is None else tuple(map(encoded_path, repository.absent)),
+                None
+                if repository is None
+                else tuple(encoded_path(path.replace(os.sep, "/")) for path in repository.absent),
             )
-            paths = [os.fsdecode(path) for path, _ in found]
+            paths = [os.fsdecode(path).replace("/", os.sep) for path, _ in found]
             if repository is None or paths[0] not in repository.absent:
                 break
             with self.watching():

@@ -15,6 +15,7 @@ from hansa._calls import Call
 from hansa._errors import ArgumentError, FileError
 from hansa._files import encoded_path, naming
 from hansa._source import reading
+from hansa._system import native_file
 from hansa._targets import Target, name_of_place, open_target
 from hansa._tensor import as_bytes
 from hansa._views import address_of
@@ -162,7 +163,7 @@ class CompressingFile(io.BufferedIOBase):
             # A call that outlasts Ctrl-C must not find another file under the descriptor's number.
             with io.FileIO(descriptor), reading(base.readers if base else (), work.call.halt):
                 os.lseek(descriptor, 0, os.SEEK_SET)
-                _native.writer_finish(handle, descriptor, base and base.handle)
+                _native.writer_finish(handle, native_file(descriptor), base and base.handle)
 
         work.call.run(finish, work.original and os.dup(work.original.fileno()), stacklevel=5)
         if work.target:

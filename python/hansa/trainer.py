@@ -21,6 +21,7 @@ from hansa._calls import chain_length
 from hansa._errors import ArgumentError, DataError, UnsupportedError, flag
 from hansa._paths import decompress_path
 from hansa._runtime import COMMAND
+from hansa._system import yield_cores
 
 __all__ = ["SeriesCallback"]
 
@@ -47,7 +48,7 @@ class _Background:
                 [COMMAND, *arguments], stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace"
             ) as process:
                 with contextlib.suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, process.pid, 19)
+                    yield_cores(process.pid)
                 lines = process.communicate()[1].splitlines()
         except OSError as error:
             self._messages.append(f"hansa series could not be started: {error}")

@@ -1,7 +1,7 @@
 /* The options of calls that take paths, whose callbacks go to a hansa._calls.Call. */
 #include "native.h"
 
-#include <time.h>
+#include "system.h"
 
 static const char cancel_name[] = "hansa.cancel";
 
@@ -60,9 +60,7 @@ int call_for_errno(PyObject *object, const char *method, const char *format, ...
 static bool pass_progress(void *user, const hansa_progress *progress) {
     enum { CALLS_PER_SECOND = 20 };
     path_arguments *own = user;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    double now = (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    double now = steady_seconds();
     bool has_just_finished = progress->read == progress->total && own->last_read != progress->read;
     if (now < own->next_call && !has_just_finished)
         return true;

@@ -2,7 +2,7 @@
  * and keeps their owners alive. */
 #include "native.h"
 
-#include <sys/mman.h>
+#include "system.h"
 
 static PyObject *tensor_nbytes(PyObject *module, PyObject *layout) {
     (void)module;

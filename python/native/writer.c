@@ -1,6 +1,8 @@
 /* Compressing a file as it is written. When the last user lets go, the capsule removes what is unfinished. */
 #include "native.h"
 
+#include "system.h"
+
 #include <unistd.h>
 
 static const char capsule_name[] = "hansa.writer";
@@ -67,14 +69,16 @@ static PyObject *writer_write(PyObject *module, PyObject *arguments) {
     return none_or_error(status);
 }
 
-static hansa_status compress_whole(const destination *to, int fd, const hansa_base *base) {
+static hansa_status compress_whole(const destination *to, intptr_t file, const hansa_base *base) {
     hansa_compress_options options = to->options;
     options.base = base;
     hansa_source *source = NULL;
+    int fd = borrow_file(file);
     hansa_status status = hansa_source_from_fd(fd, &source);
     if (status == HANSA_OK)
         status = hansa_compress_stream(NULL, source, to->sink, &options);
     hansa_source_close(source);
+    return_file(fd);
     return status;
 }
 
@@ -82,13 +86,13 @@ static hansa_status compress_whole(const destination *to, int fd, const hansa_ba
 static PyObject *writer_finish(PyObject *module, PyObject *arguments) {
     (void)module;
     open_writer *opened = NULL;
-    int fd = -1;
+    Py_ssize_t file = -1;
     const hansa_base *base = NULL;
-    if (!PyArg_ParseTuple(arguments, "O&|iO&", read_writer, &opened, &fd, read_base, &base))
+    if (!PyArg_ParseTuple(arguments, "O&|nO&", read_writer, &opened, &file, read_base, &base))
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();
     hansa_status status =
-        fd < 0 ? hansa_writer_finish(opened->writer) : compress_whole(&opened->to, fd, base);
+        file < 0 ? hansa_writer_finish(opened->writer) : compress_whole(&opened->to, file, base);
     if (status == HANSA_OK)
         status = commit_destination(&opened->to);
     PyEval_RestoreThread(thread);
