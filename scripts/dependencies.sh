@@ -6,7 +6,8 @@ DEPENDENCY_SOURCES=$PWD/build/sources
 
 # Unpacks each source package, with Debian's patches, into a folder of its name.
 fetch_dependency_sources() (
-    [ ! -d "$DEPENDENCY_SOURCES" ] || return 0
+    [ ! -d "$DEPENDENCY_SOURCES/tre" ] || return 0
+    rm -rf "$DEPENDENCY_SOURCES"
     need_packages dpkg-dev
     mkdir -p "$DEPENDENCY_SOURCES.$BASHPID/download"
     cd "$DEPENDENCY_SOURCES.$BASHPID" || exit

@@ -100,7 +100,7 @@ double steady_seconds(void) {
 static hansa_cancel *watched;
 static HANDLE call_has_ended;
 
-/* Windows runs this on a thread of its own, and then ends the process. On some file systems a staged folder
+/* Windows runs this on a thread of its own. On some file systems a staged folder
  * can go only once the call has closed its files, so that gets a moment, unless it is stuck on a pipe. */
 static BOOL WINAPI cancel_call(DWORD event) {
     enum { MOMENT_IN_MILLISECONDS = 2000 };
@@ -109,7 +109,7 @@ static BOOL WINAPI cancel_call(DWORD event) {
     WaitForSingleObject(call_has_ended, MOMENT_IN_MILLISECONDS);
     progress_erase();
     give_console_back();
-    return FALSE;
+    ExitProcess(CONTROL_C_EXIT);
 }
 
 void cancel_on_signals(hansa_cancel *cancel) {

@@ -9,7 +9,7 @@
 #endif
 
 /* The thread takes no signals but its own faults, since the host program's handlers must run on the program's
- * own threads. */
+ * own threads. `thread` must stay where it is until it has been joined. */
 bool hansa_start_thread(os_thread *thread, void *(*run)(void *), void *argument);
 
 #endif

@@ -18,6 +18,7 @@ if(WIN32)
   execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libgcc_s_seh-1.dll OUTPUT_VARIABLE runtime_dll
     OUTPUT_STRIP_TRAILING_WHITESPACE)
   file(COPY ${runtime_dll} DESTINATION .)
+  list(APPEND unwrapped_runtime -Wl,--undefined=__emutls_get_address)
 endif()
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)

@@ -31,6 +31,12 @@ int leave_scratch_folder(void **state) {
     return chdir("/") || rmdir(scratch);
 }
 
+#ifdef _WIN32
+/* MinGW's nftw() allocates, and some callers make allocations fail. */
+void empty_scratch_folder(void) {
+    assert_int_equal(empty_folder("."), 0);
+}
+#else
 static int remove_below_root(const char *path, const struct stat *facts, int type, struct FTW *place) {
     (void)facts, (void)type;
     return place->level ? remove(path) : 0;
@@ -39,6 +45,7 @@ static int remove_below_root(const char *path, const struct stat *facts, int typ
 void empty_scratch_folder(void) {
     assert_int_equal(nftw(".", remove_below_root, 8, FTW_DEPTH | FTW_PHYS), 0);
 }
+#endif
 
 bytes content_of(char letter) {
     bytes *content = &contents[letter - FIRST_LETTER];

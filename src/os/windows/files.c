@@ -60,7 +60,7 @@ static int read_from(int fd, OVERLAPPED *place, void *out, size_t capacity, size
     BOOL succeeded = FALSE;
     /* A writer can send a pipe an empty message, which is not its end. */
     while ((succeeded = ReadFile(handle, out, one_helping(capacity), &got, place)) && !got && capacity &&
-           GetFileType(handle) == FILE_TYPE_PIPE)
+           PeekNamedPipe(handle, NULL, 0, NULL, NULL, NULL))
         ;
     DWORD code = succeeded ? ERROR_SUCCESS : GetLastError();
     *size = got;

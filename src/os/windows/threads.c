@@ -3,18 +3,10 @@
 #include "os/cores.h"
 
 #include <process.h>
-#include <stdint.h>
-#include <stdlib.h>
 
-typedef struct thread_start {
-    void *(*run)(void *);
-    void *argument;
-} thread_start;
-
-static unsigned __stdcall begin(void *allocated) {
-    thread_start start = *(thread_start *)allocated;
-    free(allocated);
-    start.run(start.argument);
+static unsigned __stdcall begin(void *own) {
+    const os_thread *thread = own;
+    thread->run(thread->argument);
     return 0;
 }
 
@@ -28,18 +20,11 @@ static void stay_loaded(void) {
 
 bool hansa_start_thread(os_thread *thread, void *(*run)(void *), void *argument) {
     enum { USUAL_STACK = 8 << 20 };
-    thread_start *start = malloc(sizeof *start);
-    if (!start)
-        return false;
-    *start = (thread_start){run, argument};
+    *thread = (os_thread){.run = run, .argument = argument};
     stay_loaded();
-    unsigned number = 0;
-    uintptr_t handle =
-        _beginthreadex(NULL, USUAL_STACK, begin, start, STACK_SIZE_PARAM_IS_A_RESERVATION, &number);
-    if (!handle)
-        free(start);
-    *thread = (os_thread){(HANDLE)handle, number};
-    return handle != 0;
+    thread->handle = (HANDLE)_beginthreadex(NULL, USUAL_STACK, begin, thread,
+                                            STACK_SIZE_PARAM_IS_A_RESERVATION, &thread->number);
+    return thread->handle != NULL;
 }
 
 /* A mask covers one group of at most 64 processors. It is empty for a process that runs in several. */

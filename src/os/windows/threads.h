@@ -11,8 +11,11 @@ typedef CONDITION_VARIABLE os_condition;
 typedef INIT_ONCE os_once;
 
 typedef struct os_thread {
-    HANDLE handle; /* only of one that the library started */
-    DWORD number;
+    unsigned number;
+    /* These are only for one that the library has started. */
+    HANDLE handle;
+    void *(*run)(void *);
+    void *argument;
 } os_thread;
 
 #define OS_LOCK_INIT SRWLOCK_INIT
@@ -70,7 +73,7 @@ static inline bool os_watch_forks(void (*before)(void), void (*in_parent)(void),
 }
 
 static inline os_thread os_this_thread(void) {
-    return (os_thread){NULL, GetCurrentThreadId()};
+    return (os_thread){.number = GetCurrentThreadId()};
 }
 
 static inline bool os_is_this_thread(os_thread thread) {

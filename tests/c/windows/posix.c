@@ -11,9 +11,22 @@ int rename_replacing(const char *from, const char *to) {
     return MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING) ? 0 : -1;
 }
 
-int remove_file_or_folder(const char *path) {
-    SetFileAttributesA(path, FILE_ATTRIBUTE_NORMAL);
-    return DeleteFileA(path) || RemoveDirectoryA(path) ? 0 : -1;
+int empty_folder(const char *path) {
+    char inner[MAX_PATH];
+    WIN32_FIND_DATAA next;
+    snprintf(inner, sizeof inner, "%s/*", path);
+    HANDLE search = FindFirstFileA(inner, &next);
+    int failures = search == INVALID_HANDLE_VALUE;
+    for (BOOL has_more = !failures; has_more; has_more = FindNextFileA(search, &next)) {
+        if (strcmp(next.cFileName, ".") == 0 || strcmp(next.cFileName, "..") == 0)
+            continue;
+        snprintf(inner, sizeof inner, "%s/%s", path, next.cFileName);
+        failures += next.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY
+                        ? empty_folder(inner) || !RemoveDirectoryA(inner)
+                        : !DeleteFileA(inner);
+    }
+    FindClose(search);
+    return failures;
 }
 
 /* The C library's would lie at the top of the drive. */

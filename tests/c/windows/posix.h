@@ -16,11 +16,10 @@
 #define mkdir(path, permissions) _mkdir(path)
 #define setenv(name, value, replaces) _putenv_s(name, value)
 #define rename rename_replacing
-#define remove remove_file_or_folder
 #define tmpfile temporary_file
 
 int rename_replacing(const char *from, const char *to);
-int remove_file_or_folder(const char *path);
+int empty_folder(const char *path);
 FILE *temporary_file(void);
 char *mkdtemp(char *pattern);
 int futimens(int fd, const struct timespec times[2]);
