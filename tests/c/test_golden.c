@@ -88,7 +88,9 @@ static void check_damaged(bytes archive, bytes original) {
 static void damage_each_byte(bytes archive) {
     bytes original = original_of(archive);
     guarded room = guarded_create(archive.size);
-    for (size_t at = 0; at < archive.size && original.size <= SMALL_ORIGINAL; at++) {
+    /* For a run under an emulator, of kernels that another run takes through every byte. */
+    size_t step = getenv("HANSA_TEST_QUICK") ? 17 : 1;
+    for (size_t at = 0; at < archive.size && original.size <= SMALL_ORIGINAL; at += step) {
         if (archive.size > SMALL_ARCHIVE && min_u64(at, archive.size - at) > 200 && random_below(50))
             continue;
         uint8_t flipped = (uint8_t)(1 + random_below(255));
