@@ -50,7 +50,7 @@ def put_matrices(path):
     Path(path).write_bytes(safetensors_bytes({"layers.0.up.weight": matrix, "layers.10.up.weight": matrix}))
 
 
-@pytest.mark.parametrize("isa", ["scalar", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", [pytest.param("scalar", id="slow_scalar"), "avx2", "avx512"])
 def test_archives_are_the_same_as_on_linux(isa):
     """Each ISA is a cap, so a CPU without it repeats the one before."""
     run("decompress", *sorted(GOLDEN.glob("archives/*")), "--base", GOLDEN / "base", "-o", "m/")
@@ -107,6 +107,16 @@ def test_a_shared_folder_is_the_same_as_on_linux_and_goes_there_and_back():
     windows("decompress", "m.hansa", "--rm")
     assert snapshot(Path("m")) == before
     assert sorted(os.listdir()) == ["linux", "m"]
+
+
+def test_a_delta_replaces_its_input_and_leaves_its_base_untouched():
+    original = put("tuned")
+    put("base")
+    before = os.stat("base").st_ctime_ns
+    windows("compress", "tuned", "--base", "base", "--rm")
+    windows("decompress", "tuned.hansa", "--base", "base", "--rm")
+    assert snapshot(Path()) == {"base": original, "tuned": original}
+    assert os.stat("base").st_ctime_ns == before
 
 
 def test_a_lender_is_kept_however_its_name_is_spelled():

@@ -122,8 +122,9 @@ static void keep_write_time(HANDLE handle) {
 /* Flushing needs the right to write. A file that we may not write counts as one on a read-only disk. */
 static int sync_file(int fd) {
     HANDLE handle = handle_of(fd);
-    keep_write_time(handle);
     int error = error_unless(FlushFileBuffers(handle));
+    if (!error)
+        keep_write_time(handle);
     if (error == EACCES)
         error = open_again(fd, FILE_APPEND_DATA, 0, &handle) ? EROFS : flush_and_close(handle);
     return error == ENOTSUP ? EINVAL : error;
