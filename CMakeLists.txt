@@ -54,6 +54,8 @@ target_link_libraries(hansa_cli PRIVATE hansa_static hansa_jansson Threads::Thre
 if(WIN32)
   # The command starts at wmain(), which is given its arguments in Unicode.
   target_link_options(hansa_cli PRIVATE -municode)
+  # The linker writes an import library for it, which would take the place of the DLL's.
+  set_target_properties(hansa_cli PROPERTIES ARCHIVE_OUTPUT_NAME hansa_command)
 endif()
 set_target_properties(hansa_cli PROPERTIES OUTPUT_NAME hansa)
 

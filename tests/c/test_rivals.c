@@ -5,6 +5,8 @@
 #include "disk.h"
 #include "system.h"
 
+#include "os/files.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -43,6 +45,11 @@ static file_system system_kind;
 static disk start;
 static letter_set originals;
 static size_t tried;
+
+/* An imitation cannot swap names where the real system does not. */
+static file_system true_kind(void) {
+    return system_kind == HAS_EVERYTHING && hansa_os->never_swaps ? HAS_PLAIN_RENAMES : system_kind;
+}
 
 static hansa_status run(const command *it) {
     hansa_path_options options = {.struct_size = sizeof options, .flags = it->flags, .base = it->base};
@@ -184,7 +191,7 @@ static void each_lone_run(void (*play)(size_t call_count)) {
 static int look_as_after_a_crash(void) {
     snprintf(circumstances, sizeof circumstances, "killed at call %zu", calls_made);
     require_kept(originals, true);
-    require_one_model(system_kind != HAS_EVERYTHING);
+    require_one_model(true_kind() != HAS_EVERYTHING);
     chosen_call++;
     return 0;
 }
@@ -316,7 +323,7 @@ static void play_schedule(schedule *plan) {
     write_disk(&start);
     run_in_turns(system_kind, plan, run_one_of_two);
     require_kept(originals, false);
-    if (system_kind < playing->verifiable_below)
+    if (true_kind() < playing->verifiable_below)
         require(hansa_verify_paths(context, &(const char *){"z"}, 1, NULL, NULL) == HANSA_OK,
                 "the folder fails to verify", &(disk){0});
 }
