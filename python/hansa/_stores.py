@@ -131,7 +131,10 @@ class DescribedStore(Store):
         if facts["type"] == "directory":
             raise FileError(errno.EISDIR, "this is a folder, not a file")
         if facts.get("size") is None:
-            raise FileError(errno.ESPIPE, "its file system does not tell its size")
+            raise FileError(
+                errno.ESPIPE,
+                "its file system does not tell its size, so it cannot be read in parts; download it first",
+            )
         return {key: facts[key] for key in (*_VERSION_KEYS, *_TIME_KEYS) if key in facts}
 
     def fetch(self, start: int, end: int) -> Bytes:

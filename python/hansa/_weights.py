@@ -164,7 +164,9 @@ class Load:
             else:
                 return None
             if not isinstance(name, str | None) or "\0" in (name or ""):
-                raise DataError(f"{folder!r}: the config names weights that no file can be called")
+                raise DataError(
+                    f"{folder!r}: the config gives the weights a name that is not a valid file name"
+                )
             return self._choose(folder, repository, name, variant, use_safetensors)
 
     def find_file(self, model: Any, arguments: Mapping[str, Any], *names: str) -> str | None:

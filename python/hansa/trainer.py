@@ -218,6 +218,9 @@ def _teach_trainer() -> None:
     trainer: Any = Trainer
     parameters = list(inspect.signature(Trainer.train).parameters)
     if parameters[1:2] != ["resume_from_checkpoint"] or not hasattr(Trainer, "_load_best_model"):
-        raise UnsupportedError("this version of transformers has a Trainer that Hansa does not know")
+        raise UnsupportedError(
+            "this version of transformers has a Trainer that Hansa does not know; "
+            "use transformers 5.27, or run `hansa series` without the callback"
+        )
     trainer.train = _resuming(Trainer.train)
     trainer._load_best_model = _loading_best(Trainer._load_best_model)
