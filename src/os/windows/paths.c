@@ -71,7 +71,7 @@ static int append_names(char full[PATH_CAPACITY], const char *names) {
                 return BAD_NAME;
             if (size + length + 2 > PATH_CAPACITY)
                 return ENAMETOOLONG;
-            if (full[size - 1] != '/')
+            if (!hansa_is_separator(full[size - 1]))
                 full[size++] = '/';
             memcpy(full + size, names, length);
             size += length;
