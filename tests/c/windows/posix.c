@@ -11,6 +11,17 @@ int rename_replacing(const char *from, const char *to) {
     return MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING) ? 0 : -1;
 }
 
+/* As Windows 10 does on NTFS. Wine 8 goes on showing and opening a deleted file until it is closed. */
+int unlink_at_once(const char *path) {
+    static unsigned count;
+    char hidden[MAX_PATH];
+    snprintf(hidden, sizeof hidden, "%s/hansa-deleted-%lu-%u", getenv("TEMP"), GetCurrentProcessId(),
+             count++);
+    DWORD attributes = GetFileAttributesA(path);
+    return !(attributes & FILE_ATTRIBUTE_DIRECTORY) && MoveFileA(path, hidden) && DeleteFileA(hidden) ? 0
+                                                                                                      : -1;
+}
+
 int empty_folder(const char *path) {
     char inner[MAX_PATH];
     WIN32_FIND_DATAA next;

@@ -16,9 +16,11 @@
 #define mkdir(path, permissions) _mkdir(path)
 #define setenv(name, value, replaces) _putenv_s(name, value)
 #define rename rename_replacing
+#define unlink unlink_at_once
 #define tmpfile temporary_file
 
 int rename_replacing(const char *from, const char *to);
+int unlink_at_once(const char *path);
 int empty_folder(const char *path);
 FILE *temporary_file(void);
 char *mkdtemp(char *pattern);
