@@ -25,7 +25,8 @@ typedef int hansa_read_at_fn(void *user, uint64_t offset, void *out, size_t size
 HANSA_API hansa_status hansa_source_from_memory(const void *data, size_t size, hansa_source **source);
 
 /* A regular file can seek: the source runs from the descriptor's position to the file's present end, and the
- * position is left alone, except on Windows. Anything else is read as a pipe. */
+ * position is left alone, except on Windows. Anything else is read as a pipe. On Windows, this and the sink
+ * take only descriptors of msvcrt.dll. */
 HANSA_API hansa_status hansa_source_from_fd(int fd, hansa_source **source);
 
 /* Opens a regular file, which closing the source closes. */

@@ -65,9 +65,15 @@ static hansa_status note_departure(const transaction *change, const char *folder
     input_file input;
     hansa_archive *archive = NULL;
     TRY(hansa_join_path(folder, each->path, &path));
-    if (!hansa_has_archive_name(path.text) || each->facts.kind == IS_FOLDER)
+    if (each->facts.kind == IS_FOLDER)
         return HANSA_OK;
-    hansa_status status = hansa_open_if_archive(change->plan.call, path.text, &input, &archive);
+    /* The disk may know the file by another spelling, in capitals or cut short. */
+    path_text stored = path;
+    if (!hansa_has_archive_name(path.text))
+        TRY(hansa_resolve_name(path.text, &stored));
+    if (!hansa_has_archive_name(stored.text))
+        return HANSA_OK;
+    hansa_status status = hansa_open_if_archive(change->plan.call, stored.text, &input, &archive);
     if (archive)
         status = note_if_shared(archive, &input, going);
     hansa_archive_close(archive);

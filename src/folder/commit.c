@@ -23,7 +23,7 @@ static hansa_status check_retired(const transaction *change) {
         const item *each = &items_of(&change->retired)[i];
         file_facts present;
         TRY(hansa_look_up(each->path, false, &present));
-        if (!is_untouched(&present, &each->facts))
+        if (!is_untouched(&present, &each->facts) || may_hide_writes(each->path, &present))
             return FAIL_FILE(each->path, EBUSY,
                              "it changed while it was being read, so the input is kept; try again when "
                              "nothing writes to it");

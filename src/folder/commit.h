@@ -13,6 +13,11 @@ hansa_status hansa_swap_folder(transaction *change);
 /* Puts the staged files into the folder that exists, in place of the displaced ones: all of them, or none. */
 hansa_status hansa_merge(transaction *change);
 
+/* Whether a file may have been written to although its times say otherwise. */
+static inline bool may_hide_writes(const char *path, const file_facts *facts) {
+    return hansa_os->stamps_lag && facts->kind == IS_FILE && hansa_os->is_being_written(path);
+}
+
 hansa_status hansa_move_into_place(const char *staged, const char *final, bool is_folder);
 
 /* A folder that shows the result of a merge under the target's name, while the target itself is changed under

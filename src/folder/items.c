@@ -84,10 +84,12 @@ int hansa_rename_over(const char *from, const char *to) {
     if (error != ETXTBSY || hansa_name_beside(to, ASIDE_PREFIX, &aside) != HANSA_OK ||
         (error = hansa_os->rename(to, aside.text, RENAME_IF_FREE)))
         return error;
-    if ((error = hansa_os->rename(from, to, RENAME_IF_FREE)))
-        hansa_os->rename(aside.text, to, RENAME_IF_FREE);
-    else
+    path_text kept;
+    if (!(error = hansa_os->rename(from, to, RENAME_IF_FREE)))
         hansa_os->remove(aside.text, false);
+    else if (hansa_os->rename(aside.text, to, RENAME_IF_FREE) &&
+             hansa_name_beside(to, KEPT_PREFIX, &kept) == HANSA_OK)
+        hansa_os->rename(aside.text, kept.text, RENAME_IF_FREE);
     return error;
 }
 

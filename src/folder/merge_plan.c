@@ -193,6 +193,25 @@ static hansa_status list_older_archives(const merge_plan *own) {
     return HANSA_OK;
 }
 
+/* Old and new files are matched by name, so on a disk that ignores case two models could end up mixed. */
+static hansa_status check_spelling(const folder_plan *plan, const folder_step *step) {
+    const tree *present = &plan->present.found;
+    if (hansa_find_entry(present, step->name))
+        return HANSA_OK;
+    path_text path;
+    file_facts facts;
+    TRY(hansa_join_path(plan->out_path, step->name, &path));
+    TRY(hansa_look_up(path.text, false, &facts));
+    for (size_t i = 1; facts.kind != IS_MISSING && i < present->count; i++)
+        if (same_file(&present->entries[i].facts, &facts))
+            return FAIL_AT(
+                present->entries[i].path, HANSA_ERROR_EXISTS,
+                "the output has '%s', which this disk takes for the same name; rename or delete this, "
+                "or choose another output",
+                hansa_printable(step->name).text);
+    return HANSA_OK;
+}
+
 static hansa_status plan_merge(merge_plan *own) {
     folder_plan *plan = own->plan;
     const tree *present = &plan->present.found;
@@ -202,6 +221,8 @@ static hansa_status plan_merge(merge_plan *own) {
         return hansa_refuse_full_folder(plan, present->entries[present->count - 1].relative, "");
     if (!(own->is_displaced = calloc(present->count, sizeof *own->is_displaced)))
         return FAIL_MEMORY("the list of files");
+    for (size_t i = 0; i < plan->named_count; i++)
+        TRY(check_spelling(plan, plan->by_name[i]));
     for (size_t i = 1; i < present->count; i++)
         TRY(meet_file(own, i));
     if (!plan->is_in_place)

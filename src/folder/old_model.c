@@ -53,7 +53,9 @@ static hansa_status note_shards(judgement *own, const tree_entry *old) {
             status = add_key(own->old_shards, path.text);
     }
     hansa_shard_index_free(&index);
-    return status == HANSA_ERROR_WRONG_FORMAT || status == HANSA_ERROR_LIMIT ? HANSA_OK : status;
+    bool is_unusable = status == HANSA_ERROR_WRONG_FORMAT || status == HANSA_ERROR_LIMIT ||
+                       status == HANSA_ERROR_UNSUPPORTED;
+    return is_unusable ? HANSA_OK : status;
 }
 
 static hansa_status has_new_family(const judgement *own, const tree_entry *old, bool *has) {

@@ -17,7 +17,7 @@ static hansa_status check_old(const transaction *change, const char *home) {
         file_facts present;
         TRY(hansa_join_path(home, each->path, &path));
         TRY(hansa_look_up(path.text, false, &present));
-        if (!is_as_noted(each, &present))
+        if (!is_as_noted(each, &present) || may_hide_writes(path.text, &present))
             return FAIL_FILE(
                 change->target.text, EBUSY,
                 "it changed while it was being read, so it is kept; try again when nothing writes to it");

@@ -178,7 +178,7 @@ int hansa_create_unique(const char *folder, const char *prefix, open_mode mode, 
 
 hansa_status hansa_temporary_file(int *fd) {
     char path[PATH_CAPACITY];
-    int error = hansa_create_unique(hansa_temporary_folder(), "hansa-", CREATE_PRIVATE, path, fd);
+    int error = hansa_create_unique(hansa_temporary_folder(), "hansa-", CREATE_SPOOL, path, fd);
     if (error)
         return FAIL_IO("cannot create a temporary file in TMPDIR", error);
     hansa_os->remove(path, false);

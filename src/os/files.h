@@ -61,7 +61,8 @@ static inline bool is_untouched(const file_facts *a, const file_facts *b) {
 typedef enum rename_mode { RENAME_REPLACING, RENAME_IF_FREE, RENAME_SWAPPING } rename_mode;
 
 /* The last two make a new file to read and write, and fail if the name is taken. */
-typedef enum open_mode { OPEN_TO_READ, OPEN_TO_WRITE, CREATE_PRIVATE, CREATE_USUAL } open_mode;
+/* A spool is private, and is read by offset between the writes that add to it. */
+typedef enum open_mode { OPEN_TO_READ, OPEN_TO_WRITE, CREATE_PRIVATE, CREATE_SPOOL, CREATE_USUAL } open_mode;
 
 /* Returns 0 to go on. */
 typedef int name_visitor(void *user, const char *name);
@@ -115,6 +116,7 @@ typedef struct file_calls {
     bool (*is_being_written)(const char *path);
 
     bool never_swaps; /* on any file system, so that nothing need be prepared for it */
+    bool stamps_lag;  /* a file's times may not show a write until the writer has closed it */
 } file_calls;
 
 /* Only a test changes it, while no call is running. */

@@ -124,8 +124,32 @@ def test_a_lender_is_kept_however_its_name_is_spelled():
     put("m/b.safetensors")
     windows("compress", "m", "--share", "--rm", "-o", "z")
     put("other.safetensors", seed=7)
-    for name in "z\\a.safetensors.hansa", "Z\\A.SAFETENSORS.hansa":
+    for name in "z\\a.safetensors.hansa", "Z\\A.SAFETENSORS.hansa", "z/a.safetensors.HANSA":
         assert "b.safetensors.hansa" in refused("compress", "other.safetensors", "-f", "-o", name)
+        assert "b.safetensors.hansa" in refused("decompress", name, "--rm", "-o", "restored")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("UNet/model.bin", "unet/model.safetensors"), ("readme.md", "README.md")]
+)
+def test_a_folder_is_not_merged_with_one_that_spells_a_name_otherwise(old, new):
+    for path in Path("out", old), Path("m", new):
+        path.parent.mkdir(parents=True)
+        path.write_bytes(b"text" if path.suffix == ".md" else safetensors_bytes(two_tensors(5000)))
+    put("m/model.safetensors")
+    assert "takes for the same name" in refused("compress", "m", "-f", "-o", "out")
+
+
+def test_repeats_that_lie_apart_come_through_a_pipe():
+    tensors = {each: uneven_weights((512, 1024)) * ord(each) for each in "ABC"}
+    ordered = {
+        str(i): ("BF16", [512, 1024], tensors[each].astype("bfloat16").tobytes())
+        for i, each in enumerate("ABACBC")
+    }
+    Path("m.safetensors").write_bytes(safetensors_bytes(ordered))
+    run("compress", "m.safetensors")
+    restored = windows("decompress", "-", input=Path("m.safetensors.hansa").read_bytes()).stdout
+    assert restored == Path("m.safetensors").read_bytes()
 
 
 def test_a_series_is_the_same_as_on_linux():

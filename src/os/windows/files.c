@@ -25,15 +25,18 @@ static int take_handle(HANDLE handle, int *fd) {
     return EMFILE;
 }
 
-/* A new file takes the access rights of its folder, so the two ways of creating do not differ. */
+/* A new file takes the access rights of its folder, so a private one is like any other. */
 static int open_file(const char *path, open_mode mode, int *fd) {
     wide_path wide;
-    bool creates = mode == CREATE_PRIVATE || mode == CREATE_USUAL;
+    bool creates = mode != OPEN_TO_READ && mode != OPEN_TO_WRITE;
     *fd = NO_FILE;
     int error = (creates ? hansa_widen_new_path : hansa_widen_path)(path, &wide);
     if (error)
         return error;
     DWORD access = (mode == OPEN_TO_WRITE ? 0 : GENERIC_READ) | (mode == OPEN_TO_READ ? 0 : GENERIC_WRITE);
+    /* A read moves the position, so writes must go to the end by themselves. */
+    if (mode == CREATE_SPOOL)
+        access = GENERIC_READ | (FILE_GENERIC_WRITE & ~(DWORD)FILE_WRITE_DATA);
     /* Without its flag, creating would follow a link that leads to nothing. */
     DWORD flags = creates ? FILE_FLAG_OPEN_REPARSE_POINT : FILE_FLAG_BACKUP_SEMANTICS;
     error = take_handle(
@@ -247,7 +250,8 @@ static const file_calls windows_calls = {.open = open_file,
                                          .await_later_stamps = hansa_await_later_stamps,
                                          .is_terminal = is_terminal,
                                          .is_being_written = is_being_written,
-                                         .never_swaps = true};
+                                         .never_swaps = true,
+                                         .stamps_lag = true};
 
 const file_calls *hansa_os = &windows_calls;
 
