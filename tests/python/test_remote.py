@@ -320,10 +320,11 @@ def test_an_archive_of_a_shared_folder_finds_its_lenders(server, here):
         hansa.load_file(beside)
     server.fault = lambda request: None
     del server.files["models/m/.hansa-manifest"]
-    server.forget_requests()
     with pytest.raises(hansa.WrongBaseError, match=r"needs the file 'a b\.safetensors\.hansa'.*manifest"):
-        hansa.load_file(below)
-    assert not any("a%20b" in path for path, _ in server.requests)
+        hansa.load_file(below.replace("sig=1", "sig=2"))
+    # A request of the call that failed may still be on its way.
+    asked = [path for path, _ in server.requests if path.endswith("sig=2")]
+    assert asked and not any("a%20b" in path for path in asked)
     del server.files["models/m/a b.safetensors.hansa"]
     with pytest.raises(hansa.WrongBaseError, match="which is missing"):
         hansa.open(beside)
