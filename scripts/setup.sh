@@ -30,8 +30,9 @@ need_packages() {
         as_root=(sudo)
     fi
     echo "Installing missing packages: ${missing[*]}"
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    # Scripts that run side by side take turns, here and with pip.
+    flock /var/lib/dpkg "${as_root[@]}" apt-get update -qq
+    flock /var/lib/dpkg "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
 # apt_sources deb|deb-src [RELEASE]: the lines of a sources.list for this release of Debian, or for another from its mirror.
@@ -172,5 +173,5 @@ want_llama_cpp() {
 python_environment() {
     echo "Installing Python packages into $1"
     [ -x "$1/bin/pip" ] || python3 -m venv "$1"
-    "$1/bin/pip" install --quiet "${@:2}"
+    flock "$1" "$1/bin/pip" install --quiet "${@:2}"
 }

@@ -131,7 +131,9 @@ size_t fail_each_in_turn(fault_kind kind, faulty_job *job) {
     bytes out = {memory[1], 0};
     json_set_alloc_funcs(allocate_for_jansson, __wrap_free);
     assert_ok(run_with_fault(kind, 0, job, &whole));
-    for (size_t step = 1;; step++) {
+    const char *stride = getenv("HANSA_TEST_STRIDE");
+    size_t step_count = steps_taken;
+    for (size_t step = 1;; step += stride && step_count > 200 ? strtoul(stride, NULL, 10) : 1) {
         hansa_status status = run_with_fault(kind, step, job, &out);
         if (steps_taken < step)
             return step - 1;

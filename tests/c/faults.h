@@ -7,7 +7,8 @@
 typedef enum fault_kind { FAULT_ALLOCATION, FAULT_READ, FAULT_WRITE, FAULT_KINDS } fault_kind;
 
 /* Runs a job whole, and then once with each of its steps of that kind failing. The job writes its result to
- * `out`, which it gets empty. Returns the number of steps. */
+ * `out`, which it gets empty. Returns about the number of steps. In a long job, HANSA_TEST_STRIDE=N fails
+ * only every Nth. */
 typedef hansa_status faulty_job(bytes *out);
 size_t fail_each_in_turn(fault_kind kind, faulty_job *job);
 
