@@ -24,7 +24,8 @@ class Patch(torch.Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is not torch.Tensor.copy_:
-            return super().__torch_function__(func, types, args, kwargs)
+            plain: Any = super()
+            return plain.__torch_function__(func, types, args, kwargs)
         weight, patch = args[0], args[1].as_subclass(torch.Tensor).to(args[0])
         return torch.where(patch.isnan(), weight, patch, out=weight)
 
