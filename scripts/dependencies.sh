@@ -9,15 +9,10 @@ fetch_dependency_sources() (
     [ ! -d "$DEPENDENCY_SOURCES/tre" ] || return 0
     rm -rf "$DEPENDENCY_SOURCES"
     need_packages dpkg-dev
-    mkdir -p "$DEPENDENCY_SOURCES.$BASHPID/download"
+    mkdir -p "$DEPENDENCY_SOURCES.$BASHPID"
     cd "$DEPENDENCY_SOURCES.$BASHPID" || exit
     trap 'rm -rf "$DEPENDENCY_SOURCES.$BASHPID"' EXIT
-    (
-        cd download || exit
-        apt_sources deb-src >sources.list
-        private_apt update
-        private_apt source --download-only --only-source libzstd jansson cmocka xxhash tre
-    )
+    download_sources download libzstd jansson cmocka xxhash tre
     mkdir unpacked
     for name in libzstd jansson cmocka xxhash tre; do
         quietly dpkg-source --no-copy --extract download/"$name"_*.dsc "unpacked/$name"

@@ -75,8 +75,9 @@ static inline hansa_text entry_name(const hansa_model_entry *entry) {
     return (hansa_text){entry->name, entry->name_size};
 }
 
+/* An empty text may have no data. */
 static inline int compare_text(hansa_text a, hansa_text b) {
-    int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+    int order = a.data && b.data ? memcmp(a.data, b.data, a.size < b.size ? a.size : b.size) : 0;
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 

@@ -83,8 +83,8 @@ static hash_pair checksums(const application *job) {
     return sums;
 }
 
-static hansa_status check_result(const application *job) {
-    if (checksums(job).after == job->message->header.after.checksum)
+static hansa_status check_result(const application *job, uint64_t checksum) {
+    if (checksum == job->message->header.after.checksum)
         return HANSA_OK;
     return hansa_sync_blame_message(FAIL(HANSA_ERROR_CORRUPT, "it does not give the weights that it states"));
 }
@@ -127,11 +127,12 @@ static hansa_status patch_piece(void *argument, size_t item, sync_hand *hand) {
 static hansa_status apply_update(application *job) {
     const message_header *header = &job->message->header;
     hansa_status status = run_pass(job, patch_piece);
-    if (status == HANSA_OK && checksums(job).before != header->checksum_before)
+    hash_pair sums = checksums(job);
+    if (status == HANSA_OK && sums.before != header->checksum_before)
         status = FAIL(HANSA_ERROR_WRONG_BASE, "update %" PRIu64 " is for other weights; ask for a snapshot",
                       header->after.version);
     if (status == HANSA_OK)
-        status = check_result(job);
+        status = check_result(job, sums.after);
     for (size_t i = 0; status != HANSA_OK && i < job->piece_count; i++) {
         const target_piece *piece = &job->pieces[i];
         if (piece->hand && piece->old_values)
@@ -181,7 +182,7 @@ static void write_whole_pieces(void *argument, sync_hand *hand) {
 
 static hansa_status apply_snapshot(application *job) {
     TRY(run_pass(job, check_whole_piece));
-    TRY(check_result(job));
+    TRY(check_result(job, checksums(job).after));
     hansa_crew_call_each(job->context, &job->crew, write_whole_pieces, job);
     return HANSA_OK;
 }

@@ -11,17 +11,11 @@ static const char magic[] = "\x89HANSAUP";
 enum { MAGIC_SIZE = sizeof magic - 1, FORMAT_VERSION = 1 };
 enum { NAME_SIZE_BYTES = 2, DTYPE_BYTES = 2 };
 
-int hansa_sync_compare_names(hansa_text a, hansa_text b) {
-    size_t common = min_u64(a.size, b.size);
-    int order = a.data && b.data ? memcmp(a.data, b.data, common) : 0;
-    return order ? order : compare_u64(a.size, b.size);
-}
-
 static bool can_be_sent(const dtype_info *type) {
     return type && type->kind != KIND_OPAQUE && type->bits % 8 == 0 && is_word_width(type->bits / 8);
 }
 
-hansa_status hansa_sync_check_type(const dtype_info *type) {
+static hansa_status check_type(const dtype_info *type) {
     if (can_be_sent(type))
         return HANSA_OK;
     return FAIL(HANSA_ERROR_UNSUPPORTED,
@@ -37,7 +31,7 @@ hansa_status hansa_sync_import(hansa_text name, const hansa_tensor *tensor, tens
                     LONGEST_SYNC_NAME);
     hansa_status status = hansa_view_import(tensor, view);
     if (status == HANSA_OK)
-        status = hansa_sync_check_type(view->type);
+        status = check_type(view->type);
     if (status == HANSA_OK)
         return status;
     return FAIL(status, "tensor '%s': %s", PRINTABLE(name), hansa_last_error());
@@ -201,7 +195,7 @@ static hansa_status read_pieces(hansa_sync_message *message, cursor *from, messa
 static hansa_status read_entry(hansa_sync_message *message, cursor *table, cursor *from, size_t index) {
     message_entry *entry = &message->entries[index];
     TRY(read_label(message, table, entry));
-    if (index && hansa_sync_compare_names(entry[-1].shown.name, entry->shown.name) >= 0)
+    if (index && compare_text(entry[-1].shown.name, entry->shown.name) >= 0)
         return FAIL(HANSA_ERROR_CORRUPT, "its names are not in order");
     size_t distance = cursor_number(table, 4);
     if (distance > index)

@@ -4,6 +4,7 @@
 
 #include "codec/part.h"
 #include "core/view.h"
+#include "formats/tensor_list.h"
 
 #include <hansa/sync.h>
 
@@ -83,11 +84,6 @@ static inline const message_piece *piece_of(const hansa_sync_message *message, c
 }
 
 #define PRINTABLE(name) hansa_printable_text((name).data, (name).size).text
-
-int hansa_sync_compare_names(hansa_text a, hansa_text b);
-
-/* Refuses a type that cannot be sent. */
-hansa_status hansa_sync_check_type(const dtype_info *type);
 
 /* Checks one of a caller's tensors, and names it in any error. */
 hansa_status hansa_sync_import(hansa_text name, const hansa_tensor *tensor, tensor_view *view);

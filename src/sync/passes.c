@@ -122,14 +122,15 @@ static hash_pair patch_span(const sync_hand *hand, change_cursor *changes, size_
     fetching_hash *hash = fetching_hash_for(hansa_isa_level());
     unsigned width_log = (unsigned)__builtin_ctzll(width);
     size_t body = size_in_blocks(size, SYNC_BLOCK_SIZE);
+    size_t block_count = (size_t)SYNC_BLOCK_SIZE >> width_log;
     block_hash before;
     block_hash after;
     kernels->start_blocks(&before);
     kernels->start_blocks(&after);
-    for (size_t at = 0; at < body; at += SYNC_BLOCK_SIZE, first += SYNC_BLOCK_SIZE >> width_log) {
+    for (size_t at = 0; at < body; at += SYNC_BLOCK_SIZE, first += block_count) {
         uint8_t *block = span + at;
         hash(&before, block, block);
-        loops->patch(changes, first, first + (SYNC_BLOCK_SIZE >> width_log), block, adds, width);
+        loops->patch(changes, first, first + block_count, block, adds, width);
         hash(&after, block, block + SYNC_BLOCK_SIZE / 2);
     }
     uint64_t hash_before = kernels->finish_blocks(&before, span + body, size - body);

@@ -39,7 +39,7 @@ hansa_status hansa_sync_sender_create(hansa_context *context, const hansa_sync_o
 static void free_held(held_tensor *held) {
     if (!held)
         return;
-    free(held->memory);
+    hansa_buffer_free(&held->memory);
     free(held->pieces);
     free(held);
 }
@@ -170,10 +170,9 @@ static hansa_status hold(hansa_sync_sender *sender, const tensor_view *model, co
     held_tensor *held = NULL;
     if (!__builtin_mul_overflow((size_t)model->count, (size_t)type->bits / 8, &size) && size < PTRDIFF_MAX)
         held = calloc(1, sizeof *held);
-    if (held) {
-        held->memory = malloc(size + CACHE_LINE);
-        held->pieces = held->memory ? calloc(pieces_in(size) + 1, sizeof *held->pieces) : NULL;
-    }
+    /* An empty tensor still needs an address. */
+    if (held && hansa_buffer_reserve(&held->memory, max_u64(size, 1)) == HANSA_OK)
+        held->pieces = calloc(pieces_in(size) + 1, sizeof *held->pieces);
     if (!held || !held->pieces) {
         free_held(held);
         return FAIL_MEMORY("the sender's copy of the weights");
@@ -182,7 +181,7 @@ static hansa_status hold(hansa_sync_sender *sender, const tensor_view *model, co
     typed.type = type;
     typed.element_bits = type->bits;
     typed.nbytes = size;
-    held->view = hansa_view_dense_like(&typed, held->memory + -(uintptr_t)held->memory % CACHE_LINE);
+    held->view = hansa_view_dense_like(&typed, held->memory.data);
     os_prefer_huge_pages(held->view.data, size);
     held->next = sender->helds;
     *result = sender->helds = held;
@@ -202,7 +201,7 @@ static hansa_status enter_first(hansa_sync_sender *sender, hansa_text name, cons
 }
 
 static int compare_name_with_entry(const void *name, const void *entry) {
-    return hansa_sync_compare_names(*(const hansa_text *)name, hansa_sync_name_in(label_of(entry)));
+    return compare_text(*(const hansa_text *)name, hansa_sync_name_in(label_of(entry)));
 }
 
 static int compare_entries(const void *a, const void *b) {

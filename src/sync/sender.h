@@ -16,7 +16,7 @@ typedef struct made_piece {
 
 /* The copy of one tensor, which tied names share. Once it is added, it has the next version's values. */
 typedef struct held_tensor {
-    uint8_t *memory;
+    buffer memory;
     tensor_view view;
     uint64_t hash;
     uint64_t next_hash;

@@ -11,7 +11,7 @@
          __VA_ARGS__)
 
 static int compare_name_with_entry(const void *name, const void *entry) {
-    return hansa_sync_compare_names(*(const hansa_text *)name, ((const message_entry *)entry)->shown.name);
+    return compare_text(*(const hansa_text *)name, ((const message_entry *)entry)->shown.name);
 }
 
 static hansa_status check_label(const message_entry *entry, const named_view *given) {

@@ -7,7 +7,7 @@
 
 #include <zstd.h>
 
-enum { TABLE_SIZE_AT = 72, MOST_TENSORS = 32, LARGEST_MODEL = 3 << 20 };
+enum { TABLE_SIZE_AT = 72, MOST_APPLIED = 32, LARGEST_MODEL = 3 << 20 };
 
 static void add_message(bytes file) {
     size_t stored = load_le(file.data + TABLE_SIZE_AT + 4, 4);
@@ -65,17 +65,17 @@ static bool follow_changes(const hansa_sync_message *message, size_t index, byte
 static void fill(const hansa_sync_message *first, const message_entry *entry, bytes weights) {
     memset(weights.data, 1, weights.size);
     for (size_t i = 0; i < first->header.tensor_count; i++)
-        if (!hansa_sync_compare_names(first->entries[i].shown.name, entry->shown.name) &&
+        if (!compare_text(first->entries[i].shown.name, entry->shown.name) &&
             first->entries[i].size == weights.size)
             assert_true(follow_changes(first, i, weights));
 }
 
 static void apply(const hansa_sync_message *message, const hansa_sync_message *first) {
     size_t count = message->header.tensor_count;
-    hansa_text names[MOST_TENSORS];
-    hansa_tensor tensors[MOST_TENSORS];
-    const hansa_tensor *pointers[MOST_TENSORS];
-    bytes copies[MOST_TENSORS];
+    hansa_text names[MOST_APPLIED];
+    hansa_tensor tensors[MOST_APPLIED];
+    const hansa_tensor *pointers[MOST_APPLIED];
+    bytes copies[MOST_APPLIED];
     for (size_t i = 0; i < count; i++) {
         const message_entry *entry = &message->entries[i];
         copies[i] = (bytes){must_allocate(entry->size), entry->size};
@@ -109,7 +109,7 @@ static bool is_small(const hansa_sync_message *message) {
     for (size_t i = 0; i < message->header.tensor_count; left -= message->entries[i++].size)
         if (message->entries[i].size > left)
             return false;
-    return message->header.tensor_count <= MOST_TENSORS;
+    return message->header.tensor_count <= MOST_APPLIED;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

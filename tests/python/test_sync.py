@@ -1,7 +1,5 @@
 """Sender, Receiver, Relay and changes(), in one process."""
 
-import hashlib
-import json
 import os
 import subprocess
 import sys
@@ -11,33 +9,12 @@ from collections.abc import Mapping
 import ml_dtypes
 import numpy as np
 import pytest
-import zstandard
-from xxhash import xxh3_64_intdigest as xxh3
 
 import hansa
-import reference_sync
 from hansa.sync import Receiver, Relay, Sender, changes, info
-from helpers import ROOT, uneven_weights, weights
+from helpers import weights
+from sync_messages import refuses, resealed, run_of
 from sync_runs import bits, content, first_version, step, version
-
-
-def run_of(count, **options):
-    """A sender, and its updates from number 1 at index 1."""
-    state = first_version()
-    sender = Sender(state, **options)
-    return sender, [sender.snapshot(), *(sender.update(step(state, each)) for each in range(1, count + 1))]
-
-
-def refuses(receiver, state, update, error, words):
-    before = content(state), receiver.version, receiver.run
-    with pytest.raises(error, match=words) as caught:
-        receiver.apply(update)
-    assert type(caught.value) is error
-    assert (content(state), receiver.version, receiver.run) == before
-
-
-def resealed(message):
-    return bytes(message[:-8]) + xxh3(bytes(message[:-8])).to_bytes(8, "little")
 
 
 @pytest.mark.parametrize("relative", [False, True])
@@ -209,96 +186,6 @@ def test_another_model_is_refused(edit, words, number):
     refuses(Receiver(state), state, run_of(1)[1][number], hansa.WrongBaseError, words)
 
 
-@pytest.mark.parametrize("relative", [False, True])
-@pytest.mark.parametrize("served", ["tied", "apart", "embed", "head"])
-@pytest.mark.parametrize("sent", ["tied", "apart", "pairs", "apart later"])
-def test_tied_weights_are_sent_and_patched_once(sent, served, relative):
-    def arranged(array, how):
-        names = [how] if how in ("embed", "head") else ["embed", "head"]
-        state = {name: array.copy() if how.startswith("apart") else array for name in names}
-        return iter(state.items()) if how == "pairs" else state
-
-    old = weights(100_000)
-    new = step({"w": old.copy()}, 1)["w"]
-    sender = Sender(arranged(old, sent.replace("apart later", "tied")), relative=relative)
-    alone = Sender({"embed": old}, relative=relative)
-    state = arranged(old.copy(), served)
-    receiver = Receiver(state)
-    for each in new, old, new:
-        update = sender.update(arranged(each, sent))
-        assert len(update) < len(alone.update({"embed": each})) + 40
-        receiver.apply(update)
-        assert set(content(state).values()) == {each.tobytes()}
-    assert len(sender.snapshot()) < len(alone.snapshot()) + 40
-
-
-def test_a_name_that_is_tied_here_need_not_be_sent():
-    state = first_version()
-    sent = {name: array for name, array in first_version().items() if name != "head"}
-    Receiver(state).apply(Sender(sent).update(step(sent, 1)))
-    assert content(state) == content(version(1))
-
-
-@pytest.mark.parametrize("as_given", [dict, lambda state: iter(state.items())])
-def test_a_tie_may_come_apart(as_given):
-    sender = Sender(first_version())
-    new = version(1) | {"head": version(2)["head"]}
-    update = sender.update(as_given(new))
-    tied = first_version()
-    refuses(
-        Receiver(tied), tied, update, hansa.WrongBaseError, "'embed' and 'head' are tied here, but differ"
-    )
-    apart = {name: array.copy() for name, array in tied.items()}
-    Receiver(apart).apply(update)
-    assert content(apart) == content(new)
-
-
-def test_a_tie_outlasts_an_update_that_fails():
-    def gathered():
-        yield from version(2).items()
-        raise KeyboardInterrupt
-
-    sender = Sender(first_version())
-    with pytest.raises(KeyboardInterrupt):
-        sender.update(gathered())
-    assert (
-        sender.update({name: each for name, each in version(1).items() if name != "head"})[32:-8]
-        == run_of(1)[1][1][32:-8]
-    )
-
-
-def test_a_tensor_that_may_be_tied_cannot_be_left_out():
-    sender = Sender(iter(first_version().items()))
-    with pytest.raises(hansa.ArgumentError, match=r"'head' was left out, .* same values as 'embed'"):
-        sender.update({"embed": version(1)["embed"]}, partial=True)
-    assert changes(sender.update({"half": version(1)["half"]}, partial=True)).keys() == {"half"}
-
-
-def test_no_overlap_passes_for_slices():
-    random, outcomes = np.random.default_rng(0), set()
-    fused = np.zeros((4, 6, 8), "u2")
-
-    def any_slice():
-        ends = [sorted(random.choice(length + 1, 2, replace=False)) for length in fused.shape]
-        part = fused[tuple(slice(*each, random.integers(1, 3)) for each in ends)]
-        return part[:: random.choice([-1, 1])].transpose(random.permutation(3))
-
-    for _ in range(1000):
-        state = {"a": any_slice(), "b": any_slice()}
-        try:
-            Receiver(state).apply(Sender(state).snapshot())
-        except hansa.ArgumentError:
-            outcomes.add("refused")
-        else:
-            is_tie = state["a"].__array_interface__ == state["b"].__array_interface__
-            assert is_tie or not np.shares_memory(*state.values())
-            outcomes.add(np.may_share_memory(*state.values()))
-    assert outcomes == {"refused", True, False}
-    state = {"gate": fused[..., ::2], "up": fused[..., 1::2]}
-    assert Receiver(state).apply(Sender(state).update({"gate": state["gate"] + 1, "up": state["up"] + 2}))
-    assert fused.ravel().tolist() == [1, 2] * 96
-
-
 def test_a_mapping_is_read_anew_and_may_reuse_its_memory():
     class Gathering(Mapping):
         room = np.zeros(5)
@@ -313,22 +200,6 @@ def test_a_mapping_is_read_anew_and_may_reuse_its_memory():
     state["a"] = np.zeros(5)
     receiver.apply(Sender(Gathering()).snapshot())
     assert (state["a"][0], state["b"][0]) == (97, 98)
-
-
-def test_slices_of_a_fused_weight_are_patched_where_they_lie():
-    def slices(fused):
-        return {"q": fused[:, :300], "k": fused[::-1, 300:400], "v": fused[:, 400:].T}
-
-    fused = weights((1500, 500))
-    new = step({"w": fused.copy()}, 1)["w"]
-    sender = Sender(slices(fused))
-    update = sender.update(slices(new))
-    other = np.zeros_like(fused)
-    assert Receiver(slices(fused)).apply(update) and Receiver(slices(other)).apply(sender.snapshot())
-    assert fused.tobytes() == other.tobytes() == new.tobytes()
-    overlapping = {"q": fused[:, :301], "k": fused[:, 300:]}
-    update = Sender(overlapping).update(overlapping)
-    refuses(Receiver(overlapping), overlapping, update, hansa.ArgumentError, "'q' and 'k' share memory")
 
 
 def test_pairs_may_come_in_one_reused_buffer_and_in_any_order():
@@ -510,49 +381,3 @@ def test_applying_needs_memory_only_for_the_changes(here):
         assert all(map(receiver.apply, messages))
         print(peak() - before)"""
     assert int(subprocess.check_output([sys.executable, "-c", code])) < 6 << 10
-
-
-def test_the_format_is_as_its_page_says():
-    state, seen = {"scaled": uneven_weights((256, 256))}, set()
-    assert reference_sync.apply(Sender(state).snapshot(), {}, seen) == content(state) and "codec 13" in seen
-    state = first_version() | {"wide": weights((1030, 1024))}
-    sender, before = Sender(state), content(state)
-    assert reference_sync.apply(sender.update(step(state, 1, 0.001)), before, seen) == content(state)
-    example = np.zeros(20, "u1")
-    sender = Sender({"w": example})
-    example[[2, 3, 13]] = 5, 6, 7
-    assert b"\x01\x01\0\0\x86\x04" in sender.update({"w": example})
-
-
-def test_golden_messages_are_still_applied():
-    golden, seen = ROOT / "tests/golden", set()
-    digests = json.loads((golden / "digests.json").read_text())
-    for run in "values", "steps":
-        files = sorted(golden.glob(f"updates/{run}-*"))
-        state = {
-            name: np.zeros(each.shape, each.values.dtype)
-            for name, each in changes(files[0].read_bytes()).items()
-        }
-        receiver, expected = Receiver(state), {}
-        for file in files:
-            assert receiver.apply(file.read_bytes())
-            assert (
-                hashlib.sha256(b"".join(content(state).values())).hexdigest()
-                == digests[f"updates/{file.name}"]
-            )
-            expected = reference_sync.apply(file.read_bytes(), expected, seen)
-            assert content(state) == expected
-    assert seen >= {"kind 0", "kind 1", "kind 2", "original", "codec 0", "codec 1", "codec 2", "codec 3"}
-
-
-def test_a_name_that_is_not_text_is_refused():
-    message = Sender({"name": weights(4)}).snapshot()
-    stored = int.from_bytes(message[76:80], "little")
-    table = zstandard.compress(
-        zstandard.decompress(message[80 : 80 + stored]).replace(b"name", b"\x1b\xff[J")
-    )
-    body = message[16:76] + len(table).to_bytes(4, "little") + table + message[80 + stored :]
-    forged = resealed(message[:8] + (16 + len(body)).to_bytes(8, "little") + body)
-    for call in changes, Receiver({}).apply:
-        with pytest.raises(hansa.DataError, match=r"\\x1b\\xff"):
-            call(forged)
